@@ -1,0 +1,56 @@
+//! Why a trace could not be read or written.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// A [`Problem`] with a named trace file.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", path.display())]
+#[non_exhaustive]
+pub struct Error {
+    /// The file.
+    pub path: PathBuf,
+    /// What is wrong with it.
+    pub problem: Problem,
+}
+
+/// What is wrong with a trace file.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Problem {
+    /// The system refused a read.
+    #[error("cannot read the trace: {0}")]
+    Read(io::Error),
+    /// The system refused a write.
+    #[error("cannot write the trace: {0}")]
+    Write(io::Error),
+    /// The file has no bytes.
+    #[error("the file is empty, not a trace")]
+    Empty,
+    /// The file does not start as a trace does.
+    #[error("not a heapsmith trace (`heapsmith record` makes one)")]
+    NotATrace,
+    /// The file uses something that this version does not know.
+    #[error("the trace uses {0}, which needs a newer heapsmith")]
+    TooNew(String),
+    /// The file has lost its end.
+    #[error("the trace is cut short; copy it again, or pass --salvage to use its whole chunks")]
+    Cut,
+    /// A checksum or a rule of the format does not hold.
+    #[error("the trace is corrupt at byte {offset}: {reason}")]
+    Corrupt {
+        /// Start of the damaged header or chunk.
+        offset: u64,
+        /// What does not hold.
+        reason: &'static str,
+    },
+    /// The writer was given an event that the format does not allow.
+    #[error("cannot store the event: {0}")]
+    Invalid(&'static str),
+}
+
+impl Problem {
+    pub(crate) fn in_file(self, path: &Path) -> Error {
+        Error { path: path.to_owned(), problem: self }
+    }
+}

@@ -1,0 +1,126 @@
+//! What a trace says.
+
+use serde::{Deserialize, Serialize};
+
+/// Names an object while it is live. Ids are dense and reused, so they can index a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ObjectId(pub u32);
+
+/// Threads are numbered from 0 in the order of their first call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ThreadId(pub u32);
+
+/// What the program asked of its allocator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Request {
+    /// Requested bytes.
+    pub size: u64,
+    /// Base-2 logarithm of the requested alignment; 0 if the program asked for none.
+    pub align_log2: u8,
+    /// The block must be zero-filled.
+    pub zeroed: bool,
+}
+
+impl Request {
+    /// `malloc` or `new`.
+    pub fn plain(size: u64) -> Self {
+        Self::aligned(size, 0)
+    }
+
+    /// `calloc`.
+    pub fn zeroed(size: u64) -> Self {
+        Self { zeroed: true, ..Self::plain(size) }
+    }
+
+    /// `aligned_alloc` and its relatives.
+    pub fn aligned(size: u64, align_log2: u8) -> Self {
+        Self { size, align_log2, zeroed: false }
+    }
+}
+
+/// One successful call. `free(NULL)` and failed calls are not events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A new object, including `realloc(NULL, size)`.
+    #[non_exhaustive]
+    Allocate {
+        /// The caller.
+        thread: ThreadId,
+        /// The new object.
+        object: ObjectId,
+        /// Its size and alignment.
+        request: Request,
+    },
+    /// A live object changes size and keeps its id.
+    #[non_exhaustive]
+    Reallocate {
+        /// The caller.
+        thread: ThreadId,
+        /// The resized object.
+        object: ObjectId,
+        /// Requested bytes before the call.
+        old_size: u64,
+        /// Requested bytes after it.
+        size: u64,
+    },
+    /// A live object ends.
+    #[non_exhaustive]
+    Free {
+        /// The caller.
+        thread: ThreadId,
+        /// The freed object.
+        object: ObjectId,
+        /// Its requested bytes.
+        size: u64,
+    },
+}
+
+/// Where a trace came from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The recorded process's arguments.
+    pub command: Vec<String>,
+    /// What produced the events, such as `preload`.
+    pub tracer: String,
+}
+
+impl Origin {
+    /// A trace of `command`, made by `tracer`.
+    pub fn new(command: Vec<String>, tracer: &str) -> Self {
+        Self { command, tracer: tracer.to_owned() }
+    }
+}
+
+/// Totals over a trace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Number of [`Event::Allocate`].
+    pub allocations: u64,
+    /// Number of [`Event::Reallocate`].
+    pub reallocations: u64,
+    /// Number of [`Event::Free`].
+    pub frees: u64,
+    /// The most requested bytes that were live at once.
+    pub peak_live_bytes: u64,
+    /// Calls made when that peak was first reached.
+    pub calls_at_peak: u64,
+    /// Threads that made a call.
+    pub threads: u32,
+    /// Frees and reallocations of blocks whose allocation the tracer did not see.
+    pub unknown_blocks: u64,
+    /// The trace ends before the program did.
+    pub truncated: bool,
+}
+
+impl Summary {
+    /// Allocator calls of all kinds.
+    pub fn calls(&self) -> u64 {
+        self.allocations.saturating_add(self.reallocations).saturating_add(self.frees)
+    }
+}

@@ -1,0 +1,35 @@
+//! Heap events and the `.hst` file that stores them; `docs/trace-format.md` is the specification.
+//!
+//! A [`TraceWriter`] numbers objects and appends [`Event`]s. A [`Trace`] is a file that has been
+//! opened and can be streamed any number of times. Both use memory in proportion to the objects
+//! that are live, whatever the length of the trace.
+//!
+//! ```
+//! use heapsmith_trace::{Origin, Request, ThreadId, Trace, TraceWriter};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("example.hst");
+//!
+//! let mut writer = TraceWriter::create(&path, &Origin::default())?;
+//! let object = writer.allocate(ThreadId(0), Request::plain(24))?;
+//! writer.free(ThreadId(0), object)?;
+//! writer.finish()?;
+//!
+//! assert_eq!(Trace::open(&path)?.summary().peak_live_bytes, 24);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod codec;
+mod container;
+mod error;
+mod event;
+mod ledger;
+mod reader;
+mod staged;
+mod writer;
+
+pub use error::{Error, Problem};
+pub use event::{Event, ObjectId, Origin, Request, Summary, ThreadId};
+pub use reader::{Events, Trace};
+pub use staged::StagedFile;
+pub use writer::TraceWriter;

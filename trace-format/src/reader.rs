@@ -1,0 +1,188 @@
+//! Opens a trace and streams its events.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+
+use crate::codec::Decoder;
+use crate::container::{self, EVENTS, HEADER_BYTES, ORIGIN, SUMMARY, Tag};
+use crate::{Error, Event, Origin, Problem, Summary};
+
+/// An open trace file.
+#[derive(Debug)]
+pub struct Trace {
+    path: PathBuf,
+    file: File,
+    origin: Origin,
+    summary: Summary,
+    first_chunk: u64,
+    /// Absent if the file has no end, in which case events run to its last whole chunk.
+    summary_offset: Option<u64>,
+}
+
+impl Trace {
+    /// Opens a trace. One whose recording was interrupted opens as truncated; a finished one
+    /// that has since lost its end is refused.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        Self::load(path, false)
+    }
+
+    /// As [`open`](Self::open), but a file that has lost its end also opens as truncated.
+    pub fn salvage(path: &Path) -> Result<Self, Error> {
+        Self::load(path, true)
+    }
+
+    /// The path that it was opened by.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What was recorded.
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    /// The totals. Reading the events to their end checks these.
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    /// Starts a pass over the events.
+    pub fn events(&self) -> Events<'_> {
+        Events {
+            trace: self,
+            decoder: Decoder::new(),
+            payload: Vec::new(),
+            consumed: 0,
+            chunk_offset: self.first_chunk,
+            next_chunk: self.first_chunk,
+        }
+    }
+
+    /// Reads every event, to find damage anywhere in the file.
+    pub fn verify(&self) -> Result<(), Error> {
+        self.events().read(usize::MAX, |_| ()).map(drop)
+    }
+
+    fn load(path: &Path, salvage: bool) -> Result<Self, Error> {
+        let mut trace = Self::read_ends(path, salvage).map_err(|problem| problem.in_file(path))?;
+        if trace.summary_offset.is_none() {
+            let mut events = trace.events();
+            events.read(usize::MAX, |_| ())?;
+            trace.summary = Summary { truncated: true, ..events.decoder.ledger.summary };
+        }
+        Ok(trace)
+    }
+
+    fn read_ends(path: &Path, salvage: bool) -> Result<Self, Problem> {
+        // Checked first, because opening a pipe would wait for a writer.
+        if !fs::metadata(path).map_err(Problem::Read)?.is_file() {
+            return Err(Problem::Read(io::Error::other("it is not a regular file")));
+        }
+        let file = File::open(path).map_err(Problem::Read)?;
+        let length = file.metadata().map_err(Problem::Read)?.len();
+        let summary_offset = container::read_header(&file)?;
+        let (origin, first_chunk) = read_json(&file, HEADER_BYTES, ORIGIN)?;
+        let (summary, summary_offset) =
+            match summary_offset.map(|offset| read_json(&file, offset, SUMMARY)) {
+                Some(Ok((summary, end))) if end == length => (summary, summary_offset),
+                Some(Ok((_, offset))) => {
+                    return Err(Problem::Corrupt { offset, reason: "bytes follow its end" });
+                }
+                Some(Err(Problem::Cut)) if salvage => (Summary::default(), None),
+                Some(Err(problem)) => return Err(problem),
+                None => (Summary::default(), None),
+            };
+        Ok(Self { path: path.to_owned(), file, origin, summary, first_chunk, summary_offset })
+    }
+}
+
+fn read_json<T: DeserializeOwned>(file: &File, offset: u64, tag: Tag) -> Result<(T, u64), Problem> {
+    let chunk = container::read_chunk(file, offset)?;
+    match serde_json::from_slice(&chunk.payload) {
+        Ok(value) if chunk.tag == tag => Ok((value, chunk.end)),
+        _ => Err(Problem::Corrupt { offset, reason: "its origin or summary is malformed" }),
+    }
+}
+
+/// One pass over a trace. Every event that it yields is consistent with those before it.
+pub struct Events<'a> {
+    trace: &'a Trace,
+    decoder: Decoder,
+    payload: Vec<u8>,
+    consumed: usize,
+    chunk_offset: u64,
+    next_chunk: u64,
+}
+
+impl Events<'_> {
+    /// Passes the next `most` events to `visit`. Returns their number, which is less than `most`
+    /// only at the end of the trace.
+    pub fn read(&mut self, most: usize, mut visit: impl FnMut(Event)) -> Result<usize, Error> {
+        let path = &self.trace.path;
+        let mut count = 0;
+        while count < most {
+            if self.consumed == self.payload.len()
+                && !self.advance().map_err(|problem| problem.in_file(path))?
+            {
+                break;
+            }
+            let mut rest = &self.payload[self.consumed..];
+            count +=
+                self.decoder.decode(&mut rest, most - count, &mut visit).map_err(|reason| {
+                    Problem::Corrupt { offset: self.chunk_offset, reason }.in_file(path)
+                })?;
+            self.consumed = self.payload.len() - rest.len();
+        }
+        Ok(count)
+    }
+
+    /// Requested bytes that are live after the events read so far.
+    pub fn live_bytes(&self) -> u64 {
+        self.decoder.ledger.live_bytes()
+    }
+
+    /// Loads the next chunk of events, if there is one.
+    fn advance(&mut self) -> Result<bool, Problem> {
+        loop {
+            if self.trace.summary_offset == Some(self.next_chunk) {
+                return self.check_totals().map(|()| false);
+            }
+            let chunk = match container::read_chunk(&self.trace.file, self.next_chunk) {
+                Err(Problem::Cut) if self.trace.summary_offset.is_none() => return Ok(false),
+                chunk => chunk?,
+            };
+            self.chunk_offset = std::mem::replace(&mut self.next_chunk, chunk.end);
+            match chunk.tag {
+                EVENTS => {
+                    (self.payload, self.consumed) = (chunk.payload, 0);
+                    return Ok(true);
+                }
+                // The writer can die between the summary and the header that points to it.
+                SUMMARY => {}
+                tag if tag[0].is_ascii_lowercase() => {}
+                tag => {
+                    return Err(Problem::TooNew(format!("a chunk of kind {}", tag.escape_ascii())));
+                }
+            }
+        }
+    }
+
+    fn check_totals(&self) -> Result<(), Problem> {
+        let stated = &self.trace.summary;
+        let counted = Summary {
+            unknown_blocks: stated.unknown_blocks,
+            truncated: stated.truncated,
+            ..self.decoder.ledger.summary
+        };
+        if counted != *stated {
+            return Err(Problem::Corrupt {
+                offset: self.next_chunk,
+                reason: "its events do not add up to its summary",
+            });
+        }
+        Ok(())
+    }
+}

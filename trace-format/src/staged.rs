@@ -1,0 +1,45 @@
+//! Output that replaces its destination only once it is whole.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+/// A file written beside its destination as `heapsmith-XXXXXX.partial`, and removed if dropped.
+#[derive(Debug)]
+pub struct StagedFile {
+    file: NamedTempFile,
+    destination: PathBuf,
+}
+
+impl StagedFile {
+    /// Fails now, rather than after the work, if `destination` cannot be written.
+    pub fn create(destination: &Path) -> io::Result<Self> {
+        // Write through a symbolic link instead of replacing it.
+        let destination =
+            fs::canonicalize(destination).or_else(|_| std::path::absolute(destination))?;
+        let names_a_folder = destination.as_os_str().as_encoded_bytes().ends_with(b"/");
+        if names_a_folder || (destination.exists() && !destination.is_file()) {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let folder = destination.parent().unwrap_or(&destination);
+        let file = tempfile::Builder::new()
+            .prefix("heapsmith-")
+            .suffix(".partial")
+            .make_in(folder, |path| File::create_new(path))?;
+        Ok(Self { file, destination })
+    }
+
+    /// The file to write to.
+    pub fn file(&self) -> &File {
+        self.file.as_file()
+    }
+
+    /// Moves the file into place.
+    pub fn commit(self) -> io::Result<()> {
+        self.file().sync_all()?;
+        self.file.persist(self.destination)?;
+        Ok(())
+    }
+}
