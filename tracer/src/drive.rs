@@ -1,0 +1,148 @@
+//! Runs a server for as long as a client keeps it busy.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use nix::sys::signal::Signal;
+
+use crate::listening::is_listening;
+use crate::process::{Group, Interrupts, POLL};
+
+/// How long a client may outlive its server, as it does when it ends with a shutdown command.
+const CLIENT_GRACE: Duration = Duration::from_secs(2);
+const PROBE_INTERVAL: Duration = Duration::from_millis(50);
+
+/// How to put a server to work.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Drive {
+    /// A shell command, run once the server is ready.
+    pub client: String,
+    /// A shell command that succeeds once the server is ready. Without one, it is ready when it
+    /// listens on a socket.
+    pub ready: Option<String>,
+    /// How long the server may take to become ready, and again to stop.
+    pub patience: Duration,
+}
+
+/// How a command ended, and why that was not as planned, if it was not.
+pub(crate) struct Ending {
+    pub status: ExitStatus,
+    pub trouble: Option<String>,
+}
+
+impl Drive {
+    /// Drives with `client`, waiting up to 30 seconds for the server to listen.
+    pub fn new(client: &str) -> Self {
+        Self { client: client.to_owned(), ready: None, patience: Duration::from_secs(30) }
+    }
+
+    pub(crate) fn run(&self, server: &mut Command, interrupts: &mut Interrupts) -> Result<Ending> {
+        let mut server = Group::spawn(server)?;
+        if let Err(error) = self.await_readiness(&mut server, interrupts) {
+            self.stop(server)?;
+            return Err(error);
+        }
+        let client = self.run_client(&mut server, interrupts)?;
+        let server = self.stop(server)?;
+        Ok(if server.status.success() { client } else { server })
+    }
+
+    fn await_readiness(&self, server: &mut Group, interrupts: &mut Interrupts) -> Result<()> {
+        let start = Instant::now();
+        let mut probe: Option<Group> = None;
+        loop {
+            if let Some(status) = server.status()? {
+                bail!(
+                    "the server ended before it was ready ({status}); --drive needs it to stay in the foreground"
+                );
+            }
+            if interrupts.take().is_some() {
+                bail!("interrupted before the server was ready");
+            }
+            match (&self.ready, &mut probe) {
+                (None, _) if server.members().any(|member| is_listening(&member)) => return Ok(()),
+                (None, _) => {}
+                (Some(ready), None) => {
+                    probe = Some(Group::spawn(
+                        shell(ready).stdout(Stdio::null()).stderr(Stdio::null()),
+                    )?)
+                }
+                (Some(_), Some(running)) => match running.status()? {
+                    Some(status) if status.success() => return Ok(()),
+                    Some(_) => probe = None,
+                    None => {}
+                },
+            }
+            if start.elapsed() > self.patience {
+                let sign = if self.ready.is_some() {
+                    "the --ready command never succeeded"
+                } else {
+                    "it listens on no socket"
+                };
+                bail!(
+                    "the server was not ready after {:?}: {sign} (see --ready and --patience)",
+                    self.patience
+                );
+            }
+            std::thread::sleep(PROBE_INTERVAL);
+        }
+    }
+
+    fn run_client(&self, server: &mut Group, interrupts: &mut Interrupts) -> Result<Ending> {
+        let mut client = Group::spawn(&mut shell(&self.client))?;
+        let status = loop {
+            if let Some(status) = client.status()? {
+                break status;
+            }
+            if let Some(interrupt) = interrupts.take() {
+                let status = ExitStatus::from_raw(interrupt.signal as i32);
+                return Ok(Ending {
+                    status,
+                    trouble: Some("interrupted before the client finished".into()),
+                });
+            }
+            if server.status()?.is_some() {
+                let Some(status) = client.wait(CLIENT_GRACE)? else {
+                    return Ok(failure("the server ended before the client finished".into()));
+                };
+                break status;
+            }
+            std::thread::sleep(POLL);
+        };
+        Ok(Ending {
+            status,
+            trouble: (!status.success()).then(|| format!("the --drive command failed ({status})")),
+        })
+    }
+
+    fn stop(&self, mut server: Group) -> Result<Ending> {
+        let was_running = server.status()?.is_none();
+        server.signal(Signal::SIGTERM);
+        let Some(status) = server.wait(self.patience)? else {
+            return Ok(failure(format!(
+                "the server ignored SIGTERM for {:?} and was killed",
+                self.patience
+            )));
+        };
+        // Shells and Java report a signal as an exit code.
+        let terminated =
+            status.signal() == Some(libc::SIGTERM) || status.code() == Some(128 + libc::SIGTERM);
+        if status.success() || (was_running && terminated) {
+            return Ok(Ending { status: ExitStatus::default(), trouble: None });
+        }
+        Ok(Ending { status, trouble: Some(format!("the server failed ({status})")) })
+    }
+}
+
+fn shell(script: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", script]).stdin(Stdio::null());
+    command
+}
+
+fn failure(trouble: String) -> Ending {
+    Ending { status: ExitStatus::from_raw(1 << 8), trouble: Some(trouble) }
+}

@@ -1,0 +1,117 @@
+//! Child processes, and the signals that must reach them instead of ending the recording.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
+
+pub(crate) const POLL: Duration = Duration::from_millis(5);
+
+/// Requests to stop, caught for as long as this value lives.
+pub(crate) struct Interrupts(SignalsInfo<WithRawSiginfo>);
+
+pub(crate) struct Interrupt {
+    pub signal: Signal,
+    /// The terminal signals its whole foreground group, so the program has this one already.
+    pub from_terminal: bool,
+}
+
+impl Interrupts {
+    pub fn catch() -> io::Result<Self> {
+        // One that is ignored, as under nohup, must stay so for the program to inherit that.
+        let ignored = procfs::process::Process::myself()
+            .and_then(|me| me.status())
+            .map_err(io::Error::other)?
+            .sigign;
+        let signals = [SIGINT, SIGTERM, SIGHUP, SIGQUIT]
+            .into_iter()
+            .filter(|signal| ignored >> (signal - 1) & 1 == 0);
+        SignalsInfo::new(signals).map(Self)
+    }
+
+    pub fn take(&mut self) -> Option<Interrupt> {
+        let info = self.0.pending().next()?;
+        Some(Interrupt {
+            signal: Signal::try_from(info.si_signo).ok()?,
+            from_terminal: info.si_code == libc::SI_KERNEL,
+        })
+    }
+}
+
+fn spawn(command: &mut Command) -> Result<Child> {
+    command.spawn().with_context(|| format!("cannot run `{}`", command.get_program().display()))
+}
+
+/// Runs a program in the caller's process group, so that it keeps the terminal.
+pub(crate) fn run_in_foreground(
+    command: &mut Command,
+    interrupts: &mut Interrupts,
+) -> Result<ExitStatus> {
+    let mut child = spawn(command)?;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        if let Some(Interrupt { signal, from_terminal: false }) = interrupts.take() {
+            kill(Pid::from_raw(child.id() as i32), signal)?;
+        }
+        std::thread::sleep(POLL);
+    }
+}
+
+/// A child and all that it starts. Whatever is left of them is killed on drop.
+pub(crate) struct Group {
+    leader: Child,
+}
+
+impl Group {
+    pub fn spawn(command: &mut Command) -> Result<Self> {
+        Ok(Self { leader: spawn(command.process_group(0))? })
+    }
+
+    /// The leader's status, once it has ended.
+    pub fn status(&mut self) -> io::Result<Option<ExitStatus>> {
+        self.leader.try_wait()
+    }
+
+    /// The processes of the group that have not ended.
+    pub fn members(&self) -> impl Iterator<Item = procfs::process::Process> {
+        let id = self.leader.id() as i32;
+        let everyone = procfs::process::all_processes().into_iter().flatten().flatten();
+        everyone.filter(move |process| {
+            process.stat().is_ok_and(|stat| stat.pgrp == id && stat.state != 'Z')
+        })
+    }
+
+    /// Waits up to `patience` for every member to end.
+    pub fn wait(&mut self, patience: Duration) -> io::Result<Option<ExitStatus>> {
+        let start = Instant::now();
+        loop {
+            let status = self.status()?.filter(|_| self.members().next().is_none());
+            if status.is_some() || start.elapsed() >= patience {
+                return Ok(status);
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        // An empty group's id may since have gone to another.
+        if self.members().next().is_some() {
+            let _ = killpg(Pid::from_raw(self.leader.id() as i32), signal);
+        }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.signal(Signal::SIGKILL);
+        let _ = self.leader.wait();
+    }
+}
