@@ -1,1 +1,25 @@
-//! x
+//! The [`Allocator`] interface, and models of allocators that cannot be loaded into a process.
+//!
+//! A model runs the real algorithm over an imaginary heap: it chooses real addresses and tells
+//! an [`Observer`] each piece of metadata that the real code would touch.
+//!
+//! ```
+//! use heapsmith_models::{Call, CallKind, ModelSpec};
+//!
+//! let mut bbuddy = "bbuddy:heap=64MiB".parse::<ModelSpec>()?.build();
+//! bbuddy.serve(&[Call::new(CallKind::Malloc, 0, 24)], None).expect("there is room");
+//! assert_eq!(bbuddy.live_blocks()[0].bytes, 4096);
+//! # Ok::<(), heapsmith_models::SpecError>(())
+//! ```
+
+mod allocator;
+mod bbuddy;
+mod ifmalloc;
+mod model;
+mod region;
+mod spec;
+mod tinyalloc;
+mod tlsf;
+
+pub use allocator::{Allocator, Block, Call, CallKind, Cause, Footprint, Observer, Stop};
+pub use spec::{ModelSpec, SpecError, model_names};
