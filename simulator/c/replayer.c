@@ -1,0 +1,226 @@
+/* Makes a trace's calls on whichever malloc this process has. heapsmith puts a batch in shared
+ * memory, sends a mode byte on the socket at descriptor 0, and waits for a byte in return.
+ * The replayer's own memory is all shared, so private resident memory is the allocator's. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+/* src/native/protocol.rs mirrors everything down to `struct shared`. */
+enum { BATCH = 1 << 17 };
+enum kind { MALLOC, FREE, CALLOC, REALLOC, ALIGNED };
+enum mode { PLACE, TIME_BATCH, TIME_EACH, START_IDLE_THREAD };
+enum function { MALLOC_FN, FREE_FN, CALLOC_FN, REALLOC_FN, POSIX_MEMALIGN_FN, USABLE_SIZE_FN, FUNCTIONS };
+
+struct call {
+    uint64_t size;
+    uint32_t object;
+    uint16_t kind;
+    uint16_t align_log2;
+};
+
+struct outcome {
+    uint64_t address;
+    uint64_t amount; /* usable bytes, or nanoseconds in TIME_EACH */
+};
+
+struct shared {
+    uint64_t library_loaded;
+    uint64_t replaced_functions; /* a bit per `enum function` that is not libc's */
+    uint64_t call_count;
+    uint64_t object_limit;
+    uint64_t calls_served;
+    uint64_t resident_bytes;
+    uint64_t peak_resident_bytes;
+    uint64_t elapsed_ns;
+    struct call calls[BATCH];
+    struct outcome outcomes[BATCH];
+};
+
+static struct shared *shared;
+static void **blocks;
+static size_t block_capacity, page_bytes;
+static int statm;
+
+static void die(const char *what)
+{
+    perror(what);
+    _exit(1);
+}
+
+static uint64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static void sample_resident_bytes(void)
+{
+    char text[128] = {0}, *cursor = text;
+    if (pread(statm, text, sizeof text - 1, 0) <= 0)
+        die("/proc/self/statm");
+    uint64_t pages[3]; /* mapped, resident, resident and shared */
+    for (int field = 0; field < 3; field++)
+        pages[field] = strtoull(cursor, &cursor, 10);
+    shared->resident_bytes = (pages[1] - pages[2]) * page_bytes;
+    if (shared->resident_bytes > shared->peak_resident_bytes)
+        shared->peak_resident_bytes = shared->resident_bytes;
+}
+
+static void make_room_for_objects(void)
+{
+    if (shared->object_limit <= block_capacity)
+        return;
+    size_t capacity = 2 * shared->object_limit;
+    void **larger = mmap(NULL, capacity * sizeof *blocks, PROT_READ | PROT_WRITE,
+                         MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (larger == MAP_FAILED)
+        die("object table");
+    if (blocks) {
+        memcpy(larger, blocks, block_capacity * sizeof *blocks);
+        munmap(blocks, block_capacity * sizeof *blocks);
+    }
+    blocks = larger;
+    block_capacity = capacity;
+}
+
+/* Writes the first byte of a new block, so that an allocator that leaves its page faults to the
+ * program gains nothing by it. Returns false when out of memory. */
+static inline __attribute__((always_inline)) bool perform(const struct call *call, void **slot)
+{
+    void *block = NULL;
+    if (call->kind == FREE) {
+        free(*slot);
+        return true;
+    } else if (__builtin_expect(call->kind == MALLOC, true)) {
+        block = malloc(call->size);
+    } else if (call->kind == CALLOC) {
+        block = calloc(1, call->size);
+    } else if (call->kind == REALLOC) {
+        block = realloc(*slot, call->size);
+    } else if (posix_memalign(slot, (size_t)1 << call->align_log2, call->size) == 0) {
+        block = *slot;
+    }
+    if (!block)
+        return false;
+    *(volatile char *)block = 1;
+    *slot = block;
+    return true;
+}
+
+static void place(void)
+{
+    static uint64_t bytes_since_sample;
+    bool knows_usable_size = !shared->replaced_functions || shared->replaced_functions >> USABLE_SIZE_FN & 1;
+    for (; shared->calls_served < shared->call_count; shared->calls_served++) {
+        const struct call *call = &shared->calls[shared->calls_served];
+        /* Memory goes back to the system mostly at a release, so peaks come just before one. */
+        bool releases = call->kind == FREE || call->kind == REALLOC;
+        if (releases && bytes_since_sample > 16384 + shared->peak_resident_bytes / 1024) {
+            sample_resident_bytes();
+            bytes_since_sample = 0;
+        }
+        if (!perform(call, &blocks[call->object]))
+            break;
+        if (call->kind == FREE)
+            continue;
+        char *block = blocks[call->object];
+        for (size_t offset = -(uintptr_t)block % page_bytes; offset < call->size; offset += page_bytes)
+            *(volatile char *)(block + offset) = 1;
+        bytes_since_sample += call->size;
+        uint64_t usable = knows_usable_size ? malloc_usable_size(block) : call->size;
+        shared->outcomes[shared->calls_served] = (struct outcome){(uintptr_t)block, usable};
+    }
+    sample_resident_bytes();
+}
+
+static void time_batch(void)
+{
+    const struct call *call = shared->calls, *end = call + shared->call_count;
+    void **table = blocks;
+    uint64_t start = now_ns();
+    while (call < end && perform(call, &table[call->object]))
+        call++;
+    shared->elapsed_ns = now_ns() - start;
+    shared->calls_served = (uint64_t)(call - shared->calls);
+}
+
+/* Leaves in elapsed_ns what timing nothing takes: the least of several means. */
+static void time_each(void)
+{
+    enum { READINGS = 256 };
+    shared->elapsed_ns = UINT64_MAX;
+    for (int attempt = 0; attempt < 8; attempt++) {
+        uint64_t total = 0;
+        for (int reading = 0; reading < READINGS; reading++) {
+            uint64_t start = now_ns();
+            total += now_ns() - start;
+        }
+        if (total / READINGS < shared->elapsed_ns)
+            shared->elapsed_ns = total / READINGS;
+    }
+    for (; shared->calls_served < shared->call_count; shared->calls_served++) {
+        struct call call = shared->calls[shared->calls_served];
+        uint64_t start = now_ns();
+        if (!perform(&call, &blocks[call.object]))
+            break;
+        shared->outcomes[shared->calls_served].amount = now_ns() - start;
+    }
+}
+
+/* The loader only warns of a preload that is missing, and says nothing of one with no malloc. */
+static void identify_allocator(const char *library)
+{
+    static const char *const names[FUNCTIONS] = {"malloc",  "free",           "calloc",
+                                                 "realloc", "posix_memalign", "malloc_usable_size"};
+    Dl_info libc, owner;
+    dladdr(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &libc);
+    for (int function = 0; function < FUNCTIONS; function++)
+        if (dladdr(dlsym(RTLD_DEFAULT, names[function]), &owner) && owner.dli_fbase != libc.dli_fbase)
+            shared->replaced_functions |= 1u << function;
+    shared->library_loaded = shared->replaced_functions || (library && dlopen(library, RTLD_LAZY | RTLD_NOLOAD));
+}
+
+static void *idle(void *unused)
+{
+    pause();
+    return unused;
+}
+
+int main(int argument_count, char **arguments)
+{
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    page_bytes = (size_t)getpagesize();
+    statm = open("/proc/self/statm", O_RDONLY);
+    int file = argument_count == 2 ? open(arguments[1], O_RDWR) : -1;
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file, 0);
+    if (shared == MAP_FAILED)
+        die("shared memory");
+    identify_allocator(getenv("LD_PRELOAD"));
+    sample_resident_bytes();
+
+    unsigned char mode = 0;
+    while (write(STDIN_FILENO, &mode, 1) == 1 && read(STDIN_FILENO, &mode, 1) == 1) {
+        make_room_for_objects();
+        if (mode == PLACE)
+            place();
+        else if (mode == TIME_BATCH)
+            time_batch();
+        else if (mode == TIME_EACH)
+            time_each();
+        else if (pthread_create(&(pthread_t){0}, NULL, idle, NULL) != 0)
+            die("idle thread");
+    }
+    _exit(0);
+}

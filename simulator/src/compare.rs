@@ -1,0 +1,131 @@
+//! Runs the passes of a comparison in order.
+
+use std::num::NonZero;
+
+use anyhow::{Result, ensure};
+use bytesize::ByteSize;
+use heapsmith_models::Allocator;
+use heapsmith_trace::Trace;
+use procfs::{Current, Meminfo};
+
+use crate::contender::Implementation;
+use crate::native::{Launcher, NativeAllocator};
+use crate::placement::{Placer, place};
+use crate::{Basis, Comparison, Contender, Machine, timing};
+
+/// Hears the name of the current pass and the share of it that is done. It is never called while
+/// a batch is being timed.
+pub type Progress<'a> = &'a dyn Fn(&'static str, f64);
+
+/// How to compare.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Whose caches and TLBs to simulate.
+    pub machine: Machine,
+    /// Timed replays of each real allocator.
+    pub rounds: NonZero<usize>,
+    /// Work out footprint and fragmentation only.
+    pub placement_only: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            machine: Machine::generic(),
+            rounds: const { NonZero::new(5).unwrap() },
+            placement_only: false,
+        }
+    }
+}
+
+/// Compares allocators on traces.
+pub struct Comparer {
+    options: Options,
+    launcher: Launcher,
+}
+
+impl Comparer {
+    /// Unpacks the replayer into a temporary folder, which lasts as long as this value.
+    pub fn new(options: Options) -> Result<Self> {
+        Ok(Self { options, launcher: Launcher::new()? })
+    }
+
+    /// Fails, saying what to do, if the contender is not installed or does not take over `malloc`.
+    pub fn check(&self, contender: &Contender) -> Result<()> {
+        match &contender.implementation {
+            Implementation::Model(_) => Ok(()),
+            Implementation::Native(library) => self.launcher.launch(library, false).map(drop),
+        }
+    }
+
+    /// Replays `trace` on every contender. One that runs out of memory or crashes is a result.
+    pub fn compare(
+        &self,
+        trace: &Trace,
+        contenders: &[Contender],
+        progress: Progress,
+    ) -> Result<Comparison> {
+        check_room(trace, contenders)?;
+        let machine = Some(&self.options.machine).filter(|_| !self.options.placement_only);
+        let placers = (contenders.iter())
+            .map(|contender| {
+                Ok(Placer::new(contender, self.instantiate(contender, trace)?, machine))
+            })
+            .collect::<Result<_>>()?;
+        let calls = trace.summary().calls() as f64;
+        let mut comparison =
+            place(trace, placers, |done| progress("placing", done as f64 / calls))?;
+
+        let (libraries, results): (Vec<_>, Vec<_>) = (contenders
+            .iter()
+            .zip(&mut comparison.results))
+        .filter_map(|(contender, result)| match &contender.implementation {
+            Implementation::Native(library) if result.failure.is_none() => Some((library, result)),
+            _ => None,
+        })
+        .unzip();
+        if !(self.options.placement_only || libraries.is_empty() || calls == 0.0) {
+            let rounds = self.options.rounds.get();
+            let report = |done: u64| progress("timing", done as f64 / calls / (rounds + 1) as f64);
+            for (result, timed) in results.into_iter().zip(timing::time(
+                trace,
+                &self.launcher,
+                &libraries,
+                rounds,
+                report,
+            )?) {
+                (result.latency_ns, result.failure) = (timed.clone().ok(), timed.err());
+            }
+        }
+        Ok(comparison)
+    }
+
+    fn instantiate(&self, contender: &Contender, trace: &Trace) -> Result<Box<dyn Allocator>> {
+        Ok(match &contender.implementation {
+            Implementation::Model(spec) => spec.build(),
+            Implementation::Native(library) => Box::new(NativeAllocator::new(
+                &self.launcher,
+                library,
+                trace.summary().threads > 1,
+            )?),
+        })
+    }
+}
+
+/// Real allocators all hold the trace's heap at once, and must not bring on the OOM killer.
+fn check_room(trace: &Trace, contenders: &[Contender]) -> Result<()> {
+    let natives =
+        contenders.iter().filter(|contender| contender.basis() == Basis::Measured).count() as u64;
+    let needed = trace.summary().peak_live_bytes.saturating_mul(natives * 3) / 2;
+    let available = Meminfo::current()?.mem_available.unwrap_or(u64::MAX);
+    ensure!(
+        needed <= available,
+        "replaying {} on {natives} real allocator(s) needs about {} and {} is available; \
+         name fewer with --allocators, or only models",
+        trace.path().display(),
+        ByteSize(needed),
+        ByteSize(available)
+    );
+    Ok(())
+}

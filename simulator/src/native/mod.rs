@@ -1,0 +1,11 @@
+//! Real allocators, each replayed in a child process that has it preloaded.
+
+mod allocator;
+mod launcher;
+mod protocol;
+mod replayer;
+
+pub(crate) use allocator::NativeAllocator;
+pub(crate) use launcher::{Launcher, Library, PEERS};
+pub(crate) use protocol::{BATCH, Mode};
+pub(crate) use replayer::Replayer;

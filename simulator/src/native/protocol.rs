@@ -1,0 +1,75 @@
+//! The memory shared with a replayer. `c/replayer.c` defines the layout.
+
+use bytemuck::{Pod, Zeroable};
+use heapsmith_models::{Call, CallKind};
+
+/// The most calls in one exchange.
+pub(crate) const BATCH: usize = 1 << 17;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Mode {
+    /// Report addresses and usable sizes, and make every page of each object resident.
+    Place,
+    TimeBatch,
+    TimeEach,
+    /// Makes the process multi-threaded, so that allocators take their locks.
+    StartIdleThread,
+}
+
+/// Bits of [`Header::replaced_functions`].
+pub(super) const MALLOC_FREE_CALLOC_REALLOC: u64 = 0b1111;
+pub(super) const POSIX_MEMALIGN: u64 = 0b1_0000;
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(crate) struct Header {
+    pub library_loaded: u64,
+    pub replaced_functions: u64,
+    pub call_count: u64,
+    pub object_limit: u64,
+    pub calls_served: u64,
+    pub resident_bytes: u64,
+    pub peak_resident_bytes: u64,
+    /// The batch's time, or in [`Mode::TimeEach`] the timer's own.
+    pub elapsed_ns: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(super) struct WireCall {
+    size: u64,
+    object: u32,
+    kind: u16,
+    align_log2: u16,
+}
+
+impl From<&Call> for WireCall {
+    fn from(call: &Call) -> Self {
+        let kind = match call.kind {
+            CallKind::Malloc if call.align_log2 > 0 => 4,
+            CallKind::Malloc => 0,
+            CallKind::Free => 1,
+            CallKind::Calloc => 2,
+            CallKind::Realloc => 3,
+        };
+        // Allocators differ on size 0, and posix_memalign refuses less than a pointer's alignment.
+        Self {
+            size: call.size.max(1),
+            object: call.object,
+            kind,
+            align_log2: call.align_log2.max(3).into(),
+        }
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(crate) struct Outcome {
+    pub address: u64,
+    /// Usable bytes, or in [`Mode::TimeEach`] nanoseconds.
+    pub amount: u64,
+}
+
+pub(super) const CALLS_OFFSET: usize = size_of::<Header>();
+pub(super) const OUTCOMES_OFFSET: usize = CALLS_OFFSET + BATCH * size_of::<WireCall>();
+pub(super) const SHARED_BYTES: usize = OUTCOMES_OFFSET + BATCH * size_of::<Outcome>();

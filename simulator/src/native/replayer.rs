@@ -1,0 +1,119 @@
+//! One running replayer process.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use heapsmith_models::{Call, Cause, Stop};
+use memmap2::MmapMut;
+use tempfile::NamedTempFile;
+
+use super::protocol::{
+    CALLS_OFFSET, Header, Mode, OUTCOMES_OFFSET, Outcome, POSIX_MEMALIGN, SHARED_BYTES, WireCall,
+};
+
+/// A batch takes milliseconds, or seconds if it touches gigabytes.
+const HUNG_AFTER: Duration = Duration::from_secs(120);
+
+pub(crate) struct Replayer {
+    child: Child,
+    socket: UnixStream,
+    shared: MmapMut,
+    standard_error: NamedTempFile,
+}
+
+impl Replayer {
+    /// Starts `program` and waits until it has identified its allocator.
+    pub fn start(program: &Path, preload: Option<&Path>, folder: &Path) -> io::Result<Self> {
+        let mut file = NamedTempFile::new_in(folder)?;
+        // Written out, so that a full disk is an error here and not SIGBUS later.
+        io::copy(&mut io::repeat(0).take(SHARED_BYTES as u64), &mut file)?;
+        // SAFETY: the file is private to this process and its child, which writes to it only
+        // while `exchange` holds the mapping's one mutable borrow, or before `start` returns.
+        let shared = unsafe { MmapMut::map_mut(file.as_file())? };
+        let (socket, child_end) = UnixStream::pair()?;
+        socket.set_read_timeout(Some(HUNG_AFTER))?;
+        let standard_error = NamedTempFile::new_in(folder)?;
+        let child = Command::new(program)
+            .arg(file.path())
+            .env_remove("LD_PRELOAD")
+            .envs(preload.map(|library| ("LD_PRELOAD", library)))
+            .stdin(OwnedFd::from(child_end))
+            .stdout(Stdio::null())
+            .stderr(standard_error.reopen()?)
+            .spawn()?;
+        let mut replayer = Self { child, socket, shared, standard_error };
+        replayer.await_reply().map_err(io::Error::other)?;
+        Ok(replayer)
+    }
+
+    pub fn process_id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn header(&self) -> &Header {
+        bytemuck::from_bytes(&self.shared[..CALLS_OFFSET])
+    }
+
+    /// One for each call that the last exchange served; that of a free means nothing.
+    pub fn outcomes(&self) -> &[Outcome] {
+        &bytemuck::cast_slice(&self.shared[OUTCOMES_OFFSET..])
+            [..self.header().calls_served as usize]
+    }
+
+    /// Has the child make up to a batch of calls, and sleeps until it has.
+    pub fn exchange(&mut self, mode: Mode, calls: &[Call]) -> Result<(), Stop> {
+        let (header, rest) = self.shared.split_at_mut(CALLS_OFFSET);
+        let header: &mut Header = bytemuck::from_bytes_mut(header);
+        let lacks_alignment =
+            header.library_loaded != 0 && header.replaced_functions & POSIX_MEMALIGN == 0;
+        let possible =
+            calls.iter().take_while(|call| !lacks_alignment || call.align_log2 == 0).count();
+        for (wire, call) in bytemuck::cast_slice_mut::<u8, WireCall>(rest).iter_mut().zip(calls) {
+            *wire = call.into();
+            header.object_limit = header.object_limit.max(u64::from(call.object) + 1);
+        }
+        (header.call_count, header.calls_served) = (possible as u64, 0);
+
+        // If the child has died, the read reports it.
+        let _ = self.socket.write_all(&[mode as u8]);
+        let reply = self.await_reply();
+        let index = self.header().calls_served as usize;
+        let cause = match reply {
+            Err(reason) => Cause::Failed(reason),
+            Ok(()) if index < possible => Cause::OutOfMemory("it returned NULL"),
+            Ok(()) if index < calls.len() => {
+                Cause::Failed("it has no posix_memalign for an aligned request".into())
+            }
+            Ok(()) => return Ok(()),
+        };
+        Err(Stop { index, cause })
+    }
+
+    fn await_reply(&mut self) -> Result<(), String> {
+        let Err(error) = self.socket.read_exact(&mut [0]) else { return Ok(()) };
+        let _ = self.child.kill();
+        let status = self.child.wait().map_err(|error| error.to_string())?;
+        if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) {
+            return Err(format!("it hung for {HUNG_AFTER:?}"));
+        }
+        let last_words = self.last_words().map(|line| format!(": {line}")).unwrap_or_default();
+        Err(format!("it ended the process ({status}){last_words}"))
+    }
+
+    /// The last line that the child, or its loader, wrote to standard error.
+    pub fn last_words(&self) -> Option<String> {
+        let bytes = std::fs::read(&self.standard_error).ok()?;
+        String::from_utf8_lossy(&bytes).trim_end().lines().next_back().map(str::to_owned)
+    }
+}
+
+impl Drop for Replayer {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
