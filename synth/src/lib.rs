@@ -1,1 +1,27 @@
-//! x
+//! Designs and generates a C allocator for the program behind a trace.
+//!
+//! Traces become a [`Profile`]; the profile becomes a [`Design`], which is plain data and is
+//! stored as `design.toml`; [`generate`] turns the design into tables and joins them with the
+//! building blocks in `c/`. The design decides speed and memory, never correctness.
+//!
+//! ```no_run
+//! use heapsmith_synth::{Design, Goal, Profile, generate};
+//!
+//! let trace = heapsmith_trace::Trace::open("sqlite.hst".as_ref())?;
+//! let design = Design::optimise(&Profile::of(&[trace])?, Goal::Balanced);
+//! generate(&design, "allocator".as_ref())?;
+//! # Ok::<(), anyhow::Error>(())
+//! ```
+
+mod classes;
+mod design;
+mod emit;
+mod generate;
+mod optimise;
+mod profile;
+mod spans;
+
+pub use design::{Design, SizeClass};
+pub use generate::{LIBRARY_FILE, generate};
+pub use optimise::Goal;
+pub use profile::Profile;

@@ -1,0 +1,136 @@
+#pragma once
+#include "arenas.h"
+
+/* ==== The thread cache: a short list per class, with no lock ==================================
+ * A list is filled from a single span and, when it overflows, emptied whole. So it holds either
+ * neighbours or blocks that were in use a moment ago, and never grows into a scattered heap-wide
+ * free list.
+ *
+ * A list with no block and no room sends every call to the slow path. That is the state of
+ * class 0, which stands for "no class", and of all lists before and after a thread's life. */
+
+enum cache_state { CACHE_UNOPENED, CACHE_OPEN, CACHE_CLOSED };
+
+/* libc frees a few blocks for a thread after its destructors have run. If those calls could open
+ * a cache, nothing would ever close it. */
+enum { CALLS_BEFORE_OPENING = 32 };
+
+static PER_THREAD struct {
+    struct free_block *first[CLASS_COUNT];
+    uint32_t room[CLASS_COUNT];
+    struct arena *arena;
+    enum cache_state state;
+    unsigned early_calls;
+} cache;
+
+static pthread_key_t thread_exit_key;
+static _Atomic bool has_thread_exit_key;
+
+FAST_PATH void *cache_pop(size_t size_class)
+{
+    struct free_block *block = cache.first[size_class];
+    cache.first[size_class] = block->next;
+    cache.room[size_class]++;
+    return block;
+}
+
+FAST_PATH void cache_push(size_t size_class, struct free_block *block)
+{
+    block->next = cache.first[size_class];
+    cache.first[size_class] = block;
+    cache.room[size_class]--;
+}
+
+static inline void cache_flush(unsigned size_class)
+{
+    struct free_block *blocks = cache.first[size_class];
+    cache.first[size_class] = NULL;
+    cache.room[size_class] = cache.state == CACHE_OPEN ? size_classes[size_class].cached_blocks : 0;
+    arenas_take_back(blocks, size_class);
+}
+
+/* Done as the heap grows, so that idle blocks are reused before new pages are. */
+SLOW_PATH void cache_flush_all_but(unsigned kept_class)
+{
+    for (unsigned size_class = 1; size_class < CLASS_COUNT; size_class++)
+        if (size_class != kept_class)
+            cache_flush(size_class);
+}
+
+static inline void cache_close(void *unused)
+{
+    (void)unused;
+    cache.state = CACHE_CLOSED;
+    cache_flush_all_but(0);
+    cache.arena->thread_count--;
+}
+
+/* Runs at the first call if that precedes the constructors. The earlier fork handlers are
+ * registered, the later they lock, and other handlers then cannot wait on a thread that waits
+ * on the allocator. */
+__attribute__((constructor)) static void prepare_process(void)
+{
+    static _Atomic bool started;
+    if (started || atomic_exchange(&started, true))
+        return;
+    has_thread_exit_key = pthread_key_create(&thread_exit_key, cache_close) == 0;
+    pthread_atfork(before_fork, after_fork, after_fork);
+}
+
+SLOW_PATH void cache_try_open(void)
+{
+    cache.arena = arenas;
+    prepare_process();
+    if (++cache.early_calls < CALLS_BEFORE_OPENING || !has_thread_exit_key)
+        return;
+    cache.state = CACHE_CLOSED; /* pthread_setspecific may allocate */
+    if (pthread_setspecific(thread_exit_key, &cache) != 0)
+        return;
+    cache.arena = arena_join();
+    cache.state = CACHE_OPEN;
+    cache_flush_all_but(0);
+}
+
+static inline struct arena *lock_own_arena(void)
+{
+    if (UNLIKELY(cache.state == CACHE_UNOPENED))
+        cache_try_open();
+    arena_lock(cache.arena);
+    return cache.arena;
+}
+
+static inline void unlock_after_growth(struct arena *arena, unsigned kept_class)
+{
+    bool scavenge = arena_wants_scavenge(arena);
+    arena_unlock(arena);
+    if (scavenge)
+        cache_flush_all_but(kept_class);
+}
+
+/* Fills an empty list halfway, and returns one more block; NULL if memory has run out. */
+static inline void *cache_refill(unsigned size_class)
+{
+    struct arena *arena = lock_own_arena();
+    unsigned most = cache.room[size_class] / 2 + 1;
+    struct batch batch = pool_take(&arena->heap, &arena->pools[size_class], size_class, most);
+    unlock_after_growth(arena, size_class);
+    if (batch.count > 1) {
+        cache.first[size_class] = batch.first->next;
+        cache.room[size_class] -= batch.count - 1;
+    }
+    return batch.first;
+}
+
+/* Frees a block whose list has no room. */
+static inline void cache_overflow(unsigned size_class, struct free_block *block)
+{
+    if (UNLIKELY(cache.state == CACHE_UNOPENED))
+        cache_try_open();
+    cache_flush(size_class);
+    if (cache.room[size_class]) {
+        cache_push(size_class, block);
+    } else {
+        block->next = NULL;
+        arenas_take_back(block, size_class);
+    }
+}

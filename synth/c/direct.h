@@ -1,0 +1,63 @@
+#pragma once
+#include "system.h"
+
+/* ==== Direct blocks: a mapping each, for the largest requests =================================
+ * A direct block starts on a segment boundary, which no other block does. The page before it
+ * holds the length of the mapping. */
+
+FAST_PATH bool is_direct_or_null(const void *block)
+{
+    return (uintptr_t)block % SEGMENT_BYTES == 0;
+}
+
+static inline size_t *direct_mapping(void *block)
+{
+    return (size_t *)((char *)block - page_bytes());
+}
+
+static inline size_t direct_mapping_bytes(size_t size)
+{
+    return page_bytes() + round_up(size ? size : 1, page_bytes());
+}
+
+static inline void *direct_block_in(void *mapping, size_t bytes)
+{
+    *(size_t *)mapping = bytes;
+    return (char *)mapping + page_bytes();
+}
+
+static inline size_t direct_usable_bytes(void *block)
+{
+    return *direct_mapping(block) - page_bytes();
+}
+
+/* `size` is at most PTRDIFF_MAX, here and below. The block is zero-filled. */
+static inline void *direct_allocate(size_t size, size_t alignment)
+{
+    size_t bytes = direct_mapping_bytes(size);
+    char *mapping = system_map(bytes, alignment > SEGMENT_BYTES ? alignment : SEGMENT_BYTES, page_bytes());
+    return mapping ? direct_block_in(mapping, bytes) : NULL;
+}
+
+static inline void direct_free(void *block)
+{
+    system_unmap(direct_mapping(block), *direct_mapping(block));
+}
+
+/* Resizes by moving pages, not bytes. Returns NULL, with the block unchanged, if it cannot. */
+static inline void *direct_resize(void *block, size_t size)
+{
+    size_t *mapping = direct_mapping(block), bytes = direct_mapping_bytes(size);
+    if (bytes == *mapping)
+        return block;
+    int saved_errno = errno;
+    void *resized = mremap(mapping, *mapping, bytes, 0);
+    if (resized == MAP_FAILED && errno == ENOMEM) {
+        /* A failed move may have unmapped `target` already, so it is not ours to unmap. */
+        char *target = system_map(bytes, SEGMENT_BYTES, page_bytes());
+        if (target)
+            resized = mremap(mapping, *mapping, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, target);
+    }
+    errno = saved_errno;
+    return resized == MAP_FAILED ? NULL : direct_block_in(resized, bytes);
+}

@@ -1,0 +1,163 @@
+#pragma once
+#include "bins.h"
+#include "segment.h"
+
+/* ==== The heap: a coalescing back end for spans and for sizes that have no class ==============
+ * No two free chunks are neighbours. The caller holds the lock. */
+
+enum {
+    FIRST_CHUNK_OFFSET = sizeof(struct segment) + TAG_BYTES,
+    /* A last tag, which is never free, ends the segment. */
+    WHOLE_SEGMENT_CHUNK = SEGMENT_BYTES - FIRST_CHUNK_OFFSET - TAG_BYTES,
+    SMALLEST_RELEASED = 32 << 10,
+    MOST_LEARNT_RETENTION = 64 << 20,
+};
+
+_Static_assert(sizeof(struct segment) % ALIGNMENT == 0, "payloads are aligned");
+_Static_assert(DIRECT_BYTES <= SEGMENT_BYTES / 2, "whatever is not direct fits in a segment");
+
+struct heap {
+    size_t used_bytes;
+    size_t high_bytes;       /* the most used since memory last went back to the system */
+    size_t released_bytes;   /* what went back and has not been needed again */
+    size_t learnt_retention; /* what went back and was: keep that much more next time */
+    size_t segment_count;
+    struct bins bins;
+};
+
+static inline uint32_t chunk_bytes_for(size_t size)
+{
+    return (uint32_t)round_up(size + TAG_BYTES, ALIGNMENT);
+}
+
+static inline size_t heap_usable_bytes(void *payload)
+{
+    return chunk_of(payload)->bytes - TAG_BYTES;
+}
+
+/* The chunks on both sides of this range must be in use. */
+static inline void heap_add_free(struct heap *heap, struct chunk *chunk, uint32_t bytes, uint32_t flags)
+{
+    chunk_at(chunk, bytes)->free_bytes_below = bytes;
+    if (!bytes)
+        return;
+    chunk->free_bytes_below = 0;
+    chunk->bytes = bytes | flags | CHUNK_FREE;
+    bins_insert(&heap->bins, chunk);
+}
+
+static inline struct chunk *heap_add_segment(struct heap *heap)
+{
+    struct segment *segment = (struct segment *)system_map(SEGMENT_BYTES, SEGMENT_BYTES, 0);
+    if (!segment)
+        return NULL;
+    struct chunk *chunk = chunk_at(segment, FIRST_CHUNK_OFFSET);
+    segment->heap = heap;
+    segment->untouched = (char *)(chunk + 1);
+    heap->segment_count++;
+    heap_add_free(heap, chunk, WHOLE_SEGMENT_CHUNK, CHUNK_RELEASED);
+    return chunk;
+}
+
+/* Accounts for `chunk` having grown by `bytes`. */
+static inline void heap_note_growth(struct heap *heap, struct chunk *chunk, size_t bytes)
+{
+    struct segment *segment = segment_of(chunk);
+    char *written_end = (char *)chunk + chunk->bytes + TAG_BYTES;
+    written_end += smaller(sizeof *chunk, (size_t)((char *)segment + SEGMENT_BYTES - written_end));
+    if (written_end > segment->untouched)
+        segment->untouched = written_end;
+
+    heap->used_bytes += bytes;
+    if (heap->used_bytes <= heap->high_bytes)
+        return;
+    size_t needed_again = smaller(heap->used_bytes - heap->high_bytes, heap->released_bytes);
+    heap->released_bytes -= needed_again;
+    heap->learnt_retention = smaller(heap->learnt_retention + needed_again, MOST_LEARNT_RETENTION);
+    heap->high_bytes = heap->used_bytes;
+}
+
+/* Returns the pages of all large free chunks to the system. */
+static inline void heap_release(struct heap *heap)
+{
+    for (unsigned bin = bin_of(SMALLEST_RELEASED); bin < BIN_COUNT; bin = bins_next(&heap->bins, bin + 1)) {
+        for (struct chunk *chunk = heap->bins.heads[bin], *next; chunk; chunk = next) {
+            next = chunk->next;
+            if (chunk_bytes(chunk) == WHOLE_SEGMENT_CHUNK && heap->segment_count > 1) {
+                bins_remove(&heap->bins, chunk);
+                heap->segment_count--;
+                system_unmap(segment_of(chunk), SEGMENT_BYTES);
+            } else if (!(chunk->bytes & CHUNK_RELEASED)) {
+                chunk->bytes |= CHUNK_RELEASED;
+                system_release((char *)(chunk + 1), chunk_bytes(chunk) - sizeof *chunk);
+            }
+        }
+    }
+    heap->released_bytes += heap->high_bytes - heap->used_bytes;
+    heap->high_bytes = heap->used_bytes;
+}
+
+/* `size + alignment` is below DIRECT_BYTES. Only the first `*dirty_bytes` may be non-zero. */
+static inline void *heap_allocate(struct heap *heap, size_t size, size_t alignment, size_t *dirty_bytes)
+{
+    uint32_t bytes = chunk_bytes_for(size);
+    struct chunk *source = bins_find(&heap->bins, bytes, alignment);
+    if (!source && !(source = heap_add_segment(heap)))
+        return NULL;
+    bins_remove(&heap->bins, source);
+
+    uint32_t lead = (uint32_t)lead_for(source, alignment), released = source->bytes & CHUNK_RELEASED;
+    struct chunk *chunk = chunk_at(source, lead);
+    heap_add_free(heap, chunk_at(chunk, bytes), chunk_bytes(source) - lead - bytes, released);
+    heap_add_free(heap, source, lead, released);
+    chunk->bytes = bytes;
+
+    char *payload = payload_of(chunk), *untouched = segment_of(chunk)->untouched;
+    *dirty_bytes = untouched > payload ? smaller((size_t)(untouched - payload), size) : 0;
+    heap_note_growth(heap, chunk, bytes);
+    return payload;
+}
+
+static inline void heap_free(struct heap *heap, void *payload)
+{
+    struct chunk *chunk = chunk_of(payload), *above = chunk_at(chunk, chunk->bytes);
+    uint32_t bytes = chunk->bytes;
+    heap->used_bytes -= bytes;
+    if (above->bytes & CHUNK_FREE) {
+        bins_remove(&heap->bins, above);
+        bytes += chunk_bytes(above);
+    }
+    if (chunk->free_bytes_below) {
+        chunk = chunk_at(chunk, -(ptrdiff_t)chunk->free_bytes_below);
+        bins_remove(&heap->bins, chunk);
+        bytes += chunk_bytes(chunk);
+    }
+    heap_add_free(heap, chunk, bytes, 0);
+
+    size_t retention = RETAINED_BYTES + heap->learnt_retention + heap->used_bytes / 8;
+    if (heap->high_bytes - heap->used_bytes > retention)
+        heap_release(heap);
+}
+
+/* Shrinks, or grows into a free chunk above. Returns false if there is no room there. */
+static inline bool heap_resize(struct heap *heap, void *payload, size_t size)
+{
+    struct chunk *chunk = chunk_of(payload), *above = chunk_at(chunk, chunk->bytes);
+    uint32_t old_bytes = chunk->bytes, bytes = chunk_bytes_for(size);
+    if (bytes < old_bytes) {
+        struct chunk *rest = chunk_at(chunk, bytes);
+        chunk->bytes = bytes;
+        rest->free_bytes_below = 0;
+        rest->bytes = old_bytes - bytes;
+        heap_free(heap, payload_of(rest));
+    } else if (bytes > old_bytes) {
+        uint32_t reach = old_bytes + (above->bytes & CHUNK_FREE ? chunk_bytes(above) : 0);
+        if (reach < bytes)
+            return false;
+        bins_remove(&heap->bins, above);
+        heap_add_free(heap, chunk_at(chunk, bytes), reach - bytes, above->bytes & CHUNK_RELEASED);
+        chunk->bytes = bytes;
+        heap_note_growth(heap, chunk, bytes - old_bytes);
+    }
+    return true;
+}

@@ -1,0 +1,118 @@
+#include "realloc.h"
+
+#include "heapsmith_alloc.h"
+
+/* ==== The interface: argument checks, and the standard names ================================== */
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/* No allocation of SIZE_MAX succeeds, so an overflow ends as ENOMEM. */
+FAST_PATH size_t saturating_product(size_t count, size_t size)
+{
+    size_t product;
+    return __builtin_mul_overflow(count, size, &product) ? SIZE_MAX : product;
+}
+
+static inline bool is_power_of_two(size_t value)
+{
+    return value && !(value & (value - 1));
+}
+
+static inline void *invalid_argument(void)
+{
+    errno = EINVAL;
+    return NULL;
+}
+
+EXPORTED __attribute__((aligned(64))) void *heapsmith_malloc(size_t size)
+{
+    return allocate(size, false);
+}
+
+EXPORTED __attribute__((aligned(64))) void heapsmith_free(void *block)
+{
+    deallocate(block);
+}
+
+EXPORTED void *heapsmith_calloc(size_t count, size_t size)
+{
+    return allocate(saturating_product(count, size), true);
+}
+
+EXPORTED void *heapsmith_realloc(void *block, size_t size)
+{
+    return reallocate(block, size);
+}
+
+EXPORTED void *heapsmith_reallocarray(void *block, size_t count, size_t size)
+{
+    return reallocate(block, saturating_product(count, size));
+}
+
+EXPORTED size_t heapsmith_malloc_usable_size(void *block)
+{
+    return usable_bytes(block);
+}
+
+EXPORTED void *heapsmith_aligned_alloc(size_t alignment, size_t size)
+{
+    return is_power_of_two(alignment) ? allocate_aligned(size, alignment) : invalid_argument();
+}
+
+/* Like glibc's, rounds the alignment up to a power of two. */
+EXPORTED void *heapsmith_memalign(size_t alignment, size_t size)
+{
+    size_t rounded = ALIGNMENT;
+    while (rounded && rounded < alignment)
+        rounded *= 2;
+    return rounded ? allocate_aligned(size, rounded) : invalid_argument();
+}
+
+EXPORTED int heapsmith_posix_memalign(void **result, size_t alignment, size_t size)
+{
+    if (!is_power_of_two(alignment) || alignment < sizeof(void *))
+        return EINVAL;
+    void *block = allocate_aligned(size, alignment);
+    if (!block)
+        return ENOMEM;
+    *result = block;
+    return 0;
+}
+
+EXPORTED void *heapsmith_valloc(size_t size)
+{
+    return allocate_aligned(size, page_bytes());
+}
+
+EXPORTED void *heapsmith_pvalloc(size_t size)
+{
+    return allocate_aligned(size <= PTRDIFF_MAX ? round_up(size, page_bytes()) : size, page_bytes());
+}
+
+#ifndef HEAPSMITH_NO_OVERRIDE
+#define SAME_AS(function) __attribute__((alias(#function), visibility("default")))
+
+void *malloc(size_t size) SAME_AS(heapsmith_malloc);
+void free(void *block) SAME_AS(heapsmith_free);
+void *calloc(size_t count, size_t size) SAME_AS(heapsmith_calloc);
+void *realloc(void *block, size_t size) SAME_AS(heapsmith_realloc);
+void *reallocarray(void *block, size_t count, size_t size) SAME_AS(heapsmith_reallocarray);
+size_t malloc_usable_size(void *block) SAME_AS(heapsmith_malloc_usable_size);
+void *aligned_alloc(size_t alignment, size_t size) SAME_AS(heapsmith_aligned_alloc);
+void *memalign(size_t alignment, size_t size) SAME_AS(heapsmith_memalign);
+int posix_memalign(void **result, size_t alignment, size_t size) SAME_AS(heapsmith_posix_memalign);
+void *valloc(size_t size) SAME_AS(heapsmith_valloc);
+void *pvalloc(size_t size) SAME_AS(heapsmith_pvalloc);
+
+EXPORTED void free_sized(void *block, size_t size)
+{
+    (void)size;
+    deallocate(block);
+}
+
+EXPORTED void free_aligned_sized(void *block, size_t alignment, size_t size)
+{
+    (void)alignment, (void)size;
+    deallocate(block);
+}
+#endif

@@ -1,0 +1,49 @@
+#pragma once
+#include "routing.h"
+
+/* ==== Realloc: in place where the block's layer allows it ===================================== */
+
+/* Returns NULL if the bytes have to be copied. */
+static inline void *resize_without_copying(void *block, size_t size)
+{
+    if (is_direct_or_null(block))
+        return size >= DIRECT_BYTES / 2 && size <= PTRDIFF_MAX ? direct_resize(block, size) : NULL;
+    if (granule_of(block)->size_class || size >= DIRECT_BYTES)
+        return NULL;
+    struct arena *arena = arena_of(block);
+    arena_lock(arena);
+    bool resized = heap_resize(&arena->heap, block, size);
+    unlock_after_growth(arena, 0);
+    return resized ? block : NULL;
+}
+
+SLOW_PATH void *reallocate_slowly(void *block, size_t size, size_t usable)
+{
+    /* A block that grows in small steps gets room for the next few. */
+    if (size > usable && size - usable < usable / 16 && size > LARGEST_SMALL && size < DIRECT_BYTES)
+        size = usable + usable / 16;
+    void *resized = resize_without_copying(block, size);
+    if (resized)
+        return resized;
+    /* Larger blocks go to the heap, where the next realloc can be in place. */
+    void *moved = allocate_in(size <= LARGEST_SMALL ? class_for(size) : 0, size, ALIGNMENT, false);
+    if (moved) {
+        memcpy(moved, block, smaller(size, usable));
+        deallocate(block);
+    }
+    return moved;
+}
+
+FAST_PATH void *reallocate(void *block, size_t size)
+{
+    if (!block)
+        return allocate(size, false);
+    if (UNLIKELY(size == 0)) {
+        deallocate(block);
+        return NULL;
+    }
+    size_t usable = usable_bytes(block);
+    if (size <= usable && usable - size < ALIGNMENT + usable / 4)
+        return block;
+    return reallocate_slowly(block, size, usable);
+}

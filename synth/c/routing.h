@@ -1,0 +1,108 @@
+#pragma once
+#include "cache.h"
+#include "direct.h"
+
+/* ==== Routing: which layer serves a request ===================================================
+ * Each fast path has one exit, to a slow path that handles everything else. */
+
+FAST_PATH size_t class_for(size_t size)
+{
+    if (LIKELY(size <= LARGEST_IN_TABLE))
+        return class_by_step[(size + ALIGNMENT - 1) / ALIGNMENT];
+    for (size_t size_class = FIRST_CLASS_PAST_TABLE; size_class < CLASS_COUNT; size_class++)
+        if (size <= size_classes[size_class].bytes)
+            return size >= size_classes[size_class].from ? size_class : 0;
+    return 0;
+}
+
+static inline void *try_allocate(size_t size, size_t size_class, size_t alignment, bool zeroed)
+{
+    size_t dirty_bytes = size;
+    void *block;
+    if (size_class) {
+        block = cache_refill((unsigned)size_class);
+    } else if (size >= DIRECT_BYTES || alignment >= DIRECT_BYTES - size) {
+        return size <= PTRDIFF_MAX ? direct_allocate(size, alignment) : NULL;
+    } else {
+        struct arena *arena = lock_own_arena();
+        block = heap_allocate(&arena->heap, size, alignment, &dirty_bytes);
+        unlock_after_growth(arena, 0);
+    }
+    return block && zeroed ? memset(block, 0, dirty_bytes) : block;
+}
+
+/* `size_class` is 0, or one whose list is empty. */
+SLOW_PATH void *allocate_slowly(size_t size, size_t size_class, size_t alignment, bool zeroed)
+{
+    for (bool last_attempt = false;; last_attempt = true) {
+        void *block = try_allocate(size, size_class, alignment, zeroed);
+        if (LIKELY(block))
+            return block;
+        if (last_attempt)
+            break;
+        cache_flush_all_but(0);
+        arenas_release();
+    }
+    errno = ENOMEM;
+    return NULL;
+}
+
+/* A table look-up and a pop: no lock, no atomic, no header. */
+FAST_PATH void *allocate_in(size_t size_class, size_t size, size_t alignment, bool zeroed)
+{
+    if (UNLIKELY(!cache.first[size_class]))
+        return allocate_slowly(size, size_class, alignment, zeroed);
+    return zeroed ? memset(cache_pop(size_class), 0, size) : cache_pop(size_class);
+}
+
+FAST_PATH void *allocate(size_t size, bool zeroed)
+{
+    return allocate_in(class_for(size), size, ALIGNMENT, zeroed);
+}
+
+/* Spans start on a granule, so a class whose size is a multiple of the alignment will do. */
+static inline void *allocate_aligned(size_t size, size_t alignment)
+{
+    if (alignment <= ALIGNMENT)
+        return allocate(size, false);
+    size_t size_class = alignment <= GRANULE_BYTES && size < DIRECT_BYTES ? class_for(round_up(size, alignment)) : 0;
+    if (size_classes[size_class].bytes & (alignment - 1))
+        size_class = 0;
+    return allocate_in(size_class, size, alignment, false);
+}
+
+SLOW_PATH void free_slowly(void *block)
+{
+    if (is_direct_or_null(block)) {
+        if (block)
+            direct_free(block);
+    } else if (granule_of(block)->size_class) {
+        cache_overflow(granule_of(block)->size_class, block);
+    } else {
+        struct arena *arena = arena_of(block);
+        arena_lock(arena);
+        heap_free(&arena->heap, block);
+        arena_unlock(arena);
+    }
+}
+
+/* A map look-up and a push, whichever thread the block came from. */
+FAST_PATH void deallocate(void *block)
+{
+    if (LIKELY(!is_direct_or_null(block))) {
+        size_t size_class = granule_of(block)->size_class;
+        if (LIKELY(cache.room[size_class])) {
+            cache_push(size_class, block);
+            return;
+        }
+    }
+    free_slowly(block);
+}
+
+FAST_PATH size_t usable_bytes(void *block)
+{
+    if (UNLIKELY(is_direct_or_null(block)))
+        return block ? direct_usable_bytes(block) : 0;
+    size_t size_class = granule_of(block)->size_class;
+    return size_class ? size_classes[size_class].bytes : heap_usable_bytes(block);
+}

@@ -1,0 +1,142 @@
+#pragma once
+#include "heap.h"
+
+/* ==== Spans: runs of granules cut into blocks of one class ====================================
+ * Each span has its own free list, so blocks handed out together lie together. An empty span
+ * goes straight back to the heap, for any class to use. The caller holds the lock.
+ *
+ *     | block | block | block | ... | tail | struct span | tag of the next chunk |
+ *     ^ granule boundary                                        granule boundary ^ */
+
+struct IN_HEAP free_block {
+    struct free_block *next;
+};
+
+struct IN_HEAP span {
+    struct span *next, *previous; /* in a ring, while it has a block to give */
+    struct free_block *freed;
+    char *start;
+    uint16_t used;
+    uint16_t carved; /* blocks past these have never been touched */
+    uint16_t capacity;
+};
+
+enum { SPAN_OVERHEAD = sizeof(struct span) + TAG_BYTES };
+
+_Static_assert(SPAN_OVERHEAD == 48 && GRANULE_BYTES == 1024, "the design's span sizes assume these");
+_Static_assert(CLASS_COUNT <= UINT8_MAX + 1, "the segment map has a byte for the class");
+
+/* The spans of one class. */
+struct span_pool {
+    struct span *oldest; /* used first, since it has had longest to collect freed blocks */
+    size_t span_count;
+};
+
+/* A NULL-terminated list of blocks. */
+struct batch {
+    struct free_block *first;
+    unsigned count;
+};
+
+static inline struct span *span_of(const void *block)
+{
+    uintptr_t last_granule = (uintptr_t)block / GRANULE_BYTES + granule_of(block)->to_span_end;
+    return (struct span *)((last_granule + 1) * GRANULE_BYTES - SPAN_OVERHEAD);
+}
+
+static inline void pool_append(struct span_pool *pool, struct span *span)
+{
+    if (!pool->oldest)
+        pool->oldest = span->previous = span;
+    else
+        span->previous = pool->oldest->previous;
+    span->next = pool->oldest;
+    span->previous->next = span;
+    span->next->previous = span;
+}
+
+static inline void pool_remove(struct span_pool *pool, struct span *span)
+{
+    span->previous->next = span->next;
+    span->next->previous = span->previous;
+    if (pool->oldest == span)
+        pool->oldest = span->next == span ? NULL : span->next;
+}
+
+static inline bool span_create(struct heap *heap, struct span_pool *pool, unsigned size_class)
+{
+    const struct size_class *design = &size_classes[size_class];
+    bool little_used = pool->span_count * design->first_span_kib < design->span_kib;
+    size_t granules = little_used ? design->first_span_kib : design->span_kib, dirty_bytes;
+    char *start = heap_allocate(heap, granules * GRANULE_BYTES - TAG_BYTES, GRANULE_BYTES, &dirty_bytes);
+    if (!start)
+        return false;
+    struct granule *map = granule_of(start);
+    for (size_t index = 0; index < granules; index++)
+        map[index] = (struct granule){(uint8_t)size_class, (uint8_t)(granules - 1 - index)};
+
+    uint32_t room = (uint32_t)(granules * GRANULE_BYTES - SPAN_OVERHEAD);
+    struct span *span = (struct span *)(start + room);
+    *span = (struct span){.start = start, .capacity = (uint16_t)(room / design->bytes)};
+    pool->span_count++;
+    pool_append(pool, span);
+    return true;
+}
+
+SLOW_PATH void span_destroy(struct heap *heap, struct span_pool *pool, struct span *span)
+{
+    pool_remove(pool, span);
+    pool->span_count--;
+    struct granule *map = granule_of(span->start);
+    memset(map, 0, (map->to_span_end + 1u) * sizeof *map);
+    heap_free(heap, span->start);
+}
+
+static inline struct batch span_take_freed(struct span *span, unsigned most)
+{
+    struct batch batch = {span->freed, (unsigned)(span->carved - span->used)};
+    span->freed = NULL;
+    if (batch.count > most) {
+        struct free_block *last = batch.first;
+        for (batch.count = 1; batch.count < most; batch.count++)
+            last = last->next;
+        span->freed = last->next;
+        last->next = NULL;
+    }
+    return batch;
+}
+
+static inline struct batch span_carve(struct span *span, size_t block_bytes, unsigned most)
+{
+    char *block = span->start + span->carved * block_bytes;
+    struct batch batch = {(struct free_block *)block, (unsigned)smaller(most, span->capacity - span->carved)};
+    for (unsigned index = 1; index < batch.count; index++, block += block_bytes)
+        ((struct free_block *)block)->next = (struct free_block *)(block + block_bytes);
+    ((struct free_block *)block)->next = NULL;
+    span->carved += batch.count;
+    return batch;
+}
+
+/* Takes between one and `most` blocks, all from one span; none if memory has run out. */
+static inline struct batch pool_take(struct heap *heap, struct span_pool *pool, unsigned size_class, unsigned most)
+{
+    if (!pool->oldest && !span_create(heap, pool, size_class))
+        return (struct batch){NULL, 0};
+    struct span *span = pool->oldest;
+    struct batch batch = span->freed ? span_take_freed(span, most) : span_carve(span, size_classes[size_class].bytes, most);
+    span->used += batch.count;
+    if (span->used == span->capacity)
+        pool_remove(pool, span);
+    return batch;
+}
+
+static inline void pool_give(struct heap *heap, struct span_pool *pool, struct free_block *block)
+{
+    struct span *span = span_of(block);
+    block->next = span->freed;
+    span->freed = block;
+    if (span->used == span->capacity)
+        pool_append(pool, span);
+    if (--span->used == 0)
+        span_destroy(heap, pool, span);
+}

@@ -1,0 +1,176 @@
+//! A design, its rules, and its form as `design.toml`.
+
+use std::fmt::Write;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use crate::spans::{MAX_SPAN_KIB, blocks_in};
+
+const FORMAT: u32 = 1;
+const MAX_FILE_BYTES: u64 = 1 << 20;
+/// Block sizes are multiples of this.
+pub(crate) const STEP: u32 = 16;
+/// The optimiser gives every size up to this a class, and realloc uses no larger class.
+pub(crate) const LARGEST_SMALL: u32 = 1024;
+pub(crate) const MAX_CLASSES: usize = 255;
+pub(crate) const DIRECT_KIB: std::ops::RangeInclusive<u32> = 256..=16 * 1024;
+pub(crate) const MAX_ARENAS: u32 = 256;
+const MAX_POLICY_KIB: u32 = 1 << 20;
+
+/// Everything that makes one generated allocator differ from another.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Design {
+    pub(crate) format: u32,
+    /// Requests from this size get a mapping of their own.
+    pub direct_kib: u32,
+    /// Free memory that an arena keeps before it returns any to the system.
+    pub retained_kib: u32,
+    /// A thread empties its cache each time its arena has grown by about this much.
+    pub scavenge_kib: u32,
+    /// Independent heaps for threads to spread over.
+    pub arenas: u32,
+    /// Ask for transparent huge pages; otherwise refuse them.
+    pub huge_pages: bool,
+    /// In ascending order. Sizes that none covers go to the coalescing back end.
+    pub classes: Vec<SizeClass>,
+}
+
+/// Requests that share one block size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SizeClass {
+    /// The smallest request that it serves.
+    pub from: u32,
+    /// The largest, and the size of its blocks.
+    pub bytes: u32,
+    /// Span size while the class is little used.
+    pub first_span_kib: u32,
+    /// Span size after that.
+    pub span_kib: u32,
+    /// The most blocks that a thread keeps for itself.
+    pub cached_blocks: u16,
+}
+
+impl Design {
+    pub(crate) fn with_classes(classes: Vec<SizeClass>) -> Self {
+        Self {
+            format: FORMAT,
+            direct_kib: 1024,
+            retained_kib: 2048,
+            scavenge_kib: 32,
+            arenas: 8,
+            huge_pages: false,
+            classes,
+        }
+    }
+
+    /// Reads and checks a `design.toml`.
+    pub fn load(path: &Path) -> Result<Self> {
+        let read = || -> Result<Self> {
+            let mut text = String::new();
+            std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)?;
+            ensure!(text.len() as u64 <= MAX_FILE_BYTES, "it is over the limit of 1 MiB");
+            Self::from_toml(&text)
+        };
+        read().with_context(|| format!("cannot use the design {}", path.display()))
+    }
+
+    /// Parses and checks the text of a `design.toml`.
+    pub fn from_toml(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let Versioned { format } = toml::from_str(text)?;
+        ensure!(
+            format == FORMAT,
+            "it has format {format}, and this heapsmith reads format {FORMAT}"
+        );
+        let design: Self = toml::from_str(text)?;
+        design.check()?;
+        Ok(design)
+    }
+
+    /// The text of `design.toml`, laid out and commented for editing.
+    pub fn to_toml(&self) -> String {
+        let Self { format, direct_kib, retained_kib, scavenge_kib, arenas, huge_pages, .. } = self;
+        let mut text = format!(
+            "# After an edit, regenerate with: heapsmith synth design.toml -o .\n\
+             format = {format}\n\n\
+             # Requests from this size get a mapping of their own.\n\
+             direct_kib = {direct_kib}\n\
+             # Free memory that an arena keeps before it returns any to the system.\n\
+             retained_kib = {retained_kib}\n\
+             # A thread empties its cache each time its arena has grown by about this much.\n\
+             scavenge_kib = {scavenge_kib}\n\
+             # Independent heaps for threads to spread over.\n\
+             arenas = {arenas}\n\
+             # Ask for transparent huge pages; otherwise refuse them.\n\
+             huge_pages = {huge_pages}\n\n\
+             # Requests of `from` to `bytes` bytes get a block of `bytes`, cut from a span.\n\
+             # Other sizes go to the coalescing back end.\n\
+             classes = [\n"
+        );
+        for SizeClass { from, bytes, first_span_kib, span_kib, cached_blocks } in &self.classes {
+            let _ = writeln!(
+                text,
+                "  {{ from = {from:6}, bytes = {bytes:6}, first_span_kib = {first_span_kib:3}, \
+                 span_kib = {span_kib:3}, cached_blocks = {cached_blocks:4} }},"
+            );
+        }
+        text + "]\n"
+    }
+
+    /// Fails, naming the rule, if the C would not be sound with these values.
+    pub fn check(&self) -> Result<()> {
+        let limits = [
+            ("direct_kib", self.direct_kib, DIRECT_KIB),
+            ("retained_kib", self.retained_kib, 0..=MAX_POLICY_KIB),
+            ("scavenge_kib", self.scavenge_kib, 0..=MAX_POLICY_KIB),
+            ("arenas", self.arenas, 1..=MAX_ARENAS),
+        ];
+        for (key, value, range) in limits {
+            ensure!(
+                range.contains(&value),
+                "{key} is {value}, and must be from {} to {}",
+                range.start(),
+                range.end()
+            );
+        }
+        ensure!(self.classes.len() <= MAX_CLASSES, "it has over {MAX_CLASSES} classes");
+        let mut covered = 0;
+        for class in &self.classes {
+            class
+                .check(covered)
+                .with_context(|| format!("the class of {} bytes is unsound", class.bytes))?;
+            covered = class.bytes;
+        }
+        Ok(())
+    }
+}
+
+impl SizeClass {
+    fn check(&self, previous_bytes: u32) -> Result<()> {
+        ensure!(self.bytes.is_multiple_of(STEP), "`bytes` must be a multiple of {STEP}");
+        ensure!(self.from % STEP == 1, "`from` must be one more than a multiple of {STEP}");
+        ensure!(self.from <= self.bytes, "`from` must not be above `bytes`");
+        ensure!(
+            self.from > previous_bytes,
+            "`from` must be above the {previous_bytes} bytes of the class before it"
+        );
+        for (key, kib) in [("first_span_kib", self.first_span_kib), ("span_kib", self.span_kib)] {
+            ensure!(kib <= MAX_SPAN_KIB, "`{key}` must be at most {MAX_SPAN_KIB}");
+            ensure!(
+                blocks_in(kib, self.bytes) > 0,
+                "`{key}` is too small for a block and the span's 48 bytes"
+            );
+        }
+        Ok(())
+    }
+}
