@@ -1,2 +1,53 @@
-//! x
-fn main() {}
+//! The `heapsmith` command: arguments and wiring only.
+
+mod arguments;
+mod compare;
+mod demo;
+mod demo_workload;
+mod record;
+mod synth;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+use crate::arguments::{Arguments, Command, InfoArguments};
+
+fn main() -> ExitCode {
+    let done = |()| ExitCode::SUCCESS;
+    let outcome = match Arguments::parse().command {
+        Command::Demo(arguments) => demo::run(&arguments).map(done),
+        Command::Record(arguments) => record::run(arguments),
+        Command::Info(arguments) => info(&arguments).map(done),
+        Command::Compare(arguments) => compare::run(&arguments).map(done),
+        Command::Synth(arguments) => synth::run(&arguments).map(done),
+        Command::DemoWorkload(arguments) => demo_workload::run(&arguments).map(done),
+    };
+    outcome.unwrap_or_else(|error| {
+        tell(&format!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn info(arguments: &InfoArguments) -> Result<()> {
+    let trace = arguments.reading.open(&arguments.trace)?;
+    trace.verify()?;
+    let report =
+        if arguments.json { heapsmith_reports::trace_json } else { heapsmith_reports::trace_text };
+    print(&report(&trace))
+}
+
+/// Writes a result to standard output. A reader that has seen enough, as `head` does, is no error.
+fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
+    }
+}
+
+/// Writes a message to standard error, if that is still open.
+fn tell(message: &str) {
+    let _ = writeln!(std::io::stderr(), "heapsmith: {message}");
+}

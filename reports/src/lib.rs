@@ -1,1 +1,18 @@
-//! x
+//! Shows results to people and scripts: text, JSON, and an HTML page with charts.
+//!
+//! Every function returns a string and writes nothing. Names that come from traces or from the
+//! user are escaped for the medium.
+
+mod charts;
+mod html;
+mod json;
+mod table;
+mod text;
+mod units;
+
+pub use html::comparison_page;
+pub use json::{comparison_json, trace_json};
+pub use text::{command_line, comparison_text, design_text, trace_text};
+
+/// A trace and its results.
+pub type Compared = (heapsmith_trace::Trace, heapsmith_simulator::Comparison);

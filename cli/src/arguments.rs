@@ -1,0 +1,153 @@
+//! The command line. The comments here are its `--help`.
+
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use heapsmith_trace::Trace;
+
+/// Record how a program uses its heap, compare allocators on it, and generate its own.
+#[derive(Parser)]
+#[command(name = "heapsmith", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Record, generate, compare and verify, on a built-in SQLite workload
+    Demo(DemoArguments),
+    /// Run a program and store its allocator calls as a trace
+    Record(RecordArguments),
+    /// Check a trace and show its totals
+    Info(InfoArguments),
+    /// Replay traces on several allocators and show memory, latency and misses
+    Compare(CompareArguments),
+    /// Generate a C allocator from traces, or from an edited design.toml
+    Synth(SynthArguments),
+    #[command(hide = true)]
+    DemoWorkload(WorkloadArguments),
+}
+
+#[derive(Args)]
+pub struct DemoArguments {
+    /// Keep the traces, the allocator and a report in this folder
+    #[arg(short, long, value_name = "DIR")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct WorkloadArguments {
+    pub rows: u32,
+    pub seed: u64,
+    /// Fail unless malloc is a generated allocator's
+    #[arg(long)]
+    pub expect_generated: bool,
+}
+
+#[derive(Args)]
+pub struct RecordArguments {
+    /// Where to store the trace
+    #[arg(short, long, value_name = "T.hst", default_value = "trace.hst")]
+    pub output: PathBuf,
+    /// How to observe the program
+    #[arg(long, default_value = "preload", value_parser = ["preload"])]
+    tracer: String,
+    /// Which memory accesses to record
+    #[arg(long, default_value = "none", value_parser = ["none"])]
+    accesses: String,
+    /// For a server: once it is ready, run this shell command, then stop it with SIGTERM
+    #[arg(long, value_name = "CLIENT")]
+    pub drive: Option<String>,
+    /// A shell command that succeeds once the server is ready [default: it listens on a socket]
+    #[arg(long, value_name = "PROBE", requires = "drive")]
+    pub ready: Option<String>,
+    /// How long the server may take to become ready, and to stop [default: 30]
+    #[arg(long, value_name = "SECONDS", requires = "drive")]
+    pub patience: Option<u64>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Reading {
+    /// Use the whole chunks of a trace that has lost its end, instead of refusing it
+    #[arg(long)]
+    salvage: bool,
+}
+
+impl Reading {
+    pub fn open(&self, path: &Path) -> Result<Trace, heapsmith_trace::Error> {
+        if self.salvage { Trace::salvage(path) } else { Trace::open(path) }
+    }
+
+    pub fn open_all(&self, paths: &[PathBuf]) -> Result<Vec<Trace>, heapsmith_trace::Error> {
+        paths.iter().map(|path| self.open(path)).collect()
+    }
+}
+
+#[derive(Args)]
+pub struct InfoArguments {
+    #[arg(value_name = "T.hst")]
+    pub trace: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+#[derive(Args)]
+pub struct CompareArguments {
+    #[arg(value_name = "T.hst", required = true)]
+    pub traces: Vec<PathBuf>,
+    /// Real: glibc, jemalloc, mimalloc, tcmalloc, lib:PATH. Models: tlsf, bbuddy, tinyalloc,
+    /// region, with parameters as in tinyalloc:blocks=200000 [default: all that are installed]
+    #[arg(long, value_name = "A,B,...")]
+    pub allocators: Vec<String>,
+    /// Whose caches and TLBs to simulate
+    #[arg(long, default_value = "generic", value_parser = ["generic"])]
+    machine: String,
+    /// Timed replays of each real allocator [default: 5]
+    #[arg(long, value_name = "N")]
+    pub rounds: Option<NonZero<usize>>,
+    /// Work out footprint and fragmentation only, which is much quicker
+    #[arg(long, conflicts_with = "rounds")]
+    pub placement_only: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Also write the tables and a chart as a page
+    #[arg(long, value_name = "F.html")]
+    pub report: Option<PathBuf>,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Goal {
+    Balanced,
+    Speed,
+    Memory,
+}
+
+#[derive(Args)]
+pub struct SynthArguments {
+    /// Traces to design for, or one design.toml to build as it stands
+    #[arg(value_name = "T.hst", required = true)]
+    pub inputs: Vec<PathBuf>,
+    /// The folder for design.toml, the C source and the shared library
+    #[arg(short, long, value_name = "DIR")]
+    pub output: PathBuf,
+    /// How to trade time against memory [default: balanced]
+    #[arg(long, ignore_case = true)]
+    pub goal: Option<Goal>,
+    /// Where the allocator will run
+    #[arg(long, default_value = "linux", value_parser = ["linux"])]
+    target: String,
+    #[command(flatten)]
+    pub reading: Reading,
+}

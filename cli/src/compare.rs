@@ -1,0 +1,76 @@
+//! `heapsmith compare`.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use heapsmith_reports::{Compared, comparison_json, comparison_page, comparison_text};
+use heapsmith_simulator::{Comparer, Contender, Options};
+use heapsmith_trace::{StagedFile, Trace};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::arguments::CompareArguments;
+use crate::{print, tell};
+
+pub fn run(arguments: &CompareArguments) -> Result<()> {
+    let traces = arguments.reading.open_all(&arguments.traces)?;
+    let unwritable = |path: &Path| format!("cannot write the report {}", path.display());
+    if let Some(path) = &arguments.report {
+        StagedFile::create(path).with_context(|| unwritable(path))?;
+    }
+    let mut options = Options::default();
+    options.rounds = arguments.rounds.unwrap_or(options.rounds);
+    options.placement_only = arguments.placement_only;
+    let comparer = Comparer::new(options)?;
+
+    let (contenders, skipped) = choose_contenders(&comparer, &arguments.allocators)?;
+    skipped.iter().for_each(|reason| tell(reason));
+    let compared: Vec<Compared> = traces
+        .into_iter()
+        .map(|trace| compare(&comparer, trace, &contenders))
+        .collect::<Result<_>>()?;
+
+    print(&if arguments.json {
+        comparison_json(&compared, &skipped)
+    } else {
+        comparison_text(&compared)
+    })?;
+    let Some(path) = &arguments.report else { return Ok(()) };
+    write_report(path, &compared).with_context(|| unwritable(path))
+}
+
+/// One that was asked for must run; one that is only a default is skipped, with the reason.
+pub fn choose_contenders(
+    comparer: &Comparer,
+    lists: &[String],
+) -> Result<(Vec<Contender>, Vec<String>)> {
+    let by_default = lists.is_empty();
+    let (mut contenders, mut skipped) = (Vec::new(), Vec::new());
+    for contender in
+        if by_default { Contender::all() } else { Contender::parse_list(&lists.join(","))? }
+    {
+        match comparer.check(&contender) {
+            Ok(()) => contenders.push(contender),
+            Err(reason) if by_default => skipped.push(format!("{reason:#}")),
+            Err(reason) => return Err(reason),
+        }
+    }
+    Ok((contenders, skipped))
+}
+
+fn compare(comparer: &Comparer, trace: Trace, contenders: &[Contender]) -> Result<Compared> {
+    const STEPS: u64 = 1000;
+    let style = ProgressStyle::with_template("{msg:8} {bar:40} {percent}%")?;
+    let bar = ProgressBar::new(STEPS).with_style(style).with_finish(ProgressFinish::AndClear);
+    let comparison = comparer.compare(&trace, contenders, &|pass, done| {
+        bar.set_message(pass);
+        bar.set_position((done * STEPS as f64) as u64);
+    })?;
+    Ok((trace, comparison))
+}
+
+fn write_report(path: &Path, compared: &[Compared]) -> Result<()> {
+    let staged = StagedFile::create(path)?;
+    staged.file().write_all(comparison_page(compared)?.as_bytes())?;
+    Ok(staged.commit()?)
+}

@@ -1,0 +1,77 @@
+//! `heapsmith demo`: the whole job, as the commands that a user would type.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use heapsmith_simulator::{Comparer, Contender, Options};
+use heapsmith_synth::LIBRARY_FILE;
+
+use crate::arguments::DemoArguments;
+use crate::compare::choose_contenders;
+use crate::{print, tell};
+
+const TRAINING: [&str; 3] = ["demo-workload", "30000", "1"];
+const HELD_OUT: [&str; 3] = ["demo-workload", "50000", "2"];
+
+pub fn run(arguments: &DemoArguments) -> Result<()> {
+    let scratch = tempfile::tempdir().context("cannot make a temporary folder (see TMPDIR)")?;
+    let folder = arguments.output.as_deref().unwrap_or(scratch.path());
+    std::fs::create_dir_all(folder)
+        .with_context(|| format!("cannot create the folder {}", folder.display()))?;
+    let program = std::env::current_exe()?;
+    let heapsmith = || {
+        let mut command = Command::new(&program);
+        command.current_dir(folder);
+        command
+    };
+    let record = |trace: &str, workload: [&str; 3]| {
+        capture(heapsmith().args(["record", "-o", trace, "--"]).arg(&program).args(workload))
+    };
+    let library = Path::new("./allocator").join(LIBRARY_FILE);
+
+    print("1. Record SQLite on two different inputs.\n")?;
+    record("training.hst", TRAINING)?;
+    let expected = record("held-out.hst", HELD_OUT)?;
+
+    print("\n2. Generate an allocator from the first.\n")?;
+    let generated = capture(heapsmith().args(["synth", "training.hst", "-o", "allocator"]))?;
+    print(generated.split_inclusive('\n').next().unwrap_or_default())?;
+
+    print("\n3. Compare it with the others on the second.\n")?;
+    let (installed, skipped) = choose_contenders(&Comparer::new(Options::default())?, &[])?;
+    skipped.iter().for_each(|reason| tell(reason));
+    let others: Vec<&str> = installed.iter().map(Contender::name).collect();
+    let allocators = format!("lib:{},{}", library.display(), others.join(","));
+    print(&capture(heapsmith().args([
+        "compare",
+        "held-out.hst",
+        "--report",
+        "report.html",
+        "--allocators",
+        &allocators,
+    ]))?)?;
+
+    print("\n4. Run SQLite on it.\n")?;
+    let actual =
+        capture(heapsmith().args(HELD_OUT).arg("--expect-generated").env("LD_PRELOAD", &library))?;
+    ensure!(
+        actual == expected,
+        "SQLite answered\n{actual}on the generated allocator, and\n{expected}without it"
+    );
+    print(&format!(
+        "{actual}Verified: the generated malloc took over, and the answers are the same.\n\n"
+    ))?;
+    print(&match &arguments.output {
+        Some(folder) => {
+            format!("The traces, the allocator and report.html are in {}.\n", folder.display())
+        }
+        None => "To keep the files and read the generated C, add: -o DIR\n".to_owned(),
+    })
+}
+
+fn capture(step: &mut Command) -> Result<String> {
+    let output = step.stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "the demo stopped at a step that failed ({})", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}

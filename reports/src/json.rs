@@ -1,0 +1,54 @@
+//! Reports for scripts. Fields are only ever added.
+
+use std::borrow::Cow;
+
+use heapsmith_simulator::AllocatorResult;
+use heapsmith_trace::{Origin, Summary, Trace};
+use serde::Serialize;
+
+use crate::Compared;
+
+fn pretty(value: &impl Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("all keys are strings") + "\n"
+}
+
+/// The output of `info --json`.
+pub fn trace_json(trace: &Trace) -> String {
+    #[derive(Serialize)]
+    struct Info<'a> {
+        #[serde(flatten)]
+        origin: &'a Origin,
+        #[serde(flatten)]
+        summary: &'a Summary,
+        accesses: u64,
+    }
+    // Format version 1 has no event for an access.
+    pretty(&Info { origin: trace.origin(), summary: trace.summary(), accesses: 0 })
+}
+
+/// The output of `compare --json`. `skipped` says why each peer that did not run could not.
+pub fn comparison_json(compared: &[Compared], skipped: &[String]) -> String {
+    #[derive(Serialize)]
+    struct Row<'a> {
+        trace: Cow<'a, str>,
+        peak_live_bytes: u64,
+        #[serde(flatten)]
+        result: &'a AllocatorResult,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        object_accesses: Option<&'static str>,
+    }
+    #[derive(Serialize)]
+    struct Output<'a> {
+        results: Vec<Row<'a>>,
+        skipped: &'a [String],
+    }
+    let rows = compared.iter().flat_map(|(trace, comparison)| {
+        comparison.results.iter().map(|result| Row {
+            trace: trace.path().to_string_lossy(),
+            peak_live_bytes: trace.summary().peak_live_bytes,
+            result,
+            object_accesses: result.misses.map(|_| "estimated"),
+        })
+    });
+    pretty(&Output { results: rows.collect(), skipped })
+}

@@ -1,0 +1,20 @@
+//! Numbers as a table shows them.
+
+use bytesize::ByteSize;
+use thousands::Separable;
+
+pub(crate) fn bytes(count: u64) -> String {
+    format!("{:.2}", ByteSize(count).display().iec())
+}
+
+pub(crate) fn count(value: u64) -> String {
+    value.separate_with_commas()
+}
+
+pub(crate) fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+pub(crate) fn nanoseconds(value: f64) -> String {
+    count(value.round() as u64)
+}
