@@ -49,19 +49,28 @@ static inline void cache_flush(unsigned size_class)
     arenas_take_back(blocks, size_class);
 }
 
-/* Done as the heap grows, so that idle blocks are reused before new pages are. */
-SLOW_PATH void cache_flush_all_but(unsigned kept_class)
+SLOW_PATH void cache_flush_all(void)
 {
     for (unsigned size_class = 1; size_class < CLASS_COUNT; size_class++)
-        if (size_class != kept_class)
+        cache_flush(size_class);
+}
+
+/* Done as the heap grows, since each cached block may be all that keeps a span from emptying.
+ * A class with few spans has little to give, and remaking its spans would only leave holes. */
+SLOW_PATH void cache_scavenge(unsigned kept_class)
+{
+    for (unsigned size_class = 1; size_class < CLASS_COUNT; size_class++) {
+        struct free_block *block = cache.first[size_class];
+        if (block && size_class != kept_class && arena_of(block)->pools[size_class].is_busy)
             cache_flush(size_class);
+    }
 }
 
 static inline void cache_close(void *unused)
 {
     (void)unused;
     cache.state = CACHE_CLOSED;
-    cache_flush_all_but(0);
+    cache_flush_all();
     cache.arena->thread_count--;
 }
 
@@ -88,7 +97,7 @@ SLOW_PATH void cache_try_open(void)
         return;
     cache.arena = arena_join();
     cache.state = CACHE_OPEN;
-    cache_flush_all_but(0);
+    cache_flush_all();
 }
 
 static inline struct arena *lock_own_arena(void)
@@ -104,7 +113,7 @@ static inline void unlock_after_growth(struct arena *arena, unsigned kept_class)
     bool scavenge = arena_wants_scavenge(arena);
     arena_unlock(arena);
     if (scavenge)
-        cache_flush_all_but(kept_class);
+        cache_scavenge(kept_class);
 }
 
 /* Fills an empty list halfway, and returns one more block; NULL if memory has run out. */

@@ -40,7 +40,7 @@ SLOW_PATH void *allocate_slowly(size_t size, size_t size_class, size_t alignment
             return block;
         if (last_attempt)
             break;
-        cache_flush_all_but(0);
+        cache_flush_all();
         arenas_release();
     }
     errno = ENOMEM;

@@ -29,7 +29,8 @@ _Static_assert(CLASS_COUNT <= UINT8_MAX + 1, "the segment map has a byte for the
 /* The spans of one class. */
 struct span_pool {
     struct span *oldest; /* used first, since it has had longest to collect freed blocks */
-    size_t span_count;
+    uint32_t span_count;
+    _Atomic bool is_busy;    /* it has outgrown its first spans; may be read without the lock */
 };
 
 /* A NULL-terminated list of blocks. */
@@ -63,11 +64,17 @@ static inline void pool_remove(struct span_pool *pool, struct span *span)
         pool->oldest = span->next == span ? NULL : span->next;
 }
 
+static inline void pool_set_span_count(struct span_pool *pool, unsigned size_class, uint32_t count)
+{
+    const struct size_class *design = &size_classes[size_class];
+    pool->span_count = count;
+    atomic_store_explicit(&pool->is_busy, (size_t)count * design->first_span_kib >= design->span_kib, memory_order_relaxed);
+}
+
 static inline bool span_create(struct heap *heap, struct span_pool *pool, unsigned size_class)
 {
     const struct size_class *design = &size_classes[size_class];
-    bool little_used = pool->span_count * design->first_span_kib < design->span_kib;
-    size_t granules = little_used ? design->first_span_kib : design->span_kib, dirty_bytes;
+    size_t granules = pool->is_busy ? design->span_kib : design->first_span_kib, dirty_bytes;
     char *start = heap_allocate(heap, granules * GRANULE_BYTES - TAG_BYTES, GRANULE_BYTES, &dirty_bytes);
     if (!start)
         return false;
@@ -78,7 +85,7 @@ static inline bool span_create(struct heap *heap, struct span_pool *pool, unsign
     uint32_t room = (uint32_t)(granules * GRANULE_BYTES - SPAN_OVERHEAD);
     struct span *span = (struct span *)(start + room);
     *span = (struct span){.start = start, .capacity = (uint16_t)(room / design->bytes)};
-    pool->span_count++;
+    pool_set_span_count(pool, size_class, pool->span_count + 1);
     pool_append(pool, span);
     return true;
 }
@@ -86,8 +93,8 @@ static inline bool span_create(struct heap *heap, struct span_pool *pool, unsign
 SLOW_PATH void span_destroy(struct heap *heap, struct span_pool *pool, struct span *span)
 {
     pool_remove(pool, span);
-    pool->span_count--;
     struct granule *map = granule_of(span->start);
+    pool_set_span_count(pool, map->size_class, pool->span_count - 1);
     memset(map, 0, (map->to_span_end + 1u) * sizeof *map);
     heap_free(heap, span->start);
 }

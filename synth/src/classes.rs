@@ -11,6 +11,8 @@ use crate::spans::SpanChoices;
 
 /// What a call to the back end costs beyond a cached call, in cached calls.
 const BACK_END_CALL: f64 = 5.0;
+/// Holes between blocks of unlike sizes, as a share of the bytes in the back end.
+const BACK_END_HOLES: f64 = 0.04;
 /// Other inputs will use small sizes that this one did not: this share of the peak is imagined
 /// to be spread evenly over them.
 const UNSEEN_SHARE: f64 = 0.05;
@@ -60,12 +62,14 @@ fn cheapest_partition(
     let mut plans = vec![Plan { cost: 0.0, class_start: None }];
     for (last, &top) in candidates.iter().enumerate() {
         let size = &profile.sizes[top];
-        let back_end = planned_objects(size) * size.tag_spills * f64::from(STEP)
-            + size.call_share * BACK_END_CALL * time_price;
+        let block_bytes = top as u32 * STEP;
+        let waste_per_object =
+            size.tag_spills * f64::from(STEP) + BACK_END_HOLES * f64::from(block_bytes);
+        let back_end =
+            planned_objects(size) * waste_per_object + size.call_share * BACK_END_CALL * time_price;
         let cost = if top <= SMALL_STEPS { f64::INFINITY } else { plans[last].cost + back_end };
         let mut best = Plan { cost, class_start: None };
 
-        let block_bytes = top as u32 * STEP;
         let spans = SpanChoices::new(block_bytes);
         let (mut objects, mut rounding, mut is_used) = (0.0, 0.0, false);
         for (first, &step) in candidates[..=last]

@@ -30,7 +30,7 @@ pub struct Design {
     pub direct_kib: u32,
     /// Free memory that an arena keeps before it returns any to the system.
     pub retained_kib: u32,
-    /// A thread empties its cache each time its arena has grown by about this much.
+    /// A thread gives up cached blocks each time its arena has grown by about this much.
     pub scavenge_kib: u32,
     /// Independent heaps for threads to spread over.
     pub arenas: u32,
@@ -63,7 +63,7 @@ impl Design {
             format: FORMAT,
             direct_kib: 1024,
             retained_kib: 2048,
-            scavenge_kib: 32,
+            scavenge_kib: 64,
             arenas: 8,
             huge_pages: false,
             classes,
@@ -107,7 +107,7 @@ impl Design {
              direct_kib = {direct_kib}\n\
              # Free memory that an arena keeps before it returns any to the system.\n\
              retained_kib = {retained_kib}\n\
-             # A thread empties its cache each time its arena has grown by about this much.\n\
+             # A thread gives up cached blocks each time its arena has grown by about this much.\n\
              scavenge_kib = {scavenge_kib}\n\
              # Independent heaps for threads to spread over.\n\
              arenas = {arenas}\n\

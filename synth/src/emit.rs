@@ -78,7 +78,7 @@ pub(crate) fn tables(design: &Design) -> String {
         (
             "SCAVENGE_BYTES",
             format!("{} << 10", design.scavenge_kib),
-            "growth after which a cache is emptied",
+            "growth between trimmings of a cache",
         ),
         ("ARENA_COUNT", format!("{}", design.arenas), "heaps for threads to spread over"),
         ("HUGE_PAGES", format!("{}", design.huge_pages), "ask for them, or else refuse them"),
