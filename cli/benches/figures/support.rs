@@ -1,0 +1,63 @@
+//! Running commands and summarising samples.
+
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+
+pub const HEAPSMITH: &str = env!("CARGO_BIN_EXE_heapsmith");
+pub const MIB: f64 = 1024.0 * 1024.0;
+
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(
+        output.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+pub struct Run {
+    pub seconds: f64,
+    pub resident_mib: f64,
+    pub output: String,
+}
+
+/// Runs what `describe` adds to an `env` command. GNU time reports the memory, since a child's
+/// own count starts from its parent's.
+pub fn measure(describe: impl FnOnce(&mut Command) -> &mut Command) -> Result<Run> {
+    let report = tempfile::NamedTempFile::new()?;
+    let mut command = Command::new("time");
+    describe(command.args(["--format=%M", "--output"]).arg(report.path()).arg("env"));
+    let start = Instant::now();
+    let output = output_of(&mut command)?;
+    let seconds = start.elapsed().as_secs_f64();
+    Ok(Run {
+        seconds,
+        resident_mib: std::fs::read_to_string(&report)?.trim().parse::<f64>()? / 1024.0,
+        output,
+    })
+}
+
+fn sorted(samples: &[f64]) -> Vec<f64> {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted
+}
+
+pub fn median(samples: &[f64]) -> f64 {
+    sorted(samples)[samples.len() / 2]
+}
+
+/// The median and range of the ratios of paired samples.
+pub fn ratios(ours: &[f64], theirs: &[f64], digits: usize) -> String {
+    let ratios =
+        sorted(&ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs).collect::<Vec<_>>());
+    format!(
+        "{:.digits$} ({:.digits$} to {:.digits$})",
+        median(&ratios),
+        ratios[0],
+        ratios[ratios.len() - 1]
+    )
+}
