@@ -143,7 +143,10 @@ impl Design {
                 range.end()
             );
         }
-        ensure!(self.classes.len() <= MAX_CLASSES, "it has over {MAX_CLASSES} classes");
+        ensure!(
+            (1..=MAX_CLASSES).contains(&self.classes.len()),
+            "it must have from 1 to {MAX_CLASSES} classes"
+        );
         let mut covered = 0;
         for class in &self.classes {
             class

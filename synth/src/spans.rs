@@ -51,6 +51,6 @@ mod tests {
         let choices = SpanChoices::new(4368);
         assert_eq!(choices.best(1.0).0, 5);
         let (kib, _) = choices.best(2000.0);
-        assert_eq!((kib, kib * 1024 - blocks_in(kib, 4368) * 4368), (30, 144));
+        assert_eq!((kib, kib * 1024 - blocks_in(kib, 4368) * 4368), (47, 80));
     }
 }

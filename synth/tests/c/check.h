@@ -1,0 +1,40 @@
+/* What the C tests share. */
+#pragma once
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define CHECK(condition)                                                       \
+    do {                                                                       \
+        if (!(condition)) {                                                    \
+            dprintf(2, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition); \
+            _exit(1);                                                          \
+        }                                                                      \
+    } while (0)
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+
+static inline uint64_t random_below(uint64_t *state, uint64_t bound)
+{
+    *state = *state * 6364136223846793005u + 1442695040888963407u;
+    return (*state >> 24) % bound;
+}
+
+/* Every order of magnitude up to 2^bits is as likely as the next. */
+static inline size_t random_size(uint64_t *state, unsigned bits)
+{
+    return random_below(state, (uint64_t)2 << random_below(state, bits));
+}
+
+static inline size_t resident_bytes(void)
+{
+    char text[128] = {0};
+    size_t resident, shared;
+    int file = open("/proc/self/statm", O_RDONLY);
+    CHECK(read(file, text, sizeof text - 1) > 0 && sscanf(text, "%*u %zu %zu", &resident, &shared) == 2);
+    close(file);
+    return (resident - shared) * (size_t)getpagesize();
+}

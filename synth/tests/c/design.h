@@ -1,0 +1,24 @@
+/* Stands in for the generated tables, so that each block compiles and is tested alone. */
+#pragma once
+#include "base.h"
+
+enum {
+    CLASS_COUNT = 4,
+    LARGEST_IN_TABLE = 48,
+    FIRST_CLASS_PAST_TABLE = 3,
+    LARGEST_SMALL = 1024,
+    DIRECT_BYTES = 16 << 20,
+    RETAINED_BYTES = 1 << 20,
+    SCAVENGE_BYTES = 64 << 10,
+    ARENA_COUNT = 2,
+    HUGE_PAGES = false,
+};
+
+static const struct size_class size_classes[CLASS_COUNT] = {
+    {0},
+    {1, 16, 1, 256, 64},
+    {17, 48, 1, 4, 8},
+    {9001, 10000, 10, 40, 1},
+};
+
+static const uint8_t class_by_step[LARGEST_IN_TABLE / ALIGNMENT + 1] = {1, 1, 2, 2};
