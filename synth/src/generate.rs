@@ -58,7 +58,7 @@ fn compile(source: &str) -> Result<Vec<u8>> {
         .args(["-std=c11", "-O2", "-fPIC", "-shared", "-pthread"])
         .args(flags)
         .arg(&source_path)
-        .arg("-o")
+        .args(["-ldl", "-o"])
         .arg(&library_path)
         .stdin(Stdio::null())
         .output()

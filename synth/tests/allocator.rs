@@ -95,7 +95,7 @@ fn the_one_file_compiles_alone_without_warnings() {
         for compiler in ["gcc", "clang"] {
             run(Command::new(compiler)
                 .args(STRICT)
-                .args(["-Wpedantic", "-c", "heapsmith_alloc.c"])
+                .args(["-Wpedantic", "-fPIC", "-c", "heapsmith_alloc.c"])
                 .current_dir(&folder));
         }
     }
