@@ -166,7 +166,7 @@ impl Model for BinaryBuddy {
         self.link(chunk, order, probe);
     }
 
-    fn top(&self) -> u64 {
+    fn high_water(&self) -> u64 {
         self.top
     }
 

@@ -46,8 +46,8 @@ impl<M: Model> Model for IfMalloc<M> {
         self.0.check_budget()
     }
 
-    fn top(&self) -> u64 {
-        self.0.top()
+    fn high_water(&self) -> u64 {
+        self.0.high_water()
     }
 
     fn footprint(&self) -> Footprint {

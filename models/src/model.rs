@@ -86,11 +86,11 @@ pub(crate) trait Model: Send {
     }
 
     /// The end of the highest block handed out so far.
-    fn top(&self) -> u64;
+    fn high_water(&self) -> u64;
 
-    /// By default the heap up to its top, since no one else can use the holes.
+    /// By default the heap up to its high-water mark, since no one else can use the holes.
     fn footprint(&self) -> Footprint {
-        let bytes = self.top() - HEAP_BASE;
+        let bytes = self.high_water() - HEAP_BASE;
         Footprint { bytes, peak_bytes: bytes }
     }
 }
@@ -177,6 +177,6 @@ impl<M: Model + 'static> Allocator for Modelled<M> {
     }
 
     fn holds_page(&mut self, address: u64) -> bool {
-        (HEAP_BASE..self.model.top()).contains(&address)
+        (HEAP_BASE..self.model.high_water()).contains(&address)
     }
 }

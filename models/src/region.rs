@@ -41,7 +41,7 @@ impl Model for Region {
 
     fn free(&mut self, _: Placed, _: &mut impl Probe) {}
 
-    fn top(&self) -> u64 {
+    fn high_water(&self) -> u64 {
         self.top
     }
 }

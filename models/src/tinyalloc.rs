@@ -33,7 +33,7 @@ pub(crate) struct TinyAlloc {
     /// Newest first.
     used: Link,
     top: u64,
-    highest_top: u64,
+    high_water: u64,
     limit: u64,
     steps: u64,
     allowed_steps: u64,
@@ -49,7 +49,7 @@ impl TinyAlloc {
             free: None,
             used: None,
             top,
-            highest_top: top,
+            high_water: top,
             limit: HEAP_BASE + heap_bytes,
             steps: 0,
             allowed_steps: FREE_STEPS,
@@ -133,7 +133,7 @@ impl TinyAlloc {
 
     fn move_top(&mut self, top: u64) {
         self.top = top;
-        self.highest_top = self.highest_top.max(top);
+        self.high_water = self.high_water.max(top);
     }
 
     fn allocate_at_top(&mut self, size: u64, probe: &mut impl Probe) -> Result<Placed, Cause> {
@@ -193,7 +193,7 @@ impl Model for TinyAlloc {
         if self.steps > self.allowed_steps { Err(OVER_BUDGET) } else { Ok(()) }
     }
 
-    fn top(&self) -> u64 {
-        self.highest_top
+    fn high_water(&self) -> u64 {
+        self.high_water
     }
 }

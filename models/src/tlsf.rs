@@ -252,7 +252,7 @@ impl Model for Tlsf {
         Some(self.trim(placed.handle, payload, probe))
     }
 
-    fn top(&self) -> u64 {
+    fn high_water(&self) -> u64 {
         self.top
     }
 }

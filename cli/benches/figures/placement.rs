@@ -58,7 +58,7 @@ fn repeat(trace: &Trace, times: usize, output: &Path) -> Result<()> {
             for event in batch.drain(..) {
                 match event {
                     Event::Allocate { object, request, .. } => {
-                        drop(copies.insert(object.0, writer.allocate(thread, request)?))
+                        copies.insert(object.0, writer.allocate(thread, request)?);
                     }
                     Event::Reallocate { object, size, .. } => {
                         writer.reallocate(thread, copies[&object.0], size)?

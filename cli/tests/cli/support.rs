@@ -1,0 +1,92 @@
+//! A scratch folder to run commands in.
+
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use heapsmith_trace::{Origin, Request, ThreadId, TraceWriter};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const HEAPSMITH: &str = env!("CARGO_BIN_EXE_heapsmith");
+
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+pub fn free_port() -> String {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string()
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// A shell in the folder, with `heapsmith` on its path and the repository in `$REPO`.
+    pub fn shell(&self, script: &str) -> Command {
+        let path = format!(
+            "{}:{}",
+            Path::new(HEAPSMITH).parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
+        let mut command = Command::new("timeout");
+        command.args(["--kill-after=10", "600", "sh", "-ec", script]).current_dir(&self.0);
+        command.env("PATH", path).env("REPO", in_repository("")).env("PORT", free_port());
+        command
+    }
+
+    pub fn output(&self, script: &str) -> Output {
+        self.shell(script).output().unwrap()
+    }
+
+    /// Standard output of a script that must succeed.
+    pub fn run(&self, script: &str) -> String {
+        let output = self.output(script);
+        assert!(output.status.success(), "{script}\n{}\n{}", output.status, text(&output.stderr));
+        text(&output.stdout)
+    }
+
+    pub fn json(&self, script: &str) -> Value {
+        serde_json::from_str(&self.run(script)).unwrap()
+    }
+
+    /// The script must fail with one message, which names `cause`.
+    pub fn refuses(&self, script: &str, cause: &str) {
+        let output = self.output(script);
+        let message = text(&output.stderr);
+        assert_eq!(output.status.code(), Some(1), "{script}\n{message}");
+        assert!(
+            message.starts_with("heapsmith: error: ") && message.contains(cause),
+            "{script}\n{message}"
+        );
+        assert_eq!(message.lines().count(), 1, "{script}\n{message}");
+    }
+
+    /// Builds `tests/programs/SOURCE` as `output`.
+    pub fn compile(&self, source: &str, output: &str, flags: &str) {
+        let compiler = if source.ends_with(".cpp") { "c++ -std=c++17" } else { "cc" };
+        self.run(&format!("{compiler} -fno-builtin -pthread {flags} \"$REPO/cli/tests/programs/{source}\" -o '{output}'"));
+    }
+
+    /// Writes a trace that allocates `count` objects of `size` and then frees them.
+    pub fn fill_trace(&self, name: &str, count: usize, size: u64) {
+        let origin = Origin::new(vec!["<script>&".into()], "test");
+        let mut writer = TraceWriter::create(&self.path(name), &origin).unwrap();
+        let objects: Vec<_> = (0..count)
+            .map(|_| writer.allocate(ThreadId(0), Request::plain(size)).unwrap())
+            .collect();
+        objects.into_iter().for_each(|object| writer.free(ThreadId(0), object).unwrap());
+        writer.finish().unwrap();
+    }
+}
