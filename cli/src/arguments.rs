@@ -74,7 +74,7 @@ pub struct RecordArguments {
 
 #[derive(Args)]
 pub struct Reading {
-    /// Use the whole chunks of a trace that has lost its end, instead of refusing it
+    /// Use a cut or damaged trace as far as it is whole, instead of refusing it
     #[arg(long)]
     salvage: bool,
 }

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use heapsmith_reports::{Compared, comparison_json, comparison_page, comparison_text};
 use heapsmith_simulator::{Comparer, Contender, Options};
 use heapsmith_trace::{StagedFile, Trace};
@@ -17,6 +17,7 @@ pub fn run(arguments: &CompareArguments) -> Result<()> {
     let unwritable = |path: &Path| format!("cannot write the report {}", path.display());
     if let Some(path) = &arguments.report {
         StagedFile::create(path).with_context(|| unwritable(path))?;
+        ensure!(Trace::open(path).is_err(), "{}: it would replace a trace", unwritable(path));
     }
     let mut options = Options::default();
     options.rounds = arguments.rounds.unwrap_or(options.rounds);

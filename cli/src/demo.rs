@@ -2,6 +2,8 @@
 
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, ensure};
 use heapsmith_simulator::{Comparer, Contender, Options};
@@ -15,7 +17,10 @@ const TRAINING: [&str; 3] = ["demo-workload", "30000", "1"];
 const HELD_OUT: [&str; 3] = ["demo-workload", "50000", "2"];
 
 pub fn run(arguments: &DemoArguments) -> Result<()> {
-    let scratch = tempfile::tempdir().context("cannot make a temporary folder (see TMPDIR)")?;
+    // Ctrl-C ends the running step, and this process stays to clear up.
+    signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::new(AtomicBool::new(false)))?;
+    let scratch = tempfile::TempDir::with_prefix("heapsmith-")
+        .context("cannot make a temporary folder (see TMPDIR)")?;
     let folder = arguments.output.as_deref().unwrap_or(scratch.path());
     std::fs::create_dir_all(folder)
         .with_context(|| format!("cannot create the folder {}", folder.display()))?;

@@ -12,6 +12,11 @@ use nix::sys::resource::{Resource, setrlimit};
 use crate::arguments::RecordArguments;
 use crate::tell;
 
+/// Starting up alone takes many programs a few thousand.
+const FEW_CALLS: u64 = 5000;
+const FEW_CALLS_ADVICE: &str = "that is few calls. If you expected more, the program may have its own allocator (for CPython, \
+    set PYTHONMALLOC=malloc), be static, or have been started as another user or without LD_PRELOAD";
+
 pub fn run(arguments: RecordArguments) -> Result<ExitCode> {
     let mut command = Command::new(&arguments.command[0]);
     command.args(&arguments.command[1..]);
@@ -30,7 +35,7 @@ pub fn run(arguments: RecordArguments) -> Result<ExitCode> {
 }
 
 fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
-    let Recording { summary, other_processes, .. } = recording;
+    let Recording { summary, other_processes, failed_processes, .. } = recording;
     let remarks = [
         (
             *other_processes > 0,
@@ -39,13 +44,19 @@ fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
             ),
         ),
         (
-            summary.calls() == 0,
-            "no call reached malloc: the program may have an allocator built in".into(),
+            *failed_processes > 0,
+            format!(
+                "{failed_processes} went unrecorded: TMPDIR is full, or `ulimit -f` is under 5 MiB"
+            ),
         ),
+        (summary.calls() < FEW_CALLS, FEW_CALLS_ADVICE.into()),
         (summary.truncated, "the trace is truncated: that process outlived the recording".into()),
         (
             summary.unknown_blocks > 0,
-            format!("{} calls involved blocks that were not tracked", summary.unknown_blocks),
+            format!(
+                "{} calls were on blocks from outside the trace, such as a forked child inherits",
+                summary.unknown_blocks
+            ),
         ),
     ];
     remarks

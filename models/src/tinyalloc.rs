@@ -142,7 +142,7 @@ impl TinyAlloc {
             return Err(HEAP_FULL);
         }
         let id = self.take_fresh().ok_or(Cause::OutOfMemory(
-            "no block descriptor is left; try tinyalloc:blocks=200000",
+            "no block descriptor is left; raise N in tinyalloc:blocks=N",
         ))?;
         self.move_top(address + size);
         Ok(self.hand_out(id, address, size, probe))

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 use html_escape::encode_text;
 
-use crate::charts::footprint_over_time;
+use crate::charts::{footprint_over_time, split_by_fit};
 use crate::table::{Table, headline, remarks, tables};
 use crate::{Compared, command_line};
 
@@ -38,7 +38,21 @@ pub fn comparison_page(compared: &[Compared]) -> Result<String> {
             writeln!(page, "<p>{}</p>", encode_text(&remark))?;
         }
         page.extend(tables(summary, comparison).iter().map(table_html));
-        writeln!(page, "<h2>Footprint over time</h2>\n{}", footprint_over_time(comparison)?)?;
+        let (shown, left_out) = split_by_fit(comparison);
+        writeln!(
+            page,
+            "<h2>Footprint over time</h2>\n{}",
+            footprint_over_time(&shown, &comparison.live_bytes)?
+        )?;
+        if !left_out.is_empty() {
+            let names: Vec<&str> =
+                left_out.iter().map(|result| result.allocator.as_str()).collect();
+            writeln!(
+                page,
+                "<p>Gave up, or off this scale: {}.</p>",
+                encode_text(&names.join(", "))
+            )?;
+        }
     }
     Ok(page)
 }

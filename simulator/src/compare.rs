@@ -46,7 +46,7 @@ pub struct Comparer {
 }
 
 impl Comparer {
-    /// Unpacks the replayer into a temporary folder, which lasts as long as this value.
+    /// Unpacks the replayer into memory.
     pub fn new(options: Options) -> Result<Self> {
         Ok(Self { options, launcher: Launcher::new()? })
     }

@@ -45,7 +45,8 @@ pub fn generate(design: &Design, folder: &Path) -> Result<()> {
 }
 
 fn compile(source: &str) -> Result<Vec<u8>> {
-    let scratch = tempfile::tempdir().context("cannot make a temporary folder (see TMPDIR)")?;
+    let scratch = tempfile::TempDir::with_prefix("heapsmith-")
+        .context("cannot make a temporary folder (see TMPDIR)")?;
     let (source_path, library_path) =
         (scratch.path().join(SOURCE_FILE), scratch.path().join(LIBRARY_FILE));
     fs::write(&source_path, source).context("cannot write to the temporary folder (see TMPDIR)")?;

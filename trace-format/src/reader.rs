@@ -20,6 +20,8 @@ pub struct Trace {
     first_chunk: u64,
     /// Absent if the file has no end, in which case events run to its last whole chunk.
     summary_offset: Option<u64>,
+    /// Events also end at a damaged chunk.
+    salvaged: bool,
 }
 
 impl Trace {
@@ -29,9 +31,11 @@ impl Trace {
         Self::load(path, false)
     }
 
-    /// As [`open`](Self::open), but a file that has lost its end also opens as truncated.
+    /// As [`open`](Self::open), but a cut or damaged file opens too, as truncated at the damage.
     pub fn salvage(path: &Path) -> Result<Self, Error> {
-        Self::load(path, true)
+        Self::open(path)
+            .and_then(|trace| trace.verify().map(|()| trace))
+            .or_else(|_| Self::load(path, true))
     }
 
     /// The path that it was opened by.
@@ -66,8 +70,8 @@ impl Trace {
         self.events().read(usize::MAX, |_| ()).map(drop)
     }
 
-    fn load(path: &Path, salvage: bool) -> Result<Self, Error> {
-        let mut trace = Self::read_ends(path, salvage).map_err(|problem| problem.in_file(path))?;
+    fn load(path: &Path, salvaged: bool) -> Result<Self, Error> {
+        let mut trace = Self::read_ends(path, salvaged).map_err(|problem| problem.in_file(path))?;
         if trace.summary_offset.is_none() {
             let mut events = trace.events();
             events.read(usize::MAX, |_| ())?;
@@ -76,14 +80,14 @@ impl Trace {
         Ok(trace)
     }
 
-    fn read_ends(path: &Path, salvage: bool) -> Result<Self, Problem> {
+    fn read_ends(path: &Path, salvaged: bool) -> Result<Self, Problem> {
         // Checked first, because opening a pipe would wait for a writer.
         if !fs::metadata(path).map_err(Problem::Read)?.is_file() {
             return Err(Problem::Read(io::Error::other("it is not a regular file")));
         }
         let file = File::open(path).map_err(Problem::Read)?;
         let length = file.metadata().map_err(Problem::Read)?.len();
-        let summary_offset = container::read_header(&file)?;
+        let summary_offset = container::read_header(&file)?.filter(|_| !salvaged);
         let (origin, first_chunk) = read_json(&file, HEADER_BYTES, ORIGIN)?;
         let (summary, summary_offset) =
             match summary_offset.map(|offset| read_json(&file, offset, SUMMARY)) {
@@ -91,11 +95,18 @@ impl Trace {
                 Some(Ok((_, offset))) => {
                     return Err(Problem::Corrupt { offset, reason: "bytes follow its end" });
                 }
-                Some(Err(Problem::Cut)) if salvage => (Summary::default(), None),
                 Some(Err(problem)) => return Err(problem),
                 None => (Summary::default(), None),
             };
-        Ok(Self { path: path.to_owned(), file, origin, summary, first_chunk, summary_offset })
+        Ok(Self {
+            path: path.to_owned(),
+            file,
+            origin,
+            summary,
+            first_chunk,
+            summary_offset,
+            salvaged,
+        })
     }
 }
 
@@ -152,6 +163,7 @@ impl Events<'_> {
             }
             let chunk = match container::read_chunk(&self.trace.file, self.next_chunk) {
                 Err(Problem::Cut) if self.trace.summary_offset.is_none() => return Ok(false),
+                Err(Problem::Corrupt { .. }) if self.trace.salvaged => return Ok(false),
                 chunk => chunk?,
             };
             self.chunk_offset = std::mem::replace(&mut self.next_chunk, chunk.end);

@@ -19,15 +19,22 @@ impl StagedFile {
         // Write through a symbolic link instead of replacing it.
         let destination =
             fs::canonicalize(destination).or_else(|_| std::path::absolute(destination))?;
+        let old = fs::metadata(&destination).ok();
         let names_a_folder = destination.as_os_str().as_encoded_bytes().ends_with(b"/");
-        if names_a_folder || (destination.exists() && !destination.is_file()) {
+        if names_a_folder || old.as_ref().is_some_and(|old| !old.is_file()) {
             return Err(io::Error::other("it is not a regular file"));
+        }
+        if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
+            return Err(io::Error::other("it is read-only"));
         }
         let folder = destination.parent().unwrap_or(&destination);
         let file = tempfile::Builder::new()
             .prefix("heapsmith-")
             .suffix(".partial")
             .make_in(folder, |path| File::create_new(path))?;
+        if let Some(old) = old {
+            file.as_file().set_permissions(old.permissions())?;
+        }
         Ok(Self { file, destination })
     }
 

@@ -14,21 +14,28 @@ const CHUNK_TARGET_BYTES: usize = 512 << 10;
 /// Writes a trace. Nothing appears at the destination until [`finish`](Self::finish).
 pub struct TraceWriter {
     path: PathBuf,
-    staged: StagedFile,
+    origin: Origin,
+    staged: Option<StagedFile>,
     encoder: Encoder,
 }
 
 impl TraceWriter {
     /// Starts a trace that will be stored at `path`.
     pub fn create(path: &Path, origin: &Origin) -> Result<Self, Error> {
-        let start = || -> io::Result<StagedFile> {
-            let staged = StagedFile::create(path)?;
-            staged.file().write_all(&container::header(0))?;
-            container::write_chunk(&mut staged.file(), ORIGIN, &serde_json::to_vec(origin)?)?;
-            Ok(staged)
-        };
-        let staged = start().map_err(|error| Problem::Write(error).in_file(path))?;
-        Ok(Self { path: path.to_owned(), staged, encoder: Encoder::default() })
+        let mut writer = Self::deferred(path, origin);
+        writer.staged =
+            Some(writer.start_file().map_err(|error| Problem::Write(error).in_file(path))?);
+        Ok(writer)
+    }
+
+    /// As [`create`](Self::create), but touches no file until there is a chunk to write.
+    pub fn deferred(path: &Path, origin: &Origin) -> Self {
+        Self {
+            path: path.to_owned(),
+            origin: origin.clone(),
+            staged: None,
+            encoder: Encoder::default(),
+        }
     }
 
     /// Records an allocation and names the new object.
@@ -68,17 +75,8 @@ impl TraceWriter {
 
     /// Completes the trace and moves it into place.
     pub fn finish(mut self) -> Result<Summary, Error> {
-        self.write_events()?;
-        let summary = self.encoder.ledger.summary;
-        let complete = |staged: StagedFile| -> io::Result<()> {
-            let mut file = staged.file();
-            let offset = file.stream_position()?;
-            container::write_chunk(&mut file, SUMMARY, &serde_json::to_vec(&summary)?)?;
-            file.write_all_at(&container::header(offset), 0)?;
-            staged.commit()
-        };
-        complete(self.staged).map_err(|error| Problem::Write(error).in_file(&self.path))?;
-        Ok(summary)
+        self.complete_file().map_err(|error| Problem::Write(error).in_file(&self.path))?;
+        Ok(self.encoder.ledger.summary)
     }
 
     fn append<T>(
@@ -86,15 +84,36 @@ impl TraceWriter {
         encode: impl FnOnce(&mut Encoder) -> Result<T, Violation>,
     ) -> Result<T, Error> {
         if self.encoder.bytes.len() >= CHUNK_TARGET_BYTES {
-            self.write_events()?;
+            self.write_events().map_err(|error| Problem::Write(error).in_file(&self.path))?;
         }
         encode(&mut self.encoder).map_err(|rule| Problem::Invalid(rule).in_file(&self.path))
     }
 
-    fn write_events(&mut self) -> Result<(), Error> {
-        container::write_chunk(&mut self.staged.file(), EVENTS, &self.encoder.bytes)
-            .map_err(|error| Problem::Write(error).in_file(&self.path))?;
+    fn start_file(&self) -> io::Result<StagedFile> {
+        let staged = StagedFile::create(&self.path)?;
+        staged.file().write_all(&container::header(0))?;
+        container::write_chunk(&mut staged.file(), ORIGIN, &serde_json::to_vec(&self.origin)?)?;
+        Ok(staged)
+    }
+
+    fn write_events(&mut self) -> io::Result<()> {
+        let staged = self.staged.take().map_or_else(|| self.start_file(), Ok)?;
+        container::write_chunk(
+            &mut self.staged.insert(staged).file(),
+            EVENTS,
+            &self.encoder.bytes,
+        )?;
         self.encoder.bytes.clear();
         Ok(())
+    }
+
+    fn complete_file(&mut self) -> io::Result<()> {
+        self.write_events()?;
+        let staged = self.staged.take().expect("writing events starts the file");
+        let mut file = staged.file();
+        let offset = file.stream_position()?;
+        container::write_chunk(&mut file, SUMMARY, &serde_json::to_vec(self.summary())?)?;
+        file.write_all_at(&container::header(offset), 0)?;
+        staged.commit()
     }
 }

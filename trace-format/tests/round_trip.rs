@@ -96,17 +96,22 @@ fn every_flipped_bit_and_every_cut_is_reported() {
 }
 
 #[test]
-fn a_cut_trace_is_salvaged_to_its_last_whole_chunk() {
+fn a_damaged_trace_is_salvaged_to_its_last_whole_chunk() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("t.hst");
     let (writer, calls) = write_random(&path, 400_000);
     writer.finish().unwrap();
     let whole = fs::read(&path).unwrap();
-    fs::write(&path, &whole[..whole.len() / 2]).unwrap();
-    let trace = Trace::salvage(&path).unwrap();
-    let kept = read(&trace);
-    assert!(trace.summary().truncated && !kept.is_empty() && calls.starts_with(&kept));
-    assert_eq!(trace.summary().calls(), kept.len() as u64);
+    assert!(!Trace::salvage(&path).unwrap().summary().truncated);
+    let mut flipped = whole.clone();
+    flipped[whole.len() / 2] ^= 1;
+    for damaged in [&whole[..whole.len() / 2], &flipped] {
+        fs::write(&path, damaged).unwrap();
+        let trace = Trace::salvage(&path).unwrap();
+        let kept = read(&trace);
+        assert!(trace.summary().truncated && !kept.is_empty() && calls.starts_with(&kept));
+        assert_eq!(trace.summary().calls(), kept.len() as u64);
+    }
 }
 
 #[test]

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -68,8 +69,11 @@ static struct ring *create_ring(void)
     if (file < 0)
         return NULL;
     struct ring *ring = MAP_FAILED;
-    /* Reserve the space, or a full disk would raise SIGBUS in the program. */
-    if (flock(file, LOCK_EX) == 0 && posix_fallocate(file, 0, sizeof *ring) == 0)
+    /* A file size limit would raise SIGXFSZ in the program, and a full disk SIGBUS. On failure
+     * the draft stays, and tells heapsmith that a process went unrecorded. */
+    struct rlimit limit;
+    bool may_grow = getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= sizeof *ring;
+    if (may_grow && flock(file, LOCK_EX) == 0 && posix_fallocate(file, 0, sizeof *ring) == 0)
         ring = mmap(NULL, sizeof *ring, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     syscall(SYS_close, file);
     if (ring == MAP_FAILED)

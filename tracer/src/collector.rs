@@ -1,6 +1,7 @@
 //! Finds the ring of each process that the command starts, drains them all, and keeps the trace
 //! of the busiest: a wrapper such as `sh -c` or `timeout` is not what the user meant.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use heapsmith_trace::{Origin, TraceWriter};
+use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 
 use crate::numbering::Numbering;
 use crate::ring::Ring;
@@ -26,12 +28,41 @@ pub(crate) struct ProcessTrace {
 #[derive(Default)]
 pub(crate) struct Collected {
     pub busiest: Option<ProcessTrace>,
-    pub processes: usize,
+    /// Those that had a ring.
+    pub process_ids: HashSet<String>,
+    /// Those that could not make one.
+    pub failed_processes: usize,
 }
 
 impl Collected {
+    /// Rings are named `PID-TIME.ring`; a file without the extension is one that was not finished.
+    fn new_sources(&mut self, ring_folder: &Path, output: &Path) -> Result<Vec<Source>> {
+        let mut sources = Vec::new();
+        self.failed_processes = 0;
+        for entry in fs::read_dir(ring_folder).context("cannot list the recorder's folder")? {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let Some((process_id, _)) =
+                name.strip_suffix(".ring").and_then(|stem| stem.split_once('-'))
+            else {
+                self.failed_processes += 1;
+                continue;
+            };
+            if self.process_ids.is_empty() {
+                // Each ring needs a descriptor. The program has started, and keeps its own limit.
+                let _ = getrlimit(RLIMIT_NOFILE)
+                    .and_then(|(_, most)| setrlimit(RLIMIT_NOFILE, most, most));
+            }
+            self.process_ids.insert(process_id.to_owned());
+            let ring = Ring::take(&entry.path()).context("cannot open a process's records")?;
+            let command = ring.command();
+            let writer = TraceWriter::deferred(output, &Origin::new(command.clone(), "preload"));
+            sources.push(Source { ring, command, numbering: Numbering::new(writer) });
+        }
+        Ok(sources)
+    }
+
     fn offer(&mut self, trace: ProcessTrace) {
-        self.processes += 1;
         let calls = |trace: &ProcessTrace| trace.writer.summary().calls();
         if self.busiest.as_ref().is_none_or(|busiest| calls(&trace) >= calls(busiest)) {
             self.busiest = Some(trace);
@@ -54,7 +85,7 @@ pub(crate) fn collect(
     let (mut collected, mut sources) = (Collected::default(), Vec::new());
     loop {
         let last_pass = command_ended.load(Ordering::Acquire);
-        sources.extend(new_sources(ring_folder, output)?);
+        sources.extend(collected.new_sources(ring_folder, output)?);
         let mut records = 0;
         for mut source in std::mem::take(&mut sources) {
             let gone = source.ring.writer_has_gone();
@@ -77,18 +108,4 @@ pub(crate) fn collect(
             std::thread::sleep(PAUSE);
         }
     }
-}
-
-fn new_sources(ring_folder: &Path, output: &Path) -> Result<Vec<Source>> {
-    let mut sources = Vec::new();
-    for entry in fs::read_dir(ring_folder).context("cannot list the recorder's folder")? {
-        let path = entry?.path();
-        if path.extension().is_some_and(|extension| extension == "ring") {
-            let ring = Ring::take(&path).context("cannot open a process's records")?;
-            let command = ring.command();
-            let writer = TraceWriter::create(output, &Origin::new(command.clone(), "preload"))?;
-            sources.push(Source { ring, command, numbering: Numbering::new(writer) });
-        }
-    }
-    Ok(sources)
 }

@@ -42,11 +42,11 @@ impl Drive {
     pub(crate) fn run(&self, server: &mut Command, interrupts: &mut Interrupts) -> Result<Ending> {
         let mut server = Group::spawn(server)?;
         if let Err(error) = self.await_readiness(&mut server, interrupts) {
-            self.stop(server)?;
+            self.stop(server, interrupts)?;
             return Err(error);
         }
         let client = self.run_client(&mut server, interrupts)?;
-        let server = self.stop(server)?;
+        let server = self.stop(server, interrupts)?;
         Ok(if server.status.success() { client } else { server })
     }
 
@@ -56,7 +56,7 @@ impl Drive {
         loop {
             if let Some(status) = server.status()? {
                 bail!(
-                    "the server ended before it was ready ({status}); --drive needs it to stay in the foreground"
+                    "the server ended before it was ready ({status}); if it became a daemon, stop that and run it in the foreground"
                 );
             }
             if interrupts.take().is_some() {
@@ -105,7 +105,7 @@ impl Drive {
                 });
             }
             if server.status()?.is_some() {
-                let Some(status) = client.wait(CLIENT_GRACE)? else {
+                let Some(status) = client.wait(CLIENT_GRACE, interrupts)? else {
                     return Ok(failure("the server ended before the client finished".into()));
                 };
                 break status;
@@ -118,14 +118,11 @@ impl Drive {
         })
     }
 
-    fn stop(&self, mut server: Group) -> Result<Ending> {
+    fn stop(&self, mut server: Group, interrupts: &mut Interrupts) -> Result<Ending> {
         let was_running = server.status()?.is_none();
         server.signal(Signal::SIGTERM);
-        let Some(status) = server.wait(self.patience)? else {
-            return Ok(failure(format!(
-                "the server ignored SIGTERM for {:?} and was killed",
-                self.patience
-            )));
+        let Some(status) = server.wait(self.patience, interrupts)? else {
+            return Ok(failure("the server did not stop on SIGTERM and was killed".into()));
         };
         // Shells and Java report a signal as an exit code.
         let terminated =

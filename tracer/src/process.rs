@@ -6,8 +6,8 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::Pid;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, setsid};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
 
@@ -65,14 +65,17 @@ pub(crate) fn run_in_foreground(
     }
 }
 
-/// A child and all that it starts. Whatever is left of them is killed on drop.
+/// A child and all that it starts, as a session: `timeout` and shells make process groups of
+/// their own. Whatever is left of them is killed on drop.
 pub(crate) struct Group {
     leader: Child,
 }
 
 impl Group {
     pub fn spawn(command: &mut Command) -> Result<Self> {
-        Ok(Self { leader: spawn(command.process_group(0))? })
+        // SAFETY: setsid is async-signal-safe, and the closure neither allocates nor locks.
+        unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+        Ok(Self { leader: spawn(command)? })
     }
 
     /// The leader's status, once it has ended.
@@ -85,33 +88,39 @@ impl Group {
         let id = self.leader.id() as i32;
         let everyone = procfs::process::all_processes().into_iter().flatten().flatten();
         everyone.filter(move |process| {
-            process.stat().is_ok_and(|stat| stat.pgrp == id && stat.state != 'Z')
+            process.stat().is_ok_and(|stat| stat.session == id && stat.state != 'Z')
         })
     }
 
-    /// Waits up to `patience` for every member to end.
-    pub fn wait(&mut self, patience: Duration) -> io::Result<Option<ExitStatus>> {
+    /// Waits for every member to end, until `patience` runs out or the user interrupts.
+    pub fn wait(
+        &mut self,
+        patience: Duration,
+        interrupts: &mut Interrupts,
+    ) -> io::Result<Option<ExitStatus>> {
         let start = Instant::now();
         loop {
             let status = self.status()?.filter(|_| self.members().next().is_none());
-            if status.is_some() || start.elapsed() >= patience {
+            if status.is_some() || start.elapsed() >= patience || interrupts.take().is_some() {
                 return Ok(status);
             }
             std::thread::sleep(POLL);
         }
     }
 
-    pub fn signal(&self, signal: Signal) {
-        // An empty group's id may since have gone to another.
-        if self.members().next().is_some() {
-            let _ = killpg(Pid::from_raw(self.leader.id() as i32), signal);
-        }
+    /// Returns how many members the signal reached.
+    pub fn signal(&self, signal: Signal) -> usize {
+        let members: Vec<Pid> = self.members().map(|member| Pid::from_raw(member.pid)).collect();
+        members.into_iter().filter(|&member| kill(member, signal).is_ok()).count()
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.signal(Signal::SIGKILL);
+        // Repeated, since a member may fork just before it is killed.
+        while self.signal(Signal::SIGKILL) > 0 {
+            std::thread::sleep(POLL);
+        }
         let _ = self.leader.wait();
     }
 }

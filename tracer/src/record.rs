@@ -27,6 +27,8 @@ pub struct Recording {
     pub command: Vec<String>,
     /// How many other processes ran and were not kept.
     pub other_processes: usize,
+    /// How many could not be recorded, for want of room in the temporary folder.
+    pub failed_processes: usize,
     /// Totals of the trace.
     pub summary: Summary,
 }
@@ -42,15 +44,17 @@ pub fn record(mut command: Command, drive: Option<&Drive>, output: &Path) -> Res
         .prefix("heapsmith-")
         .tempdir()
         .context("cannot make a temporary folder (see TMPDIR)")?;
-    preload_recorder(&mut command, folder.path())?;
+    let rings = folder.path().join("rings");
+    fs::create_dir(&rings).context("cannot make a temporary folder (see TMPDIR)")?;
+    preload_recorder(&mut command, folder.path(), &rings)?;
 
     let mut interrupts = Interrupts::catch()?;
     let command_ended = AtomicBool::new(false);
     let (ending, collected) = std::thread::scope(|scope| {
         let collector = scope.spawn(|| {
             // With no folder, later processes make no ring that they would wait on for ever.
-            collect(folder.path(), output, &command_ended)
-                .inspect_err(|_| drop(fs::remove_dir_all(&folder)))
+            collect(&rings, output, &command_ended)
+                .inspect_err(|_| drop(fs::remove_dir_all(&rings)))
         });
         let ending = match drive {
             Some(drive) => drive.run(&mut command, &mut interrupts),
@@ -64,7 +68,7 @@ pub fn record(mut command: Command, drive: Option<&Drive>, output: &Path) -> Res
 
     let Some(kept) = collected.busiest else {
         bail!(
-            "`{}` ended ({status}) without loading the recorder: it is static, setuid or not 64-bit, \
+            "`{}` ended ({status}) without loading the recorder: it is static, setuid, sanitized or not 64-bit, \
              or {} is full or mounted noexec (see TMPDIR)",
             command.get_program().display(),
             std::env::temp_dir().display()
@@ -75,12 +79,13 @@ pub fn record(mut command: Command, drive: Option<&Drive>, output: &Path) -> Res
         status,
         trouble,
         command: kept.command,
-        other_processes: collected.processes - 1,
+        other_processes: collected.process_ids.len() - 1,
+        failed_processes: collected.failed_processes,
         summary,
     })
 }
 
-fn preload_recorder(command: &mut Command, folder: &Path) -> Result<()> {
+fn preload_recorder(command: &mut Command, folder: &Path, rings: &Path) -> Result<()> {
     let library = folder.join("libheapsmith_record.so");
     ensure!(
         !library.to_string_lossy().contains([' ', ':']),
@@ -98,7 +103,7 @@ fn preload_recorder(command: &mut Command, folder: &Path) -> Result<()> {
     preload.extend(earlier.into_iter().flat_map(|earlier| [":".into(), earlier]));
     command
         .env("LD_PRELOAD", preload)
-        .env("HEAPSMITH_RING_FOLDER", folder)
+        .env("HEAPSMITH_RING_FOLDER", rings)
         .env("HEAPSMITH_RECORDER_PID", std::process::id().to_string());
     Ok(())
 }

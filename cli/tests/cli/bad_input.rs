@@ -99,3 +99,14 @@ fn a_failed_synth_leaves_the_old_allocator() {
     scratch.refuses("rm out/*.h before/*.h; mkdir out/heapsmith_alloc.h before/heapsmith_alloc.h; heapsmith synth good.hst -o out", "heapsmith_alloc.h");
     scratch.run("diff -r before out");
 }
+
+#[test]
+fn an_existing_file_is_respected() {
+    let scratch = with_trace();
+    scratch.refuses("heapsmith compare good.hst --report ./good.hst", "would replace a trace");
+    scratch.refuses("chmod 444 good.hst; heapsmith record -o good.hst true", "read-only");
+    assert_eq!(
+        scratch.run("chmod 600 good.hst; heapsmith record -o good.hst true; stat -c %a good.hst"),
+        "600\n"
+    );
+}

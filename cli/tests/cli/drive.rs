@@ -18,7 +18,7 @@ fn the_client_waits_for_a_slow_server_behind_a_wrapper() {
     let (code, _) = drive(
         &scratch,
         &format!("--drive '{CLIENT} ping >reply'"),
-        &format!("sh -c 'sleep 1; {REDIS}; true'"),
+        &format!("sh -c 'sleep 1; timeout 300 {REDIS}; true'"),
     );
     assert_eq!((code, scratch.run("cat reply").as_str()), (0, "PONG\n"));
     let info = scratch.json("heapsmith info trace.hst --json");
@@ -61,5 +61,14 @@ fn a_server_that_never_gets_ready_or_never_stops_is_ended() {
     let stubborn = "sh -c 'trap \"\" TERM; touch ready; sleep 500'";
     let (code, message) =
         drive(&scratch, "--drive true --ready 'test -e ready' --patience 3", stubborn);
+    assert!(code == 1 && message.contains("was killed"), "{message}");
+}
+
+#[test]
+fn a_second_request_to_stop_does_not_wait_for_the_server() {
+    let server =
+        "perl -e '$SIG{TERM} = sub { kill TERM, getppid }; open F, q(>ready); sleep 1 for 1..900'";
+    let (code, message) =
+        drive(&Scratch::new(), "--drive true --ready 'test -e ready' --patience 1000", server);
     assert!(code == 1 && message.contains("was killed"), "{message}");
 }

@@ -163,3 +163,25 @@ fn counts_agree_with_valgrind_on_sqlite() {
         .map(|field| info[field].as_u64().unwrap() + info["reallocations"].as_u64().unwrap());
     assert!(log.contains(&format!("{allocations} allocs {frees} frees")), "{info}\n{log}");
 }
+
+#[test]
+fn more_processes_than_descriptors_are_no_trouble() {
+    let program = "for (1..100) { fork or do { my @a = (1..99); sleep 1; exit } } 1 while wait > 0; print <*>";
+    assert_eq!(
+        Scratch::new().run(&format!("ulimit -Sn 64; heapsmith record -- perl -e '{program}'")),
+        ""
+    );
+}
+
+#[test]
+fn a_program_that_escapes_the_recorder_runs_and_the_user_is_told() {
+    let scratch = Scratch::new();
+    let limited =
+        scratch.run("heapsmith record -- sh -c 'ulimit -f 100; perl -e \"print 6 * 7\"' 2>&1");
+    assert!(limited.starts_with("42") && limited.contains("went unrecorded"), "{limited}");
+    assert!(
+        scratch
+            .run("heapsmith record -- env -i perl -e '@a = 1..99999' 2>&1")
+            .contains("few calls")
+    );
+}

@@ -1,14 +1,13 @@
 //! Starts replayers, and makes sure that the allocator asked for is the one that runs.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use tempfile::TempDir;
 
 use super::protocol::MALLOC_FREE_CALLOC_REALLOC;
-use super::{Mode, Replayer};
+use super::{Mode, Replayer, memory_file};
 
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/replayer"));
 
@@ -43,20 +42,14 @@ pub(crate) enum Library {
 }
 
 pub(crate) struct Launcher {
-    folder: TempDir,
-    program: PathBuf,
+    program: File,
 }
 
 impl Launcher {
     pub fn new() -> Result<Self> {
-        let unpack = || -> std::io::Result<Self> {
-            let folder = tempfile::Builder::new().prefix("heapsmith-").tempdir()?;
-            let program = folder.path().join("heapsmith-replay");
-            fs::write(&program, PROGRAM)?;
-            fs::set_permissions(&program, Permissions::from_mode(0o700))?;
-            Ok(Self { folder, program })
-        };
-        unpack().context("cannot write to the temporary folder (see TMPDIR)")
+        let program = memory_file::create("heapsmith-replay")
+            .and_then(|mut file| file.write_all(PROGRAM).map(|()| file));
+        Ok(Self { program: program.context("cannot unpack the replayer")? })
     }
 
     /// With `threaded`, the process gets a second, idle thread, as the traced one had.
@@ -73,17 +66,13 @@ impl Launcher {
     }
 
     fn start(&self, preload: Option<&Path>) -> Result<Replayer> {
-        Replayer::start(&self.program, preload, self.folder.path()).with_context(|| match preload {
-            Some(library) => format!("cannot start a replay on {}", library.display()),
-            None => {
-                format!("cannot run a program from {} (see TMPDIR)", self.folder.path().display())
-            }
-        })
+        Replayer::start(&memory_file::path_of(&self.program), preload)
+            .context("cannot start a replay")
     }
 
     fn start_peer(&self, peer: &Peer) -> Result<Replayer> {
         for soname in peer.sonames {
-            let replayer = self.start(Some(Path::new(soname)))?;
+            let replayer = self.start(Some(Path::new(soname))).context(peer.name)?;
             if replayer.header().library_loaded != 0 {
                 return taken_over(replayer, Path::new(soname));
             }
@@ -97,13 +86,11 @@ impl Launcher {
 
     fn start_file(&self, path: &Path) -> Result<Replayer> {
         // LD_PRELOAD has no way to quote its separators.
-        let links = tempfile::tempdir_in(&self.folder)?;
-        let mut preload = path.to_owned();
-        if path.to_string_lossy().contains([' ', ':']) {
-            preload = links.path().join("allocator.so");
-            symlink(path, &preload)?;
-        }
-        let replayer = self.start(Some(&preload))?;
+        let name = || path.display().to_string();
+        let file = File::open(path).with_context(name)?;
+        let preload =
+            if name().contains([' ', ':']) { memory_file::path_of(&file) } else { path.to_owned() };
+        let replayer = self.start(Some(&preload)).with_context(name)?;
         if replayer.header().library_loaded == 0 {
             let reason = replayer.last_words().unwrap_or_default();
             bail!("{} is not a shared library that loads here: {reason}", path.display());

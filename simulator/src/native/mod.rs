@@ -2,6 +2,7 @@
 
 mod allocator;
 mod launcher;
+mod memory_file;
 mod protocol;
 mod replayer;
 

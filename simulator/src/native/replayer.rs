@@ -1,5 +1,6 @@
 //! One running replayer process.
 
+use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -9,8 +10,8 @@ use std::time::Duration;
 
 use heapsmith_models::{Call, Cause, Stop};
 use memmap2::MmapMut;
-use tempfile::NamedTempFile;
 
+use super::memory_file;
 use super::protocol::{
     CALLS_OFFSET, Header, Mode, OUTCOMES_OFFSET, Outcome, POSIX_MEMALIGN, SHARED_BYTES, WireCall,
 };
@@ -22,28 +23,27 @@ pub(crate) struct Replayer {
     child: Child,
     socket: UnixStream,
     shared: MmapMut,
-    standard_error: NamedTempFile,
+    standard_error: File,
 }
 
 impl Replayer {
     /// Starts `program` and waits until it has identified its allocator.
-    pub fn start(program: &Path, preload: Option<&Path>, folder: &Path) -> io::Result<Self> {
-        let mut file = NamedTempFile::new_in(folder)?;
-        // Written out, so that a full disk is an error here and not SIGBUS later.
-        io::copy(&mut io::repeat(0).take(SHARED_BYTES as u64), &mut file)?;
+    pub fn start(program: &Path, preload: Option<&Path>) -> io::Result<Self> {
+        let file = memory_file::create("heapsmith-calls")?;
+        file.set_len(SHARED_BYTES as u64)?;
         // SAFETY: the file is private to this process and its child, which writes to it only
         // while `exchange` holds the mapping's one mutable borrow, or before `start` returns.
-        let shared = unsafe { MmapMut::map_mut(file.as_file())? };
+        let shared = unsafe { MmapMut::map_mut(&file)? };
         let (socket, child_end) = UnixStream::pair()?;
         socket.set_read_timeout(Some(HUNG_AFTER))?;
-        let standard_error = NamedTempFile::new_in(folder)?;
+        let standard_error = memory_file::create("heapsmith-errors")?;
         let child = Command::new(program)
-            .arg(file.path())
+            .arg(memory_file::path_of(&file))
             .env_remove("LD_PRELOAD")
             .envs(preload.map(|library| ("LD_PRELOAD", library)))
             .stdin(OwnedFd::from(child_end))
             .stdout(Stdio::null())
-            .stderr(standard_error.reopen()?)
+            .stderr(standard_error.try_clone()?)
             .spawn()?;
         let mut replayer = Self { child, socket, shared, standard_error };
         replayer.await_reply().map_err(io::Error::other)?;
@@ -106,7 +106,7 @@ impl Replayer {
 
     /// The last line that the child, or its loader, wrote to standard error.
     pub fn last_words(&self) -> Option<String> {
-        let bytes = std::fs::read(&self.standard_error).ok()?;
+        let bytes = std::fs::read(memory_file::path_of(&self.standard_error)).ok()?;
         String::from_utf8_lossy(&bytes).trim_end().lines().next_back().map(str::to_owned)
     }
 }
