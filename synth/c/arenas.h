@@ -35,18 +35,40 @@ static inline void arena_unlock(struct arena *arena)
         pthread_mutex_unlock(&arena->lock);
 }
 
+/* glibc's fork takes the lock on its list of streams after these handlers, and a thread that has
+ * that lock can be waiting on one in malloc. So it has to be taken first. */
+#ifdef __GLIBC__
+void _IO_list_lock(void), _IO_list_unlock(void), _IO_list_resetlock(void);
+#define STREAM_LIST(operation) _IO_list_##operation()
+#else
+#define STREAM_LIST(operation) (void)0
+#endif
+
 static inline void before_fork(void)
 {
+    STREAM_LIST(lock);
     for (struct arena *arena = arenas; arena < arenas + ARENA_COUNT; arena++)
         arena_lock(arena);
     is_forking = true;
 }
 
-static inline void after_fork(void)
+static inline void unlock_after_fork(void)
 {
     is_forking = false;
     for (struct arena *arena = arenas; arena < arenas + ARENA_COUNT; arena++)
         arena_unlock(arena);
+}
+
+static inline void after_fork_in_parent(void)
+{
+    unlock_after_fork();
+    STREAM_LIST(unlock);
+}
+
+static inline void after_fork_in_child(void)
+{
+    unlock_after_fork();
+    STREAM_LIST(resetlock);
 }
 
 /* The first with the fewest threads, so that a new thread reuses what an ended one left. */
@@ -58,6 +80,14 @@ static inline struct arena *arena_join(void)
             quietest = arena;
     quietest->thread_count++;
     return quietest;
+}
+
+static inline void arena_leave(struct arena *arena)
+{
+    arena_lock(arena);
+    if (--arena->thread_count == 0 && arena->heap.high_bytes - arena->heap.used_bytes > RETAINED_BYTES)
+        heap_trim(&arena->heap);
+    arena_unlock(arena);
 }
 
 /* True each time the locked arena has grown by another step. */
@@ -85,11 +115,11 @@ static inline void arenas_take_back(struct free_block *block, unsigned size_clas
     }
 }
 
-static inline void arenas_release(void)
+static inline void arenas_trim(void)
 {
     for (struct arena *arena = arenas; arena < arenas + ARENA_COUNT; arena++) {
         arena_lock(arena);
-        heap_release(&arena->heap);
+        heap_trim(&arena->heap);
         arena_unlock(arena);
     }
 }

@@ -14,6 +14,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#if defined(__PIC__) && !defined(__PIE__)
+#define IN_SHARED_LIBRARY
+#endif
+
 #define FAST_PATH static inline __attribute__((always_inline))
 #define SLOW_PATH static __attribute__((noinline))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -27,14 +31,15 @@ enum {
     ALIGNMENT = 16,
     GRANULE_BYTES = 1024,
     SEGMENT_BYTES = 32 << 20,
+    HEAP_LIMIT = SEGMENT_BYTES / 2, /* a request of this size or more is always mapped directly */
 };
 
 struct size_class {
-    uint32_t from;          /* the smallest request that it serves */
-    uint32_t bytes;         /* the largest, and the size of its blocks */
+    uint32_t from;           /* the smallest request that it serves */
+    uint32_t bytes;          /* the largest, and the size of its blocks */
     uint16_t first_span_kib; /* span size while the class is little used */
     uint16_t span_kib;
-    uint16_t cached_blocks; /* the most that a thread keeps for itself */
+    uint16_t cached_blocks;  /* the most that a thread keeps for itself */
 };
 
 static inline size_t round_up(size_t value, size_t power_of_two)
@@ -45,4 +50,9 @@ static inline size_t round_up(size_t value, size_t power_of_two)
 static inline size_t smaller(size_t first, size_t second)
 {
     return first < second ? first : second;
+}
+
+static inline size_t larger(size_t first, size_t second)
+{
+    return first > second ? first : second;
 }

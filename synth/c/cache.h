@@ -11,8 +11,8 @@
 
 enum cache_state { CACHE_UNOPENED, CACHE_OPEN, CACHE_CLOSED };
 
-/* libc frees a few blocks for a thread after its destructors have run. If those calls could open
- * a cache, nothing would ever close it. */
+/* libc frees a few blocks for a thread after its destructors have run, and those may be its first
+ * calls. If they opened a cache, nothing would ever close it. */
 enum { CALLS_BEFORE_OPENING = 32 };
 
 static PER_THREAD struct {
@@ -69,35 +69,43 @@ SLOW_PATH void cache_scavenge(unsigned kept_class)
 static inline void cache_close(void *unused)
 {
     (void)unused;
+    bool was_open = cache.state == CACHE_OPEN;
     cache.state = CACHE_CLOSED;
-    cache_flush_all();
-    cache.arena->thread_count--;
+    if (was_open) {
+        cache_flush_all();
+        arena_leave(cache.arena);
+    }
+    cache.arena = arenas;
 }
 
-/* Runs at the first call if that precedes the constructors. The earlier fork handlers are
- * registered, the later they lock, and other handlers then cannot wait on a thread that waits
- * on the allocator. */
 __attribute__((constructor)) static void prepare_process(void)
 {
     static _Atomic bool started;
     if (started || atomic_exchange(&started, true))
         return;
     has_thread_exit_key = pthread_key_create(&thread_exit_key, cache_close) == 0;
-    pthread_atfork(before_fork, after_fork, after_fork);
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
+
+/* The first fork handler to be registered is the last to run. That must be this one, or another
+ * could wait for a thread that is waiting in malloc. A shared library gets there first by being
+ * linked with -z initfirst, and a program like this. */
+#ifndef IN_SHARED_LIBRARY
+__attribute__((section(".preinit_array"), used)) static void (*const prepare_early)(void) = prepare_process;
+#endif
 
 SLOW_PATH void cache_try_open(void)
 {
-    cache.arena = arenas;
-    prepare_process();
-    if (++cache.early_calls < CALLS_BEFORE_OPENING || !has_thread_exit_key)
-        return;
-    cache.state = CACHE_CLOSED; /* pthread_setspecific may allocate */
-    if (pthread_setspecific(thread_exit_key, &cache) != 0)
-        return;
-    cache.arena = arena_join();
-    cache.state = CACHE_OPEN;
-    cache_flush_all();
+    if (cache.early_calls++ == 0) {
+        cache.arena = arenas;
+        prepare_process();
+        if (!has_thread_exit_key || pthread_setspecific(thread_exit_key, &cache) != 0)
+            cache.state = CACHE_CLOSED;
+    } else if (cache.early_calls == CALLS_BEFORE_OPENING) {
+        cache.arena = arena_join();
+        cache.state = CACHE_OPEN;
+        cache_flush_all();
+    }
 }
 
 static inline struct arena *lock_own_arena(void)

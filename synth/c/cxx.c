@@ -5,7 +5,7 @@
  * program is linked with: jemalloc's new serves itself, and its delete then calls our free.
  * As the standard says, the other forms call the basic ones, which the program may replace. */
 
-#if !defined(HEAPSMITH_NO_OVERRIDE) && defined(__PIC__) && !defined(__PIE__)
+#if !defined(HEAPSMITH_NO_OVERRIDE) && defined(IN_SHARED_LIBRARY)
 #include <dlfcn.h>
 
 #define REPLACEABLE __attribute__((weak, visibility("default")))
@@ -22,8 +22,11 @@ SLOW_PATH void *find_in_runtime(const char *name)
 #define RUNTIME_NEW_OR(fallback, name, ...)                            \
     __extension__({                                                    \
         static __typeof__(&name) _Atomic function;                     \
-        if (!function)                                                 \
+        static _Atomic bool searched;                                  \
+        if (!searched) {                                               \
             function = (__typeof__(&name))find_in_runtime(#name);      \
+            searched = true;                                           \
+        }                                                              \
         function ? function(__VA_ARGS__) : (fallback);                 \
     })
 

@@ -5,6 +5,22 @@
  * A direct block starts on a segment boundary, which no other block does. The page before it
  * holds the length of the mapping. */
 
+/* Each mapping counts towards the kernel's limit of about 65,000. */
+enum { MOST_OPTIONAL_MAPPINGS = 4096 };
+
+_Static_assert((int)DIRECT_BYTES <= (int)HEAP_LIMIT, "whatever is not direct fits in a segment");
+
+/* A fresh mapping pays a fault for every page, so a size that was freed once goes to the heap
+ * from then on. Threads may race to raise this; any of their values will do. */
+static _Atomic size_t direct_threshold = DIRECT_BYTES;
+static _Atomic size_t mappings_made;
+
+static inline bool belongs_in_heap(size_t size, size_t alignment)
+{
+    size_t threshold = direct_threshold;
+    return size < threshold && alignment <= threshold - size;
+}
+
 FAST_PATH bool is_direct_or_null(const void *block)
 {
     return (uintptr_t)block % SEGMENT_BYTES == 0;
@@ -34,14 +50,19 @@ static inline size_t direct_usable_bytes(void *block)
 /* `size` is at most PTRDIFF_MAX, here and below. The block is zero-filled. */
 static inline void *direct_allocate(size_t size, size_t alignment)
 {
+    if (++mappings_made > MOST_OPTIONAL_MAPPINGS)
+        direct_threshold = HEAP_LIMIT;
     size_t bytes = direct_mapping_bytes(size);
-    char *mapping = system_map(bytes, alignment > SEGMENT_BYTES ? alignment : SEGMENT_BYTES, page_bytes());
+    char *mapping = system_map(bytes, larger(alignment, SEGMENT_BYTES), page_bytes());
     return mapping ? direct_block_in(mapping, bytes) : NULL;
 }
 
 static inline void direct_free(void *block)
 {
-    system_unmap(direct_mapping(block), *direct_mapping(block));
+    size_t bytes = *direct_mapping(block);
+    if (bytes <= HEAP_LIMIT)
+        direct_threshold = larger(direct_threshold, bytes);
+    system_unmap(direct_mapping(block), bytes);
 }
 
 /* Resizes by moving pages, not bytes. Returns NULL, with the block unchanged, if it cannot. */

@@ -9,12 +9,11 @@ enum {
     FIRST_CHUNK_OFFSET = sizeof(struct segment) + TAG_BYTES,
     /* A last tag, which is never free, ends the segment. */
     WHOLE_SEGMENT_CHUNK = SEGMENT_BYTES - FIRST_CHUNK_OFFSET - TAG_BYTES,
-    SMALLEST_RELEASED = 32 << 10,
+    SMALLEST_RELEASED = 8 << 10,
     MOST_LEARNT_RETENTION = 64 << 20,
 };
 
 _Static_assert(sizeof(struct segment) % ALIGNMENT == 0, "payloads are aligned");
-_Static_assert(DIRECT_BYTES <= SEGMENT_BYTES / 2, "whatever is not direct fits in a segment");
 
 struct heap {
     size_t used_bytes;
@@ -51,9 +50,11 @@ static inline struct chunk *heap_add_segment(struct heap *heap)
     struct segment *segment = (struct segment *)system_map(SEGMENT_BYTES, SEGMENT_BYTES, 0);
     if (!segment)
         return NULL;
+    if (!HUGE_PAGES)
+        system_advise(segment, SEGMENT_BYTES, MADV_NOHUGEPAGE);
     struct chunk *chunk = chunk_at(segment, FIRST_CHUNK_OFFSET);
     segment->heap = heap;
-    segment->untouched = (char *)(chunk + 1);
+    segment->untouched = (uintptr_t)(chunk + 1);
     heap->segment_count++;
     heap_add_free(heap, chunk, WHOLE_SEGMENT_CHUNK, CHUNK_RELEASED);
     return chunk;
@@ -63,10 +64,8 @@ static inline struct chunk *heap_add_segment(struct heap *heap)
 static inline void heap_note_growth(struct heap *heap, struct chunk *chunk, size_t bytes)
 {
     struct segment *segment = segment_of(chunk);
-    char *written_end = (char *)chunk + chunk->bytes + TAG_BYTES;
-    written_end += smaller(sizeof *chunk, (size_t)((char *)segment + SEGMENT_BYTES - written_end));
-    if (written_end > segment->untouched)
-        segment->untouched = written_end;
+    uintptr_t past_next_links = (uintptr_t)chunk + chunk->bytes + sizeof *chunk;
+    segment->untouched = larger(segment->untouched, past_next_links);
 
     heap->used_bytes += bytes;
     if (heap->used_bytes <= heap->high_bytes)
@@ -75,6 +74,11 @@ static inline void heap_note_growth(struct heap *heap, struct chunk *chunk, size
     heap->released_bytes -= needed_again;
     heap->learnt_retention = smaller(heap->learnt_retention + needed_again, MOST_LEARNT_RETENTION);
     heap->high_bytes = heap->used_bytes;
+}
+
+static inline struct range releasable_pages(struct chunk *chunk)
+{
+    return whole_pages_in(chunk + 1, chunk_at(chunk, chunk_bytes(chunk)));
 }
 
 /* Returns the pages of all large free chunks to the system. */
@@ -87,9 +91,8 @@ static inline void heap_release(struct heap *heap)
                 bins_remove(&heap->bins, chunk);
                 heap->segment_count--;
                 system_unmap(segment_of(chunk), SEGMENT_BYTES);
-            } else if (!(chunk->bytes & CHUNK_RELEASED)) {
+            } else if (!(chunk->bytes & CHUNK_RELEASED) && system_release(releasable_pages(chunk))) {
                 chunk->bytes |= CHUNK_RELEASED;
-                system_release((char *)(chunk + 1), chunk_bytes(chunk) - sizeof *chunk);
             }
         }
     }
@@ -97,8 +100,15 @@ static inline void heap_release(struct heap *heap)
     heap->high_bytes = heap->used_bytes;
 }
 
-/* `size + alignment` is below DIRECT_BYTES. Only the first `*dirty_bytes` may be non-zero. */
-static inline void *heap_allocate(struct heap *heap, size_t size, size_t alignment, size_t *dirty_bytes)
+/* Releases memory and forgets what past use had taught it to keep. */
+static inline void heap_trim(struct heap *heap)
+{
+    heap_release(heap);
+    heap->released_bytes = heap->learnt_retention = 0;
+}
+
+/* `size + alignment` is at most HEAP_LIMIT. If asked, says which addresses are known to be zero. */
+static inline void *heap_allocate(struct heap *heap, size_t size, size_t alignment, struct range *zeroes)
 {
     uint32_t bytes = chunk_bytes_for(size);
     struct chunk *source = bins_find(&heap->bins, bytes, alignment);
@@ -107,15 +117,14 @@ static inline void *heap_allocate(struct heap *heap, size_t size, size_t alignme
     bins_remove(&heap->bins, source);
 
     uint32_t lead = (uint32_t)lead_for(source, alignment), released = source->bytes & CHUNK_RELEASED;
+    if (zeroes)
+        *zeroes = released ? releasable_pages(source) : (struct range){segment_of(source)->untouched, UINTPTR_MAX};
     struct chunk *chunk = chunk_at(source, lead);
     heap_add_free(heap, chunk_at(chunk, bytes), chunk_bytes(source) - lead - bytes, released);
     heap_add_free(heap, source, lead, released);
     chunk->bytes = bytes;
-
-    char *payload = payload_of(chunk), *untouched = segment_of(chunk)->untouched;
-    *dirty_bytes = untouched > payload ? smaller((size_t)(untouched - payload), size) : 0;
     heap_note_growth(heap, chunk, bytes);
-    return payload;
+    return payload_of(chunk);
 }
 
 static inline void heap_free(struct heap *heap, void *payload)

@@ -24,6 +24,7 @@ void *heapsmith_valloc(size_t size);
 void *heapsmith_pvalloc(size_t size);
 void heapsmith_free(void *block);
 size_t heapsmith_malloc_usable_size(void *block);
+int heapsmith_malloc_trim(size_t padding);
 
 #ifdef __cplusplus
 }

@@ -89,6 +89,14 @@ EXPORTED void *heapsmith_pvalloc(size_t size)
     return allocate_aligned(size <= PTRDIFF_MAX ? round_up(size, page_bytes()) : size, page_bytes());
 }
 
+/* Reports that it may have released memory, whether or not it did. */
+EXPORTED int heapsmith_malloc_trim(size_t padding)
+{
+    (void)padding;
+    trim();
+    return 1;
+}
+
 #ifndef HEAPSMITH_NO_OVERRIDE
 #define SAME_AS(function) __attribute__((alias(#function), visibility("default")))
 
@@ -103,6 +111,7 @@ void *memalign(size_t alignment, size_t size) SAME_AS(heapsmith_memalign);
 int posix_memalign(void **result, size_t alignment, size_t size) SAME_AS(heapsmith_posix_memalign);
 void *valloc(size_t size) SAME_AS(heapsmith_valloc);
 void *pvalloc(size_t size) SAME_AS(heapsmith_pvalloc);
+int malloc_trim(size_t padding) SAME_AS(heapsmith_malloc_trim);
 
 EXPORTED void free_sized(void *block, size_t size)
 {

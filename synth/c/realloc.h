@@ -8,7 +8,7 @@ static inline void *resize_without_copying(void *block, size_t size)
 {
     if (is_direct_or_null(block))
         return size >= DIRECT_BYTES / 2 && size <= PTRDIFF_MAX ? direct_resize(block, size) : NULL;
-    if (granule_of(block)->size_class || size >= DIRECT_BYTES)
+    if (granule_of(block)->size_class || !belongs_in_heap(size, ALIGNMENT))
         return NULL;
     struct arena *arena = arena_of(block);
     arena_lock(arena);
@@ -20,7 +20,7 @@ static inline void *resize_without_copying(void *block, size_t size)
 SLOW_PATH void *reallocate_slowly(void *block, size_t size, size_t usable)
 {
     /* A block that grows in small steps gets room for the next few. */
-    if (size > usable && size - usable < usable / 16 && size > LARGEST_SMALL && size < DIRECT_BYTES)
+    if (size > usable && size - usable < usable / 16 && size > LARGEST_SMALL && belongs_in_heap(size, ALIGNMENT))
         size = usable + usable / 16;
     void *resized = resize_without_copying(block, size);
     if (resized)

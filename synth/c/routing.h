@@ -15,20 +15,38 @@ FAST_PATH size_t class_for(size_t size)
     return 0;
 }
 
+/* Leaves known zeroes alone, so that their pages need not become resident. */
+static inline void clear_except(char *block, size_t size, struct range zeroes)
+{
+    uintptr_t start = (uintptr_t)block;
+    size_t head = smaller(larger(zeroes.start, start) - start, size);
+    size_t tail = smaller(larger(zeroes.end, start + head) - start, size);
+    memset(block, 0, head);
+    memset(block + tail, 0, size - tail);
+}
+
 static inline void *try_allocate(size_t size, size_t size_class, size_t alignment, bool zeroed)
 {
-    size_t dirty_bytes = size;
+    struct range zeroes = {0, 0};
     void *block;
     if (size_class) {
         block = cache_refill((unsigned)size_class);
-    } else if (size >= DIRECT_BYTES || alignment >= DIRECT_BYTES - size) {
-        return size <= PTRDIFF_MAX ? direct_allocate(size, alignment) : NULL;
-    } else {
+    } else if (belongs_in_heap(size, alignment)) {
         struct arena *arena = lock_own_arena();
-        block = heap_allocate(&arena->heap, size, alignment, &dirty_bytes);
+        block = heap_allocate(&arena->heap, size, alignment, zeroed ? &zeroes : NULL);
         unlock_after_growth(arena, 0);
+    } else {
+        return size <= PTRDIFF_MAX ? direct_allocate(size, alignment) : NULL;
     }
-    return block && zeroed ? memset(block, 0, dirty_bytes) : block;
+    if (block && zeroed)
+        clear_except(block, size, zeroes);
+    return block;
+}
+
+SLOW_PATH void trim(void)
+{
+    cache_flush_all();
+    arenas_trim();
 }
 
 /* `size_class` is 0, or one whose list is empty. */
@@ -40,8 +58,7 @@ SLOW_PATH void *allocate_slowly(size_t size, size_t size_class, size_t alignment
             return block;
         if (last_attempt)
             break;
-        cache_flush_all();
-        arenas_release();
+        trim();
     }
     errno = ENOMEM;
     return NULL;
@@ -65,7 +82,7 @@ static inline void *allocate_aligned(size_t size, size_t alignment)
 {
     if (alignment <= ALIGNMENT)
         return allocate(size, false);
-    size_t size_class = alignment <= GRANULE_BYTES && size < DIRECT_BYTES ? class_for(round_up(size, alignment)) : 0;
+    size_t size_class = alignment <= GRANULE_BYTES && size < HEAP_LIMIT ? class_for(round_up(size, alignment)) : 0;
     if (size_classes[size_class].bytes & (alignment - 1))
         size_class = 0;
     return allocate_in(size_class, size, alignment, false);

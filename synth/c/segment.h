@@ -14,7 +14,7 @@ struct granule {
 
 struct segment {
     struct heap *heap;
-    char *untouched; /* from here on it has only ever held zeroes */
+    uintptr_t untouched; /* from here on it has only ever held zeroes */
     struct granule map[SEGMENT_BYTES / GRANULE_BYTES];
 };
 

@@ -74,8 +74,8 @@ static inline void pool_set_span_count(struct span_pool *pool, unsigned size_cla
 static inline bool span_create(struct heap *heap, struct span_pool *pool, unsigned size_class)
 {
     const struct size_class *design = &size_classes[size_class];
-    size_t granules = pool->is_busy ? design->span_kib : design->first_span_kib, dirty_bytes;
-    char *start = heap_allocate(heap, granules * GRANULE_BYTES - TAG_BYTES, GRANULE_BYTES, &dirty_bytes);
+    size_t granules = pool->is_busy ? design->span_kib : design->first_span_kib;
+    char *start = heap_allocate(heap, granules * GRANULE_BYTES - TAG_BYTES, GRANULE_BYTES, NULL);
     if (!start)
         return false;
     struct granule *map = granule_of(start);

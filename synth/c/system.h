@@ -18,11 +18,12 @@ static inline void system_unmap(void *start, size_t bytes)
     errno = saved_errno;
 }
 
-static inline void system_advise(void *start, size_t bytes, int advice)
+static inline bool system_advise(void *start, size_t bytes, int advice)
 {
     int saved_errno = errno;
-    madvise(start, bytes, advice);
+    bool taken = madvise(start, bytes, advice) == 0;
     errno = saved_errno;
+    return taken;
 }
 
 /* Maps `bytes` of zeroes so that the address `lead` bytes into them is aligned. */
@@ -39,14 +40,22 @@ static inline char *system_map(size_t bytes, size_t alignment, size_t lead)
     size_t skipped = -((uintptr_t)mapping + lead) & (alignment - 1);
     system_unmap(mapping, skipped);
     system_unmap(mapping + skipped + bytes, alignment - skipped);
-    system_advise(mapping + skipped, bytes, HUGE_PAGES ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    if (HUGE_PAGES)
+        system_advise(mapping + skipped, bytes, MADV_HUGEPAGE);
     return mapping + skipped;
 }
 
-/* Gives back the whole pages of a range, keeping their addresses. */
-static inline void system_release(char *start, size_t bytes)
+struct range {
+    uintptr_t start, end; /* empty unless start < end */
+};
+
+static inline struct range whole_pages_in(const void *start, const void *end)
 {
-    size_t skipped = -(uintptr_t)start & (page_bytes() - 1);
-    if (bytes > skipped)
-        system_advise(start + skipped, (bytes - skipped) & ~(page_bytes() - 1), MADV_DONTNEED);
+    return (struct range){round_up((uintptr_t)start, page_bytes()), (uintptr_t)end & ~(page_bytes() - 1)};
+}
+
+/* Gives pages back, after which they read as zeroes. Fails if they are locked. */
+static inline bool system_release(struct range pages)
+{
+    return pages.start >= pages.end || system_advise((void *)pages.start, pages.end - pages.start, MADV_DONTNEED);
 }

@@ -16,7 +16,7 @@ pub(crate) const STEP: u32 = 16;
 /// The optimiser gives every size up to this a class, and realloc uses no larger class.
 pub(crate) const LARGEST_SMALL: u32 = 1024;
 pub(crate) const MAX_CLASSES: usize = 255;
-pub(crate) const DIRECT_KIB: std::ops::RangeInclusive<u32> = 256..=16 * 1024;
+const DIRECT_KIB: std::ops::RangeInclusive<u32> = 256..=16 * 1024;
 pub(crate) const MAX_ARENAS: u32 = 256;
 const MAX_POLICY_KIB: u32 = 1 << 20;
 
@@ -26,7 +26,7 @@ const MAX_POLICY_KIB: u32 = 1 << 20;
 #[non_exhaustive]
 pub struct Design {
     pub(crate) format: u32,
-    /// Requests from this size get a mapping of their own.
+    /// Requests from this size get a mapping of their own, until one as large has been freed.
     pub direct_kib: u32,
     /// Free memory that an arena keeps before it returns any to the system.
     pub retained_kib: u32,
@@ -103,7 +103,7 @@ impl Design {
         let mut text = format!(
             "# After an edit, regenerate with: heapsmith synth design.toml -o .\n\
              format = {format}\n\n\
-             # Requests from this size get a mapping of their own.\n\
+             # Requests from this size get a mapping of their own, until one as large has been freed.\n\
              direct_kib = {direct_kib}\n\
              # Free memory that an arena keeps before it returns any to the system.\n\
              retained_kib = {retained_kib}\n\

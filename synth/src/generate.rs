@@ -56,7 +56,7 @@ fn compile(source: &str) -> Result<Vec<u8>> {
     let (compiler, flags) =
         words.split_first().map_or(("cc", &[][..]), |(first, rest)| (first, rest));
     let output = Command::new(compiler)
-        .args(["-std=c11", "-O2", "-fPIC", "-shared", "-pthread"])
+        .args(["-std=c11", "-O2", "-fPIC", "-shared", "-pthread", "-Wl,-z,initfirst"])
         .args(flags)
         .arg(&source_path)
         .args(["-ldl", "-o"])

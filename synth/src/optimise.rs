@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::classes::{self, planned_objects};
-use crate::design::{DIRECT_KIB, LARGEST_SMALL, MAX_ARENAS, STEP};
+use crate::design::{LARGEST_SMALL, MAX_ARENAS, STEP};
 use crate::profile::{CACHE_LIMITS, SizeUse};
 use crate::spans::SpanChoices;
 use crate::{Design, Profile, SizeClass};
@@ -15,9 +15,6 @@ const UNSEEN_CLASS_BYTES: f64 = 1024.0 * 1024.0;
 const LEAST_CACHED_BYTES: u32 = 8 << 10;
 const LEAST_CACHED_BLOCKS: RangeInclusive<u32> = 2..=64;
 const MOST_CACHED_BYTES: u32 = 512 << 10;
-/// Sizes are mapped directly if together they turn over no more than this many peaks, since a
-/// fresh mapping pays a fault for every page.
-const DIRECT_TURNOVER: f64 = 1.0;
 const MOST_RETAINED_KIB: u64 = 64 << 10;
 /// Below this, a heap is too small for its size to set the price of time.
 const SMALLEST_PRICED_HEAP: u64 = 256 << 10;
@@ -52,7 +49,6 @@ impl Design {
         let defaults = Self::with_classes(classes);
         let dip_kib = (profile.deepest_dip_bytes / 1024 * 5 / 4).min(MOST_RETAINED_KIB) as u32;
         Self {
-            direct_kib: direct_kib(profile, defaults.direct_kib),
             retained_kib: defaults.retained_kib.max(dip_kib),
             scavenge_kib: (f64::from(defaults.scavenge_kib) * weight) as u32,
             arenas: profile.threads.clamp(defaults.arenas, MAX_ARENAS),
@@ -103,12 +99,4 @@ fn widen(classes: &mut [SizeClass]) {
         class.from = class.from.min(slightly_below.max(covered) + 1);
         covered = covered.max(class.bytes);
     }
-}
-
-fn direct_kib(profile: &Profile, least_kib: u32) -> u32 {
-    let turnover_from =
-        |kib: u32| profile.turnover[(kib * 1024).ilog2() as usize..].iter().sum::<f64>();
-    std::iter::successors(Some(least_kib), |kib| Some(kib * 2))
-        .find(|&kib| kib == *DIRECT_KIB.end() || turnover_from(kib) <= DIRECT_TURNOVER)
-        .unwrap_or(least_kib)
 }

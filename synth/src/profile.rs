@@ -35,8 +35,6 @@ pub struct Profile {
     pub(crate) threads: u32,
     /// The most that live bytes fell and then rose again.
     pub(crate) deepest_dip_bytes: u64,
-    /// By the base-2 logarithm of the size, bytes allocated per byte of peak.
-    pub(crate) turnover: [f64; 64],
 }
 
 impl Profile {
@@ -48,7 +46,6 @@ impl Profile {
             peak_live_bytes: 0,
             threads: 0,
             deepest_dip_bytes: 0,
-            turnover: [0.0; 64],
         };
         for trace in traces {
             let summary = trace.summary();
@@ -78,9 +75,6 @@ impl Profile {
             for (trips, cache) in size.cache_trip_shares.iter_mut().zip(counts.caches) {
                 *trips += share(cache.trips);
             }
-        }
-        for (turnover, bytes) in self.turnover.iter_mut().zip(tally.bytes_by_magnitude) {
-            *turnover = turnover.max(bytes / summary.peak_live_bytes.max(1) as f64);
         }
         self.peak_live_bytes = self.peak_live_bytes.max(summary.peak_live_bytes);
         self.threads = self.threads.max(summary.threads);
@@ -153,7 +147,6 @@ struct Tally {
     /// Entry 0 takes the objects that no class would serve.
     sizes: Vec<SizeCounts>,
     step_of_object: Vec<u16>,
-    bytes_by_magnitude: [f64; 64],
     dips: Dips,
 }
 
@@ -162,7 +155,6 @@ impl Tally {
         Self {
             sizes: vec![SizeCounts::default(); STEPS + 1],
             step_of_object: Vec::new(),
-            bytes_by_magnitude: [0.0; 64],
             dips: Dips::default(),
         }
     }
@@ -178,15 +170,13 @@ impl Tally {
                     request.size.max(1).next_multiple_of(alignment),
                     largest_class,
                 );
-                self.bytes_by_magnitude[request.size.max(1).ilog2() as usize] +=
-                    request.size as f64;
+                request.size as f64;
                 self.dips.change(0, request.size);
             }
             Event::Reallocate { object, old_size, size, .. } => {
                 self.free(object);
                 self.allocate(object, size.max(1), LARGEST_SMALL);
-                self.bytes_by_magnitude[size.max(1).ilog2() as usize] +=
-                    size.saturating_sub(old_size) as f64;
+                size.saturating_sub(old_size) as f64;
                 self.dips.change(old_size, size);
             }
             Event::Free { object, size, .. } => {

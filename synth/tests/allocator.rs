@@ -5,7 +5,7 @@ mod support;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use heapsmith_synth::{Design, Goal, generate};
+use heapsmith_synth::{Design, Goal, LIBRARY_FILE, generate};
 use rand::prelude::*;
 use tempfile::TempDir;
 
@@ -153,16 +153,19 @@ fn every_function_keeps_its_contract() {
 #[test]
 fn freed_memory_is_reused_or_returned() {
     let folder = generated(&support::design_for(&[(24, 100, 100)], Goal::Balanced));
-    let program = linked(&folder, "reuse");
-    for case in ["other-classes", "system", "other-threads", "thread-exit", "untouched-calloc"] {
-        run(Command::new(program.get_program()).arg(case));
-    }
+    run(&mut linked(&folder, "reuse"));
 }
 
 #[test]
 fn it_works_around_main_and_across_fork() {
     let folder = generated(&trained());
-    assert_eq!(run(&mut linked(&folder, "lifecycle")), "constructed and destructed\n");
-    let compiled_in = build(&folder, "lifecycle", &["heapsmith_alloc.c"]);
+    let library = build(&folder, "forking_library", &["-shared", "-fPIC"]);
+    let library = library.to_str().unwrap();
+    let mut preloaded = Command::new(build(&folder, "lifecycle", &[library]));
+    assert_eq!(
+        run(preloaded.env("LD_PRELOAD", folder.path().join(LIBRARY_FILE))),
+        "constructed and destructed\n"
+    );
+    let compiled_in = build(&folder, "lifecycle", &["heapsmith_alloc.c", library]);
     assert_eq!(run(&mut Command::new(compiled_in)), "constructed and destructed\n");
 }

@@ -49,9 +49,9 @@ fn the_goal_decides_a_close_case() {
 }
 
 #[test]
-fn large_blocks_that_come_and_go_are_kept_off_the_system() {
+fn retention_covers_a_dip_that_is_refilled() {
     let design = design_for(&[(3 << 20, 2, 50)], Goal::Balanced);
-    assert_eq!((design.direct_kib, design.retained_kib), (4096, 7680));
+    assert_eq!(design.retained_kib, 7680);
 }
 
 #[test]

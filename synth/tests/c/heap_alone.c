@@ -58,12 +58,12 @@ static void check_heap(void)
 int main(void)
 {
     uint64_t random = 1;
-    size_t most_segments = 0, dirty_bytes;
+    size_t most_segments = 0;
     for (int step = 0; step < 200000; step++) {
         void **block = &blocks[random_below(&random, SLOTS)];
         size_t size = random_size(&random, 22), alignment = (size_t)16 << random_below(&random, 10);
         if (!*block) {
-            *block = heap_allocate(&heap, size, alignment, &dirty_bytes);
+            *block = heap_allocate(&heap, size, alignment, NULL);
             CHECK(*block && (uintptr_t)*block % alignment == 0 && heap_usable_bytes(*block) - size < 16);
         } else if (step % 3) {
             heap_free(&heap, *block);

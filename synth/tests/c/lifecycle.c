@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-enum { THREADS = 3, SHARED = 256 };
+enum { THREADS = 5, SHARED = 256 };
 
 static void *_Atomic shared[SHARED];
 static _Atomic int finished;
@@ -29,18 +29,42 @@ static void churn_briefly(void)
     churn(1, 50);
 }
 
-static void *churn_until_finished(void *seed)
+static void read_a_long_line(void)
 {
-    while (!finished)
-        churn((uintptr_t)seed, 1000);
+    static _Thread_local FILE *stream;
+    if (!stream)
+        fprintf(stream = tmpfile(), "%5000d\n", 1);
+    char *line = NULL;
+    rewind(stream);
+    CHECK(getline(&line, &(size_t){0}, stream) == 5001);
+    free(line);
+}
+
+static void flush_streams(void)
+{
+    fflush(NULL);
+}
+
+void allocate_under_lock(void);
+
+/* The last three hold locks that fork also takes, while they allocate or wait on one who does. */
+static void (*const chores[THREADS])(void) = {churn_briefly, churn_briefly, read_a_long_line, flush_streams,
+                                              allocate_under_lock};
+
+static void *repeat_chore(void *index)
+{
+    for (unsigned count = 1; !finished; count++) {
+        chores[(uintptr_t)index]();
+        if (count % 64 == 0)
+            usleep(1); /* or the forking thread might never get the lock */
+    }
     return NULL;
 }
 
-/* Before the allocator's constructor and first call, so these handlers run inside its own. */
+/* Compiled in with the allocator, this precedes it, and these handlers run inside its own. */
 static void before_everything(void)
 {
     pthread_atfork(churn_briefly, churn_briefly, churn_briefly);
-    early_text = strdup("constructed");
 }
 
 __attribute__((section(".preinit_array"), used)) static void (*const preinit)(void) = before_everything;
@@ -49,6 +73,7 @@ __attribute__((constructor)) static void construct(void)
 {
     pthread_atfork(churn_briefly, churn_briefly, churn_briefly);
     atexit(churn_briefly);
+    early_text = strdup("constructed");
 }
 
 __attribute__((destructor)) static void destruct(void)
@@ -63,12 +88,12 @@ int main(void)
     alarm(120);
     pthread_t threads[THREADS];
     for (uintptr_t index = 0; index < THREADS; index++)
-        CHECK(pthread_create(&threads[index], NULL, churn_until_finished, (void *)index) == 0);
-    for (int round = 0; round < 200; round++) {
+        CHECK(pthread_create(&threads[index], NULL, repeat_chore, (void *)index) == 0);
+    for (int round = 0; round < 500; round++) {
         pid_t child = fork();
         if (child == 0) {
             alarm(20);
-            churn((uint64_t)round, 2000);
+            churn((uint64_t)round, 500);
             _exit(0);
         }
         int status;

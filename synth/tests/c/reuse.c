@@ -1,10 +1,13 @@
 /* Memory that is freed serves other sizes and threads, or goes back to the system. The bounds are
- * loose: each is far from both what reuse gives and what a leak would. Usage: reuse CASE */
+ * loose: each is far from both what reuse gives and what a leak would. Each case is a process. */
 #define _GNU_SOURCE
 #include "check.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 
 enum { MOST_BLOCKS = 1 << 20 };
 
@@ -54,40 +57,111 @@ static void late_destructor(void *block)
         pthread_setspecific(late_key, malloc(1000));
 }
 
-int main(int argument_count, char **arguments)
+static size_t start;
+
+static void other_classes(void)
 {
-    CHECK(argument_count == 2);
-    memset(blocks, 1, sizeof blocks);
-    size_t start = resident_bytes();
-    if (strcmp(arguments[1], "other-classes") == 0) {
-        /* Too little for any to go back to the system in between. */
-        for (size_t size = 32; size <= 1024; size += 32) {
-            fill(MIB, size);
-            free_shuffled(NULL);
-        }
-        CHECK(resident_bytes() < start + 4 * MIB);
-    } else if (strcmp(arguments[1], "system") == 0) {
-        for (size_t size = 200; size < 64 * MIB; size *= 300) {
-            fill(150 * MIB, size);
-            CHECK(resident_bytes() > start + 130 * MIB);
-            free_shuffled(NULL);
-            CHECK(resident_bytes() < start + (size == 200 ? 10 : 75) * MIB);
-        }
-    } else if (strcmp(arguments[1], "other-threads") == 0) {
-        for (int round = 0; round < 100; round++) {
-            fill(MIB, 100);
-            in_thread(free_shuffled);
-        }
-        CHECK(resident_bytes() < start + 4 * MIB);
-    } else if (strcmp(arguments[1], "thread-exit") == 0) {
-        pthread_key_create(&late_key, late_destructor);
-        for (int round = 0; round < 4000; round++)
-            in_thread(use_many_sizes);
+    /* Too little for any to go back to the system in between. */
+    for (size_t size = 32; size <= 1024; size += 32) {
+        fill(MIB, size);
+        free_shuffled(NULL);
+    }
+    CHECK(resident_bytes() < start + 4 * MIB);
+}
+
+static void system_and_trim(void)
+{
+    for (size_t size = 200; size < 64 * MIB; size *= 300) {
+        fill(150 * MIB, size);
+        CHECK(resident_bytes() > start + 130 * MIB);
+        free_shuffled(NULL);
+        CHECK(resident_bytes() < start + 10 * MIB);
+        malloc_trim(0);
         CHECK(resident_bytes() < start + MIB);
-    } else {
-        CHECK(strcmp(arguments[1], "untouched-calloc") == 0);
+    }
+}
+
+static void other_threads(void)
+{
+    for (int round = 0; round < 100; round++) {
+        fill(MIB, 100);
+        in_thread(free_shuffled);
+    }
+    CHECK(resident_bytes() < start + 4 * MIB);
+}
+
+static void *burst_twice(void *unused)
+{
+    for (int round = 0; round < 2; round++) {
+        fill(40 * MIB, 2000);
+        free_shuffled(NULL);
+    }
+    return unused;
+}
+
+/* strerror's buffer for an unknown error is freed by libc after the destructors have run. */
+static void *end_with_late_free(void *unused)
+{
+    for (size_t index = 0; index < block_count; index++)
+        CHECK(malloc(40));
+    CHECK(block_count == 0 || strerror(9999));
+    return unused;
+}
+
+static void thread_exit(void)
+{
+    for (size_t calls = 0; calls < 80; calls++) {
+        block_count = calls % 2 ? calls / 2 : 0;
+        in_thread(end_with_late_free);
+    }
+    pthread_key_create(&late_key, late_destructor);
+    for (int round = 0; round < 4000; round++)
+        in_thread(use_many_sizes);
+    CHECK(resident_bytes() < start + MIB);
+    in_thread(burst_twice);
+    CHECK(resident_bytes() < start + 4 * MIB);
+}
+
+static void untouched_calloc(void)
+{
+    for (int round = 0; round < 2; round++) {
         for (int index = 0; index < 500; index++)
             CHECK((blocks[index] = calloc(200, KIB)));
-        CHECK(resident_bytes() < start + 10 * MIB);
+        CHECK(resident_bytes() < start + 20 * MIB);
+        for (int index = 0; index < 500; index++)
+            if (index % 50)
+                free(blocks[index]);
+    }
+}
+
+static void large_cycles(void)
+{
+    for (int round = 0; round < 100; round++)
+        free(memset(malloc(8 * MIB), 1, 8 * MIB));
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    CHECK((size_t)usage.ru_minflt * (size_t)getpagesize() < 100 * MIB);
+}
+
+/* More than the kernel allows a process mappings. */
+static void many_large(void)
+{
+    for (int index = 0; index < 70000; index++)
+        CHECK(malloc(MIB));
+}
+
+int main(void)
+{
+    void (*const cases[])(void) = {other_classes, system_and_trim, other_threads, thread_exit,
+                                   untouched_calloc, large_cycles, many_large};
+    for (size_t index = 0; index < sizeof cases / sizeof *cases; index++) {
+        if (fork() == 0) {
+            memset(blocks, 1, sizeof blocks);
+            start = resident_bytes();
+            cases[index]();
+            _exit(0);
+        }
+        int status;
+        CHECK(wait(&status) > 0 && status == 0);
     }
 }
