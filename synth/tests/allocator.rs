@@ -161,11 +161,15 @@ fn it_works_around_main_and_across_fork() {
     let folder = generated(&trained());
     let library = build(&folder, "forking_library", &["-shared", "-fPIC"]);
     let library = library.to_str().unwrap();
-    let mut preloaded = Command::new(build(&folder, "lifecycle", &[library]));
-    assert_eq!(
-        run(preloaded.env("LD_PRELOAD", folder.path().join(LIBRARY_FILE))),
-        "constructed and destructed\n"
-    );
-    let compiled_in = build(&folder, "lifecycle", &["heapsmith_alloc.c", library]);
-    assert_eq!(run(&mut Command::new(compiled_in)), "constructed and destructed\n");
+    let preload = format!("LD_PRELOAD={}", folder.path().join(LIBRARY_FILE).display());
+    for (sources, preload) in
+        [(&[library][..], preload.as_str()), (&["heapsmith_alloc.c", library], "LD_PRELOAD=")]
+    {
+        let program = build(&folder, "lifecycle", sources);
+        // A deadlock must fail, and take the forked children with it.
+        assert_eq!(
+            run(Command::new("timeout").args(["120", "env", preload]).arg(program)),
+            "constructed and destructed\n"
+        );
+    }
 }

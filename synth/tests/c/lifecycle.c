@@ -1,5 +1,5 @@
 /* Allocation before main, after it, in fork handlers, and across forks made while other threads
- * allocate. A deadlock ends in SIGALRM. */
+ * allocate. */
 #define _GNU_SOURCE
 #include "check.h"
 
@@ -85,14 +85,12 @@ __attribute__((destructor)) static void destruct(void)
 
 int main(void)
 {
-    alarm(120);
     pthread_t threads[THREADS];
     for (uintptr_t index = 0; index < THREADS; index++)
         CHECK(pthread_create(&threads[index], NULL, repeat_chore, (void *)index) == 0);
     for (int round = 0; round < 500; round++) {
         pid_t child = fork();
         if (child == 0) {
-            alarm(20);
             churn((uint64_t)round, 500);
             _exit(0);
         }
