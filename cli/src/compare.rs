@@ -17,7 +17,7 @@ pub fn run(arguments: &CompareArguments) -> Result<()> {
     let unwritable = |path: &Path| format!("cannot write the report {}", path.display());
     if let Some(path) = &arguments.report {
         StagedFile::create(path).with_context(|| unwritable(path))?;
-        ensure!(Trace::open(path).is_err(), "{}: it would replace a trace", unwritable(path));
+        ensure!(Trace::salvage(path).is_err(), "{}: it would replace a trace", unwritable(path));
     }
     let mut options = Options::default();
     options.rounds = arguments.rounds.unwrap_or(options.rounds);

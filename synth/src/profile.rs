@@ -165,18 +165,13 @@ impl Tally {
                 let alignment = 1 << request.align_log2;
                 let largest_class =
                     if alignment <= LARGEST_SMALL.into() { LARGEST_CLASS } else { 0 };
-                self.allocate(
-                    object,
-                    request.size.max(1).next_multiple_of(alignment),
-                    largest_class,
-                );
-                request.size as f64;
+                let size = request.size.max(1).next_multiple_of(alignment);
+                self.allocate(object, size, largest_class);
                 self.dips.change(0, request.size);
             }
             Event::Reallocate { object, old_size, size, .. } => {
                 self.free(object);
                 self.allocate(object, size.max(1), LARGEST_SMALL);
-                size.saturating_sub(old_size) as f64;
                 self.dips.change(old_size, size);
             }
             Event::Free { object, size, .. } => {

@@ -169,3 +169,51 @@ impl Drop for Ring {
         self.shared().control.0.closed.store(1, Release);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A ring in which the record at position 1 is reserved but never finished.
+    fn ring_with_a_hole(reserved: u64) -> Ring {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("ring");
+        File::create(&path).unwrap().set_len(size_of::<Shared>() as u64).unwrap();
+        let ring = Ring::take(&path).unwrap();
+        ring.shared().reserved.0.store(reserved, Relaxed);
+        for position in [0, 2] {
+            let slot = &ring.shared().slots[position as usize];
+            slot.kind.store(1, Relaxed);
+            slot.size.store(position, Relaxed);
+            slot.stamp.store(position + 1, Relaxed);
+        }
+        ring
+    }
+
+    fn drained(ring: &mut Ring, last: bool) -> Vec<u64> {
+        let mut sizes = Vec::new();
+        let keep = |record: Record| -> Result<(), ()> {
+            sizes.push(record.size);
+            Ok(())
+        };
+        ring.drain(last, keep).unwrap();
+        sizes
+    }
+
+    #[test]
+    fn an_unfinished_record_is_awaited_until_the_process_has_gone() {
+        let mut ring = ring_with_a_hole(3);
+        assert_eq!(
+            [false, false, true].map(|last| drained(&mut ring, last)),
+            [&[0][..], &[], &[2]]
+        );
+    }
+
+    #[test]
+    fn an_unfinished_record_that_blocks_its_process_is_given_up() {
+        let mut ring = ring_with_a_hole(RECORDS + 2);
+        assert_eq!([false, false].map(|last| drained(&mut ring, last)), [&[0][..], &[]]);
+        ring.stalled_since = ring.stalled_since.map(|since| since - 2 * ABANDONED_AFTER);
+        assert_eq!(drained(&mut ring, false), [2]);
+    }
+}

@@ -1,6 +1,6 @@
 /* An allocator with a known footprint: a page per object, never reused. It gives up after PAGES. */
 #include <stddef.h>
-#include <string.h>
+#include <sys/prctl.h>
 
 #ifndef PAGES
 #define PAGES 100000
@@ -11,6 +11,12 @@
 
 static _Alignas(4096) char pages[PAGES][4096];
 static size_t pages_used;
+
+/* Huge pages would round the footprint up. */
+__attribute__((constructor)) static void use_small_pages(void)
+{
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+}
 
 void *malloc(size_t size)
 {
