@@ -5,8 +5,8 @@ use heapsmith_simulator::{AllocatorResult, Basis, Comparison, Sample};
 use plotters::prelude::*;
 
 const MIB: f64 = 1024.0 * 1024.0;
-/// Okabe and Ito's palette for colour-blind readers, less its black.
-const COLOURS: [RGBColor; 7] = [
+/// Okabe and Ito's palette for colour-blind readers, with grey and brown in place of black.
+const COLOURS: [RGBColor; 9] = [
     RGBColor(0, 114, 178),
     RGBColor(230, 159, 0),
     RGBColor(0, 158, 115),
@@ -14,6 +14,8 @@ const COLOURS: [RGBColor; 7] = [
     RGBColor(86, 180, 233),
     RGBColor(213, 94, 0),
     RGBColor(240, 228, 66),
+    RGBColor(153, 153, 153),
+    RGBColor(102, 51, 0),
 ];
 /// A footprint further above the smallest than this would flatten all the other lines.
 const MOST_TIMES_SMALLEST: u64 = 4;
