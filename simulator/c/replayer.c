@@ -20,7 +20,15 @@
 enum { BATCH = 1 << 17 };
 enum kind { MALLOC, FREE, CALLOC, REALLOC, ALIGNED };
 enum mode { PLACE, TIME_BATCH, TIME_EACH, START_IDLE_THREAD };
-enum function { MALLOC_FN, FREE_FN, CALLOC_FN, REALLOC_FN, POSIX_MEMALIGN_FN, USABLE_SIZE_FN, FUNCTIONS };
+enum function {
+    MALLOC_FN,
+    FREE_FN,
+    CALLOC_FN,
+    REALLOC_FN,
+    POSIX_MEMALIGN_FN,
+    USABLE_SIZE_FN,
+    FUNCTIONS
+};
 
 struct call {
     uint64_t size;
@@ -122,7 +130,8 @@ static inline __attribute__((always_inline)) bool perform(const struct call *cal
 static void place(void)
 {
     static uint64_t bytes_since_sample;
-    bool knows_usable_size = !shared->replaced_functions || shared->replaced_functions >> USABLE_SIZE_FN & 1;
+    bool knows_usable_size =
+        !shared->replaced_functions || shared->replaced_functions >> USABLE_SIZE_FN & 1;
     for (; shared->calls_served < shared->call_count; shared->calls_served++) {
         const struct call *call = &shared->calls[shared->calls_served];
         /* Memory goes back to the system mostly at a release, so peaks come just before one. */
@@ -136,7 +145,8 @@ static void place(void)
         if (call->kind == FREE)
             continue;
         char *block = blocks[call->object];
-        for (size_t offset = -(uintptr_t)block % page_bytes; offset < call->size; offset += page_bytes)
+        for (size_t offset = -(uintptr_t)block % page_bytes; offset < call->size;
+             offset += page_bytes)
             *(volatile char *)(block + offset) = 1;
         bytes_since_sample += call->size;
         uint64_t usable = knows_usable_size ? malloc_usable_size(block) : call->size;
@@ -187,9 +197,11 @@ static void identify_allocator(const char *library)
     Dl_info libc, owner;
     dladdr(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &libc);
     for (int function = 0; function < FUNCTIONS; function++)
-        if (dladdr(dlsym(RTLD_DEFAULT, names[function]), &owner) && owner.dli_fbase != libc.dli_fbase)
+        if (dladdr(dlsym(RTLD_DEFAULT, names[function]), &owner) &&
+            owner.dli_fbase != libc.dli_fbase)
             shared->replaced_functions |= 1u << function;
-    shared->library_loaded = shared->replaced_functions || (library && dlopen(library, RTLD_LAZY | RTLD_NOLOAD));
+    shared->library_loaded =
+        shared->replaced_functions || (library && dlopen(library, RTLD_LAZY | RTLD_NOLOAD));
 }
 
 static void *idle(void *unused)

@@ -75,7 +75,8 @@ static inline void after_fork_in_child(void)
 static inline struct arena *arena_join(void)
 {
     struct arena *quietest = arenas;
-    for (struct arena *arena = arenas + 1; arena < arenas + ARENA_COUNT && quietest->thread_count; arena++)
+    for (struct arena *arena = arenas + 1; arena < arenas + ARENA_COUNT && quietest->thread_count;
+         arena++)
         if (arena->thread_count < quietest->thread_count)
             quietest = arena;
     quietest->thread_count++;
@@ -85,7 +86,8 @@ static inline struct arena *arena_join(void)
 static inline void arena_leave(struct arena *arena)
 {
     arena_lock(arena);
-    if (--arena->thread_count == 0 && arena->heap.high_bytes - arena->heap.used_bytes > RETAINED_BYTES)
+    if (--arena->thread_count == 0 &&
+        arena->heap.high_bytes - arena->heap.used_bytes > RETAINED_BYTES)
         heap_trim(&arena->heap);
     arena_unlock(arena);
 }

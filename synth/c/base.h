@@ -38,7 +38,7 @@ struct size_class {
     uint32_t from;           /* the smallest request that it serves */
     uint32_t bytes;          /* the largest, and the size of its blocks */
     uint16_t first_span_kib; /* span size while the class is little used */
-    uint16_t span_kib;
+    uint16_t span_kib;       /* and after that */
     uint16_t cached_blocks;  /* the most that a thread keeps for itself */
 };
 

@@ -6,8 +6,8 @@
 
 struct IN_HEAP chunk {
     /* Two words, so that the owner can read `bytes` while another thread frees the chunk below. */
-    uint32_t free_bytes_below; /* size of the chunk below if that is free, else 0 */
-    uint32_t bytes;            /* tag included; flags are set only while it is free */
+    uint32_t free_bytes_below;     /* size of the chunk below if that is free, else 0 */
+    uint32_t bytes;                /* tag included; flags are set only while it is free */
     struct chunk *next, *previous; /* the payload, which holds a bin's links while it is free */
 };
 
@@ -107,7 +107,8 @@ static inline void bins_remove(struct bins *bins, struct chunk *chunk)
 /* Close to best fit, in bounded time. */
 static inline struct chunk *bins_find(const struct bins *bins, uint32_t bytes, size_t alignment)
 {
-    for (unsigned bin = bins_next(bins, bin_of(bytes)); bin < BIN_COUNT; bin = bins_next(bins, bin + 1)) {
+    for (unsigned bin = bins_next(bins, bin_of(bytes)); bin < BIN_COUNT;
+         bin = bins_next(bins, bin + 1)) {
         struct chunk *chunk = bins->heads[bin];
         for (int probe = 0; chunk && probe < PROBES_PER_BIN; probe++, chunk = chunk->next)
             if (lead_for(chunk, alignment) + bytes <= chunk_bytes(chunk))

@@ -91,7 +91,8 @@ __attribute__((constructor)) static void prepare_process(void)
  * could wait for a thread that is waiting in malloc. A shared library gets there first by being
  * linked with -z initfirst, and a program like this. */
 #ifndef IN_SHARED_LIBRARY
-__attribute__((section(".preinit_array"), used)) static void (*const prepare_early)(void) = prepare_process;
+__attribute__((section(".preinit_array"),
+               used)) static void (*const prepare_early)(void) = prepare_process;
 #endif
 
 SLOW_PATH void cache_try_open(void)

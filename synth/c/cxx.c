@@ -19,15 +19,15 @@ SLOW_PATH void *find_in_runtime(const char *name)
     return runtime ? dlsym(runtime, name) : NULL;
 }
 
-#define RUNTIME_NEW_OR(fallback, name, ...)                            \
-    __extension__({                                                    \
-        static __typeof__(&name) _Atomic function;                     \
-        static _Atomic bool searched;                                  \
-        if (!searched) {                                               \
-            function = (__typeof__(&name))find_in_runtime(#name);      \
-            searched = true;                                           \
-        }                                                              \
-        function ? function(__VA_ARGS__) : (fallback);                 \
+#define RUNTIME_NEW_OR(fallback, name, ...)                       \
+    __extension__({                                               \
+        static __typeof__(&name) _Atomic function;                \
+        static _Atomic bool searched;                             \
+        if (!searched) {                                          \
+            function = (__typeof__(&name))find_in_runtime(#name); \
+            searched = true;                                      \
+        }                                                         \
+        function ? function(__VA_ARGS__) : (fallback);            \
     })
 
 REPLACEABLE void *_Znwm(size_t size)
@@ -39,7 +39,8 @@ REPLACEABLE void *_Znwm(size_t size)
 REPLACEABLE void *_ZnwmSt11align_val_t(size_t size, size_t align)
 {
     void *block = allocate_aligned(size, align);
-    return LIKELY(block) ? block : RUNTIME_NEW_OR((abort(), NULL), _ZnwmSt11align_val_t, size, align);
+    return LIKELY(block) ? block
+                         : RUNTIME_NEW_OR((abort(), NULL), _ZnwmSt11align_val_t, size, align);
 }
 
 REPLACEABLE void _ZdlPv(void *block)

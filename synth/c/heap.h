@@ -35,7 +35,8 @@ static inline size_t heap_usable_bytes(void *payload)
 }
 
 /* The chunks on both sides of this range must be in use. */
-static inline void heap_add_free(struct heap *heap, struct chunk *chunk, uint32_t bytes, uint32_t flags)
+static inline void heap_add_free(struct heap *heap, struct chunk *chunk, uint32_t bytes,
+                                 uint32_t flags)
 {
     chunk_at(chunk, bytes)->free_bytes_below = bytes;
     if (!bytes)
@@ -84,14 +85,16 @@ static inline struct range releasable_pages(struct chunk *chunk)
 /* Returns the pages of all large free chunks to the system. */
 static inline void heap_release(struct heap *heap)
 {
-    for (unsigned bin = bin_of(SMALLEST_RELEASED); bin < BIN_COUNT; bin = bins_next(&heap->bins, bin + 1)) {
+    for (unsigned bin = bin_of(SMALLEST_RELEASED); bin < BIN_COUNT;
+         bin = bins_next(&heap->bins, bin + 1)) {
         for (struct chunk *chunk = heap->bins.heads[bin], *next; chunk; chunk = next) {
             next = chunk->next;
             if (chunk_bytes(chunk) == WHOLE_SEGMENT_CHUNK && heap->segment_count > 1) {
                 bins_remove(&heap->bins, chunk);
                 heap->segment_count--;
                 system_unmap(segment_of(chunk), SEGMENT_BYTES);
-            } else if (!(chunk->bytes & CHUNK_RELEASED) && system_release(releasable_pages(chunk))) {
+            } else if (!(chunk->bytes & CHUNK_RELEASED) &&
+                       system_release(releasable_pages(chunk))) {
                 chunk->bytes |= CHUNK_RELEASED;
             }
         }
@@ -108,7 +111,8 @@ static inline void heap_trim(struct heap *heap)
 }
 
 /* `size + alignment` is at most HEAP_LIMIT. If asked, says which addresses are known to be zero. */
-static inline void *heap_allocate(struct heap *heap, size_t size, size_t alignment, struct range *zeroes)
+static inline void *heap_allocate(struct heap *heap, size_t size, size_t alignment,
+                                  struct range *zeroes)
 {
     uint32_t bytes = chunk_bytes_for(size);
     struct chunk *source = bins_find(&heap->bins, bytes, alignment);
@@ -116,9 +120,11 @@ static inline void *heap_allocate(struct heap *heap, size_t size, size_t alignme
         return NULL;
     bins_remove(&heap->bins, source);
 
-    uint32_t lead = (uint32_t)lead_for(source, alignment), released = source->bytes & CHUNK_RELEASED;
+    uint32_t lead = (uint32_t)lead_for(source, alignment);
+    uint32_t released = source->bytes & CHUNK_RELEASED;
     if (zeroes)
-        *zeroes = released ? releasable_pages(source) : (struct range){segment_of(source)->untouched, UINTPTR_MAX};
+        *zeroes = released ? releasable_pages(source)
+                           : (struct range){segment_of(source)->untouched, UINTPTR_MAX};
     struct chunk *chunk = chunk_at(source, lead);
     heap_add_free(heap, chunk_at(chunk, bytes), chunk_bytes(source) - lead - bytes, released);
     heap_add_free(heap, source, lead, released);

@@ -86,7 +86,8 @@ EXPORTED void *heapsmith_valloc(size_t size)
 
 EXPORTED void *heapsmith_pvalloc(size_t size)
 {
-    return allocate_aligned(size <= PTRDIFF_MAX ? round_up(size, page_bytes()) : size, page_bytes());
+    return allocate_aligned(size <= PTRDIFF_MAX ? round_up(size, page_bytes()) : size,
+                            page_bytes());
 }
 
 /* Reports that it may have released memory, whether or not it did. */

@@ -20,7 +20,8 @@ static inline void *resize_without_copying(void *block, size_t size)
 SLOW_PATH void *reallocate_slowly(void *block, size_t size, size_t usable)
 {
     /* A block that grows in small steps gets room for the next few. */
-    if (size > usable && size - usable < usable / 16 && size > LARGEST_SMALL && belongs_in_heap(size, ALIGNMENT))
+    if (size > usable && size - usable < usable / 16 && size > LARGEST_SMALL &&
+        belongs_in_heap(size, ALIGNMENT))
         size = usable + usable / 16;
     void *resized = resize_without_copying(block, size);
     if (resized)

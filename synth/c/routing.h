@@ -82,7 +82,8 @@ static inline void *allocate_aligned(size_t size, size_t alignment)
 {
     if (alignment <= ALIGNMENT)
         return allocate(size, false);
-    size_t size_class = alignment <= GRANULE_BYTES && size < HEAP_LIMIT ? class_for(round_up(size, alignment)) : 0;
+    size_t size_class =
+        alignment <= GRANULE_BYTES && size < HEAP_LIMIT ? class_for(round_up(size, alignment)) : 0;
     if (size_classes[size_class].bytes & (alignment - 1))
         size_class = 0;
     return allocate_in(size_class, size, alignment, false);

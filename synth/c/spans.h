@@ -23,14 +23,15 @@ struct IN_HEAP span {
 
 enum { SPAN_OVERHEAD = sizeof(struct span) + TAG_BYTES };
 
-_Static_assert(SPAN_OVERHEAD == 48 && GRANULE_BYTES == 1024, "the design's span sizes assume these");
+_Static_assert(SPAN_OVERHEAD == 48 && GRANULE_BYTES == 1024,
+               "the design's span sizes assume these");
 _Static_assert(CLASS_COUNT <= UINT8_MAX + 1, "the segment map has a byte for the class");
 
 /* The spans of one class. */
 struct span_pool {
     struct span *oldest; /* used first, since it has had longest to collect freed blocks */
     uint32_t span_count;
-    _Atomic bool is_busy;    /* it has outgrown its first spans; may be read without the lock */
+    _Atomic bool is_busy; /* it has outgrown its first spans; may be read without the lock */
 };
 
 /* A NULL-terminated list of blocks. */
@@ -68,7 +69,9 @@ static inline void pool_set_span_count(struct span_pool *pool, unsigned size_cla
 {
     const struct size_class *design = &size_classes[size_class];
     pool->span_count = count;
-    atomic_store_explicit(&pool->is_busy, (size_t)count * design->first_span_kib >= design->span_kib, memory_order_relaxed);
+    atomic_store_explicit(&pool->is_busy,
+                          (size_t)count * design->first_span_kib >= design->span_kib,
+                          memory_order_relaxed);
 }
 
 static inline bool span_create(struct heap *heap, struct span_pool *pool, unsigned size_class)
@@ -116,7 +119,8 @@ static inline struct batch span_take_freed(struct span *span, unsigned most)
 static inline struct batch span_carve(struct span *span, size_t block_bytes, unsigned most)
 {
     char *block = span->start + span->carved * block_bytes;
-    struct batch batch = {(struct free_block *)block, (unsigned)smaller(most, span->capacity - span->carved)};
+    struct batch batch = {(struct free_block *)block,
+                          (unsigned)smaller(most, span->capacity - span->carved)};
     for (unsigned index = 1; index < batch.count; index++, block += block_bytes)
         ((struct free_block *)block)->next = (struct free_block *)(block + block_bytes);
     ((struct free_block *)block)->next = NULL;
@@ -125,12 +129,14 @@ static inline struct batch span_carve(struct span *span, size_t block_bytes, uns
 }
 
 /* Takes between one and `most` blocks, all from one span; none if memory has run out. */
-static inline struct batch pool_take(struct heap *heap, struct span_pool *pool, unsigned size_class, unsigned most)
+static inline struct batch pool_take(struct heap *heap, struct span_pool *pool, unsigned size_class,
+                                     unsigned most)
 {
     if (!pool->oldest && !span_create(heap, pool, size_class))
         return (struct batch){NULL, 0};
     struct span *span = pool->oldest;
-    struct batch batch = span->freed ? span_take_freed(span, most) : span_carve(span, size_classes[size_class].bytes, most);
+    struct batch batch = span->freed ? span_take_freed(span, most)
+                                     : span_carve(span, size_classes[size_class].bytes, most);
     span->used += batch.count;
     if (span->used == span->capacity)
         pool_remove(pool, span);

@@ -51,11 +51,13 @@ struct range {
 
 static inline struct range whole_pages_in(const void *start, const void *end)
 {
-    return (struct range){round_up((uintptr_t)start, page_bytes()), (uintptr_t)end & ~(page_bytes() - 1)};
+    return (struct range){round_up((uintptr_t)start, page_bytes()),
+                          (uintptr_t)end & ~(page_bytes() - 1)};
 }
 
 /* Gives pages back, after which they read as zeroes. Fails if they are locked. */
 static inline bool system_release(struct range pages)
 {
-    return pages.start >= pages.end || system_advise((void *)pages.start, pages.end - pages.start, MADV_DONTNEED);
+    return pages.start >= pages.end ||
+           system_advise((void *)pages.start, pages.end - pages.start, MADV_DONTNEED);
 }

@@ -69,13 +69,13 @@ __attribute__((constructor)) static void start(void)
     ring_attach();
 }
 
-#define CALL_REAL(call)                      \
-    __extension__({                          \
-        bool was_inside = inside_allocator;  \
-        inside_allocator = true;             \
-        __auto_type result = real.call;      \
-        inside_allocator = was_inside;       \
-        result;                              \
+#define CALL_REAL(call)                     \
+    __extension__({                         \
+        bool was_inside = inside_allocator; \
+        inside_allocator = true;            \
+        __auto_type result = real.call;     \
+        inside_allocator = was_inside;      \
+        result;                             \
     })
 
 void *log_allocation(enum record_kind kind, void *block, size_t size, size_t alignment)
@@ -177,7 +177,8 @@ EXPORTED int posix_memalign(void **block, size_t alignment, size_t size)
 EXPORTED void *aligned_alloc(size_t alignment, size_t size)
 {
     resolve();
-    return log_allocation(RECORD_MALLOC, CALL_REAL(aligned_alloc(alignment, size)), size, alignment);
+    return log_allocation(RECORD_MALLOC, CALL_REAL(aligned_alloc(alignment, size)), size,
+                          alignment);
 }
 
 EXPORTED void *memalign(size_t alignment, size_t size)

@@ -54,35 +54,35 @@ static void *new_without_runtime(size_t size, size_t alignment, bool may_fail)
 }
 
 /* `new` can throw, so it sets no flag that would need clearing. */
-#define DEFINE_NEW(name, parameters, arguments, alignment, may_fail)        \
-    EXPORTED void *name parameters                                          \
-    {                                                                       \
-        static struct definition real;                                      \
-        __typeof__(&name) function = find(&real, #name);                    \
-        if (!function)                                                      \
-            return new_without_runtime(size, alignment, may_fail);          \
-        last_logged_block = NULL;                                           \
-        void *block = function arguments;                                   \
-        if (real.in_allocator && block != last_logged_block)                \
-            log_allocation(RECORD_MALLOC, block, size, alignment);          \
-        return block;                                                       \
+#define DEFINE_NEW(name, parameters, arguments, alignment, may_fail) \
+    EXPORTED void *name parameters                                   \
+    {                                                                \
+        static struct definition real;                               \
+        __typeof__(&name) function = find(&real, #name);             \
+        if (!function)                                               \
+            return new_without_runtime(size, alignment, may_fail);   \
+        last_logged_block = NULL;                                    \
+        void *block = function arguments;                            \
+        if (real.in_allocator && block != last_logged_block)         \
+            log_allocation(RECORD_MALLOC, block, size, alignment);   \
+        return block;                                                \
     }
 
-#define DEFINE_DELETE(name, parameters, arguments)                          \
-    EXPORTED void name parameters                                           \
-    {                                                                       \
-        static struct definition real;                                      \
-        __typeof__(&name) function = find(&real, #name);                    \
-        bool was_inside = inside_allocator;                                 \
-        if (real.in_allocator) {                                            \
-            log_free(block);                                                \
-            inside_allocator = true;                                        \
-        }                                                                   \
-        if (function)                                                       \
-            function arguments;                                             \
-        else                                                                \
-            free(block);                                                    \
-        inside_allocator = was_inside;                                      \
+#define DEFINE_DELETE(name, parameters, arguments)       \
+    EXPORTED void name parameters                        \
+    {                                                    \
+        static struct definition real;                   \
+        __typeof__(&name) function = find(&real, #name); \
+        bool was_inside = inside_allocator;              \
+        if (real.in_allocator) {                         \
+            log_free(block);                             \
+            inside_allocator = true;                     \
+        }                                                \
+        if (function)                                    \
+            function arguments;                          \
+        else                                             \
+            free(block);                                 \
+        inside_allocator = was_inside;                   \
     }
 
 /* clang-format off */

@@ -65,7 +65,8 @@ static struct ring *create_ring(void)
     snprintf(draft, sizeof draft, "%s/%d-%ld", ring_folder, getpid(), now.tv_nsec);
     snprintf(name, sizeof name, "%s.ring", draft);
 
-    int file = (int)syscall(SYS_openat, AT_FDCWD, draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int file =
+        (int)syscall(SYS_openat, AT_FDCWD, draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         return NULL;
     struct ring *ring = MAP_FAILED;

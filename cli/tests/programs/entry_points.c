@@ -12,8 +12,14 @@ static volatile size_t too_much = SIZE_MAX / 2;
 
 int main(int argument_count, char **arguments)
 {
-    void *blocks[] = {malloc(1),        calloc(2, 5),           resize(NULL, 100), reallocarray(NULL, 10, 100),
-                      memalign(32, 20), aligned_alloc(64, 128), valloc(300),       pvalloc(1),
+    void *blocks[] = {malloc(1),
+                      calloc(2, 5),
+                      resize(NULL, 100),
+                      reallocarray(NULL, 10, 100),
+                      memalign(32, 20),
+                      aligned_alloc(64, 128),
+                      valloc(300),
+                      pvalloc(1),
                       NULL};
     if (posix_memalign(&blocks[8], 256, 7) != 0 || malloc(too_much) || resize(blocks[0], too_much))
         return 1;

@@ -34,7 +34,8 @@ static inline size_t resident_bytes(void)
     char text[128] = {0};
     size_t resident, shared;
     int file = open("/proc/self/statm", O_RDONLY);
-    CHECK(read(file, text, sizeof text - 1) > 0 && sscanf(text, "%*u %zu %zu", &resident, &shared) == 2);
+    CHECK(read(file, text, sizeof text - 1) > 0 &&
+          sscanf(text, "%*u %zu %zu", &resident, &shared) == 2);
     close(file);
     return (resident - shared) * (size_t)getpagesize();
 }

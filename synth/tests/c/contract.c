@@ -17,12 +17,20 @@ static volatile size_t largest = SIZE_MAX, odd_alignment = 24;
 
 static void standard_names_are_replaced(void)
 {
-    void *volatile standard[] = {malloc,   free,           calloc, realloc, reallocarray,      aligned_alloc,
-                                 memalign, posix_memalign, valloc, pvalloc, malloc_usable_size};
-    void *own[] = {heapsmith_malloc,       heapsmith_free,          heapsmith_calloc,
-                   heapsmith_realloc,      heapsmith_reallocarray,  heapsmith_aligned_alloc,
-                   heapsmith_memalign,     heapsmith_posix_memalign, heapsmith_valloc,
-                   heapsmith_pvalloc,      heapsmith_malloc_usable_size};
+    void *volatile standard[] = {
+        malloc,   free,           calloc, realloc, reallocarray,      aligned_alloc,
+        memalign, posix_memalign, valloc, pvalloc, malloc_usable_size};
+    void *own[] = {heapsmith_malloc,
+                   heapsmith_free,
+                   heapsmith_calloc,
+                   heapsmith_realloc,
+                   heapsmith_reallocarray,
+                   heapsmith_aligned_alloc,
+                   heapsmith_memalign,
+                   heapsmith_posix_memalign,
+                   heapsmith_valloc,
+                   heapsmith_pvalloc,
+                   heapsmith_malloc_usable_size};
     for (size_t index = 0; index < sizeof own / sizeof *own; index++)
         CHECK(standard[index] == own[index]);
 }
@@ -38,7 +46,8 @@ static void zero_and_null(void)
 
 static void impossible_sizes_fail_and_keep_the_old_block(void)
 {
-    const size_t sizes[] = {largest, largest - 15, largest - 4096, largest - 32 * MIB, largest / 2 + 1, largest / 2, largest / 8};
+    const size_t sizes[] = {largest,         largest - 15, largest - 4096, largest - 32 * MIB,
+                            largest / 2 + 1, largest / 2,  largest / 8};
     const size_t old_sizes[] = {24, 50000, 40 * MIB};
     for (const size_t *size = sizes; size < sizes + 7; size++) {
         void *untouched = &untouched;
@@ -68,7 +77,8 @@ static void alignments(void)
     FAILS_WITH(EINVAL, memalign(largest, 8));
     for (size_t alignment = 1; alignment <= 256 * MIB; alignment *= 2) {
         for (size_t size = 0; size < 9000; size = size * 3 + 1) {
-            void *first = aligned_alloc(alignment, size), *second = memalign(alignment * 3 / 4 + 1, size);
+            void *first = aligned_alloc(alignment, size),
+                 *second = memalign(alignment * 3 / 4 + 1, size);
             CHECK(first && second && ((uintptr_t)first | (uintptr_t)second) % alignment == 0);
             free(first);
             free(second);

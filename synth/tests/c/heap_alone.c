@@ -35,7 +35,8 @@ static size_t check_segment(struct segment *segment)
         used_bytes += is_free ? 0 : chunk->bytes;
         binned += is_free && chunk->bytes >= SMALLEST_BINNED;
     }
-    CHECK(chunk == chunk_at(segment, SEGMENT_BYTES - TAG_BYTES) && binned == binned_chunks(segment));
+    CHECK(chunk == chunk_at(segment, SEGMENT_BYTES - TAG_BYTES) &&
+          binned == binned_chunks(segment));
     return used_bytes;
 }
 
@@ -64,7 +65,8 @@ int main(void)
         size_t size = random_size(&random, 22), alignment = (size_t)16 << random_below(&random, 10);
         if (!*block) {
             *block = heap_allocate(&heap, size, alignment, NULL);
-            CHECK(*block && (uintptr_t)*block % alignment == 0 && heap_usable_bytes(*block) - size < 16);
+            CHECK(*block && (uintptr_t)*block % alignment == 0 &&
+                  heap_usable_bytes(*block) - size < 16);
         } else if (step % 3) {
             heap_free(&heap, *block);
             *block = NULL;

@@ -48,8 +48,8 @@ static void flush_streams(void)
 void allocate_under_lock(void);
 
 /* The last three hold locks that fork also takes, while they allocate or wait on one who does. */
-static void (*const chores[THREADS])(void) = {churn_briefly, churn_briefly, read_a_long_line, flush_streams,
-                                              allocate_under_lock};
+static void (*const chores[THREADS])(void) = {churn_briefly, churn_briefly, read_a_long_line,
+                                              flush_streams, allocate_under_lock};
 
 static void *repeat_chore(void *index)
 {
@@ -67,7 +67,8 @@ static void before_everything(void)
     pthread_atfork(churn_briefly, churn_briefly, churn_briefly);
 }
 
-__attribute__((section(".preinit_array"), used)) static void (*const preinit)(void) = before_everything;
+__attribute__((section(".preinit_array"),
+               used)) static void (*const preinit)(void) = before_everything;
 
 __attribute__((constructor)) static void construct(void)
 {

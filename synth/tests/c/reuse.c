@@ -152,8 +152,8 @@ static void many_large(void)
 
 int main(void)
 {
-    void (*const cases[])(void) = {other_classes, system_and_trim, other_threads, thread_exit,
-                                   untouched_calloc, large_cycles, many_large};
+    void (*const cases[])(void) = {other_classes,    system_and_trim, other_threads, thread_exit,
+                                   untouched_calloc, large_cycles,    many_large};
     for (size_t index = 0; index < sizeof cases / sizeof *cases; index++) {
         if (fork() == 0) {
             memset(blocks, 1, sizeof blocks);

@@ -13,10 +13,12 @@ static struct free_block *blocks[BLOCKS];
 static void fill_from(size_t count)
 {
     while (count < BLOCKS) {
-        struct batch batch = pool_take(&heap, &pool, SIZE_CLASS, (unsigned)smaller(20, BLOCKS - count));
+        struct batch batch =
+            pool_take(&heap, &pool, SIZE_CLASS, (unsigned)smaller(20, BLOCKS - count));
         size_t end = count + batch.count;
         for (struct free_block *block = batch.first; block; block = block->next) {
-            CHECK(span_of(block) == span_of(batch.first) && granule_of(block)->size_class == SIZE_CLASS);
+            CHECK(span_of(block) == span_of(batch.first) &&
+                  granule_of(block)->size_class == SIZE_CLASS);
             blocks[count++] = block;
         }
         CHECK(batch.count > 0 && count == end);
