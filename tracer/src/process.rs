@@ -88,7 +88,10 @@ impl Group {
         let id = self.leader.id() as i32;
         let everyone = procfs::process::all_processes().into_iter().flatten().flatten();
         everyone.filter(move |process| {
-            process.stat().is_ok_and(|stat| stat.session == id && stat.state != 'Z')
+            // A process whose main thread has ended is a zombie too, while its others run on.
+            process
+                .stat()
+                .is_ok_and(|stat| stat.session == id && (stat.state != 'Z' || stat.num_threads > 1))
         })
     }
 

@@ -72,3 +72,11 @@ fn a_second_request_to_stop_does_not_wait_for_the_server() {
         drive(&Scratch::new(), "--drive true --ready 'test -e ready' --patience 1000", server);
     assert!(code == 1 && message.contains("was killed"), "{message}");
 }
+
+#[test]
+fn a_server_whose_main_thread_has_ended_is_still_stopped() {
+    let scratch = Scratch::new();
+    scratch.compile("main_exits.c", "server", "");
+    scratch
+        .run("heapsmith record --ready 'test -e ready' --drive 'sleep 0.2' --patience 10 ./server");
+}
