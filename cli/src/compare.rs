@@ -1,6 +1,5 @@
 //! `heapsmith compare`.
 
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -71,7 +70,5 @@ fn compare(comparer: &Comparer, trace: Trace, contenders: &[Contender]) -> Resul
 }
 
 fn write_report(path: &Path, compared: &[Compared]) -> Result<()> {
-    let staged = StagedFile::create(path)?;
-    staged.file().write_all(comparison_page(compared)?.as_bytes())?;
-    Ok(staged.commit()?)
+    Ok(StagedFile::containing(path, comparison_page(compared)?.as_bytes())?.commit()?)
 }

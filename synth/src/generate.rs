@@ -1,7 +1,6 @@
 //! Writes the allocator's files, all or none.
 
 use std::fs;
-use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -34,8 +33,7 @@ pub fn generate(design: &Design, folder: &Path) -> Result<()> {
     let mut staged = Vec::new();
     for (name, bytes) in files {
         let path = folder.join(name);
-        let file =
-            StagedFile::create(&path).and_then(|file| file.file().write_all(&bytes).map(|()| file));
+        let file = StagedFile::containing(&path, &bytes);
         staged.push(file.with_context(|| format!("cannot write {}", path.display()))?);
     }
     staged

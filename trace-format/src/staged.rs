@@ -1,7 +1,7 @@
 //! Output that replaces its destination only once it is whole.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -36,6 +36,13 @@ impl StagedFile {
             file.as_file().set_permissions(old.permissions())?;
         }
         Ok(Self { file, destination })
+    }
+
+    /// As [`create`](Self::create), with `bytes` already written.
+    pub fn containing(destination: &Path, bytes: &[u8]) -> io::Result<Self> {
+        let staged = Self::create(destination)?;
+        staged.file().write_all(bytes)?;
+        Ok(staged)
     }
 
     /// The file to write to.

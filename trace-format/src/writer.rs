@@ -1,6 +1,6 @@
 //! Appends events to a new trace.
 
-use std::io::{self, Seek, Write};
+use std::io::{self, Seek};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -68,6 +68,11 @@ impl TraceWriter {
         self.encoder.ledger.summary.truncated = true;
     }
 
+    /// What is being recorded.
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
     /// Totals so far.
     pub fn summary(&self) -> &Summary {
         &self.encoder.ledger.summary
@@ -90,8 +95,7 @@ impl TraceWriter {
     }
 
     fn start_file(&self) -> io::Result<StagedFile> {
-        let staged = StagedFile::create(&self.path)?;
-        staged.file().write_all(&container::header(0))?;
+        let staged = StagedFile::containing(&self.path, &container::header(0))?;
         container::write_chunk(&mut staged.file(), ORIGIN, &serde_json::to_vec(&self.origin)?)?;
         Ok(staged)
     }

@@ -19,15 +19,10 @@ const PAUSE: Duration = Duration::from_micros(300);
 /// Reading right behind the writer would pull its cache lines away on every call.
 const RECORDS_WORTH_A_PASS: u64 = 4096;
 
-/// The unfinished trace of one process.
-pub(crate) struct ProcessTrace {
-    pub command: Vec<String>,
-    pub writer: TraceWriter,
-}
-
 #[derive(Default)]
 pub(crate) struct Collected {
-    pub busiest: Option<ProcessTrace>,
+    /// The unfinished trace with the most calls.
+    pub busiest: Option<TraceWriter>,
     /// Those that had a ring.
     pub process_ids: HashSet<String>,
     /// Those that could not make one.
@@ -55,15 +50,14 @@ impl Collected {
             }
             self.process_ids.insert(process_id.to_owned());
             let ring = Ring::take(&entry.path()).context("cannot open a process's records")?;
-            let command = ring.command();
-            let writer = TraceWriter::deferred(output, &Origin::new(command.clone(), "preload"));
-            sources.push(Source { ring, command, numbering: Numbering::new(writer) });
+            let writer = TraceWriter::deferred(output, &Origin::new(ring.command(), "preload"));
+            sources.push(Source { ring, numbering: Numbering::new(writer) });
         }
         Ok(sources)
     }
 
-    fn offer(&mut self, trace: ProcessTrace) {
-        let calls = |trace: &ProcessTrace| trace.writer.summary().calls();
+    fn offer(&mut self, trace: TraceWriter) {
+        let calls = |trace: &TraceWriter| trace.summary().calls();
         if self.busiest.as_ref().is_none_or(|busiest| calls(&trace) >= calls(busiest)) {
             self.busiest = Some(trace);
         }
@@ -72,7 +66,6 @@ impl Collected {
 
 struct Source {
     ring: Ring,
-    command: Vec<String>,
     numbering: Numbering,
 }
 
@@ -99,7 +92,7 @@ pub(crate) fn collect(
             if !gone || source.ring.writer_gave_up() {
                 writer.mark_truncated();
             }
-            collected.offer(ProcessTrace { command: source.command, writer });
+            collected.offer(writer);
         }
         if last_pass {
             return Ok(collected);

@@ -74,14 +74,13 @@ pub fn record(mut command: Command, drive: Option<&Drive>, output: &Path) -> Res
             std::env::temp_dir().display()
         );
     };
-    let summary = kept.writer.finish()?;
     Ok(Recording {
         status,
         trouble,
-        command: kept.command,
+        command: kept.origin().command.clone(),
         other_processes: collected.process_ids.len() - 1,
         failed_processes: collected.failed_processes,
-        summary,
+        summary: kept.finish()?,
     })
 }
 
