@@ -3,10 +3,14 @@
 use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
+use bytesize::ByteSize;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use heapsmith_papers::{Experiment, Pattern};
 use heapsmith_trace::{LogFormat, MAX_STACK_DEPTH, Trace};
+use strum::VariantNames;
 
 /// Record how a program uses its heap, compare allocators on it, and generate its own.
 #[derive(Parser)]
@@ -37,14 +41,24 @@ pub enum Command {
     Export(ExportArguments),
     /// Check a trace and show its totals, top allocation sites, sizes and lifetimes
     Info(InfoArguments),
-    /// Replay traces on several allocators and show memory, latency and misses
+    /// Replay traces on several allocators, show memory, latency and misses, and recommend one
     Compare(CompareArguments),
+    /// List the allocators that `compare` takes, with their parameters
+    Allocators(AllocatorsArguments),
+    /// Print the address that one allocator gives to each call of a trace
+    Place(PlaceArguments),
+    /// Write one of the papers' synthetic workloads as a trace
+    Generate(GenerateArguments),
+    /// Run the papers' experiments on the models, and show both results
+    Reproduce(ReproduceArguments),
     /// Print a machine as TOML, to read or to edit for `compare --machine`
     Machine(MachineArguments),
     /// Generate a C allocator from traces, or from an edited design.toml
     Synth(SynthArguments),
     #[command(hide = true)]
     DemoWorkload(WorkloadArguments),
+    #[command(hide = true)]
+    MemcachedWorkload { port: u16 },
 }
 
 #[derive(Args)]
@@ -214,8 +228,8 @@ pub struct InfoArguments {
 pub struct CompareArguments {
     #[arg(value_name = "T.hst", required = true)]
     pub traces: Vec<PathBuf>,
-    /// Real: glibc, jemalloc, mimalloc, tcmalloc, lib:PATH. Models: tlsf, bbuddy, tinyalloc,
-    /// region, with parameters as in tinyalloc:blocks=200000 [default: all that are installed]
+    /// Real ones such as glibc, mimalloc or lib:PATH, and models such as tlsf, tinyalloc:blocks=200000
+    /// or tlsf+pools@liblwip; see `heapsmith allocators` [default: all that are installed]
     #[arg(long, value_name = "A,B,...")]
     pub allocators: Vec<String>,
     /// Whose caches and TLBs to simulate: generic, intel, amd, arm, tiered, host or FILE.toml,
@@ -234,6 +248,12 @@ pub struct CompareArguments {
     /// Work out footprint and fragmentation only, which is much quicker
     #[arg(long, conflicts_with = "rounds")]
     pub placement_only: bool,
+    /// Find each model's smallest heap even with --placement-only
+    #[arg(long)]
+    pub smallest_heap: bool,
+    /// Also recommend the fastest allocator that needs no more than this, as in 64MiB
+    #[arg(long, value_name = "SIZE")]
+    pub max_heap: Option<ByteSize>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -242,6 +262,79 @@ pub struct CompareArguments {
     pub report: Option<PathBuf>,
     #[command(flatten)]
     pub reading: Reading,
+}
+
+#[derive(Args)]
+pub struct AllocatorsArguments {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct PlaceArguments {
+    #[arg(value_name = "T.hst")]
+    pub trace: PathBuf,
+    /// One of those that `compare` takes
+    #[arg(long, value_name = "NAME")]
+    pub allocator: String,
+    /// Where a model's heap starts [default: 0x100000000000]
+    #[arg(long, value_name = "ADDRESS", value_parser = clap_num::maybe_hex::<u64>)]
+    pub base: Option<u64>,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse())
+}
+
+#[derive(Args)]
+pub struct GenerateArguments {
+    /// Threads free their own objects (bulk), their neighbour's (pipeline) or anyone's (random);
+    /// fill never frees; l4-mix has the L4 kernel's sizes. The defaults are the papers' numbers
+    #[arg(ignore_case = true, value_parser = one_of::<Pattern>())]
+    pub pattern: Pattern,
+    /// Where to store the trace
+    #[arg(short, long, value_name = "T.hst")]
+    pub output: PathBuf,
+    /// How many take turns
+    #[arg(long, value_name = "N")]
+    pub threads: Option<u32>,
+    /// Objects for each thread, in each round
+    #[arg(long, value_name = "N")]
+    pub count: Option<u64>,
+    /// Of each object, as in 1300 or 4KiB
+    #[arg(long)]
+    pub size: Option<ByteSize>,
+    /// Ask for this alignment
+    #[arg(long, value_name = "SIZE")]
+    pub align: Option<ByteSize>,
+    /// How often the pattern repeats
+    #[arg(long, value_name = "N")]
+    pub rounds: Option<u64>,
+    /// For the random choices
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub seed: u64,
+    /// Use mmap and munmap in place of malloc and free
+    #[arg(long)]
+    pub mappings: bool,
+}
+
+#[derive(Args)]
+pub struct ReproduceArguments {
+    /// Those to run [default: all]
+    #[arg(ignore_case = true, value_name = "EXPERIMENT", value_parser = one_of::<Experiment>())]
+    pub experiments: Vec<Experiment>,
+    /// Keep the traces in this folder
+    #[arg(short, long, value_name = "DIR")]
+    pub output: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]

@@ -25,6 +25,9 @@ pub fn run(arguments: &CompareArguments) -> Result<()> {
     options.rounds = arguments.rounds.unwrap_or(options.rounds);
     options.timing = !arguments.no_timing;
     options.placement_only = arguments.placement_only;
+    options.max_heap_bytes = arguments.max_heap.map(|size| size.as_u64());
+    options.smallest_heap =
+        !arguments.placement_only || arguments.smallest_heap || arguments.max_heap.is_some();
     options.more_machines = parse_machines(&arguments.machines)?;
     options.machine = options.more_machines.remove(0);
     if arguments.trace_allocators {

@@ -5,29 +5,28 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use anyhow::{Context, Result, ensure};
-use heapsmith_simulator::{Comparer, Contender, Options};
+use anyhow::{Result, ensure};
+use heapsmith_simulator::{Basis, Comparer, Contender, Options};
 use heapsmith_synth::LIBRARY_FILE;
 
 use crate::arguments::DemoArguments;
 use crate::compare::choose_contenders;
+use crate::folder::Folder;
 use crate::{print, tell};
 
 const TRAINING: [&str; 3] = ["demo-workload", "30000", "1"];
 const HELD_OUT: [&str; 3] = ["demo-workload", "50000", "2"];
+/// Those that Unikraft can be built with.
+const MODELS: [&str; 4] = ["tlsf", "bbuddy", "tinyalloc", "region"];
 
 pub fn run(arguments: &DemoArguments) -> Result<()> {
     // Ctrl-C ends the running step, and this process stays to clear up.
     signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::new(AtomicBool::new(false)))?;
-    let scratch = tempfile::TempDir::with_prefix("heapsmith-")
-        .context("cannot make a temporary folder (see TMPDIR)")?;
-    let folder = arguments.output.as_deref().unwrap_or(scratch.path());
-    std::fs::create_dir_all(folder)
-        .with_context(|| format!("cannot create the folder {}", folder.display()))?;
+    let folder = Folder::new(arguments.output.as_deref())?;
     let program = std::env::current_exe()?;
     let heapsmith = || {
         let mut command = Command::new(&program);
-        command.current_dir(folder);
+        command.current_dir(folder.path());
         command
     };
     let record = |trace: &str, workload: [&str; 3]| {
@@ -46,7 +45,12 @@ pub fn run(arguments: &DemoArguments) -> Result<()> {
     print("\n3. Compare it with the others on the second.\n")?;
     let (installed, skipped) = choose_contenders(&Comparer::new(Options::default())?, &[])?;
     skipped.iter().for_each(|reason| tell(reason));
-    let others: Vec<&str> = installed.iter().map(Contender::name).collect();
+    let others: Vec<&str> = installed
+        .iter()
+        .filter(|other| other.basis() == Basis::Measured)
+        .map(Contender::name)
+        .chain(MODELS)
+        .collect();
     let allocators = format!("lib:{},{}", library.display(), others.join(","));
     print(&capture(heapsmith().args([
         "compare",

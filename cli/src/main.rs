@@ -1,12 +1,15 @@
 //! The `heapsmith` command: arguments and wiring only.
 
+mod allocators;
 mod arguments;
 mod compare;
 mod demo;
 mod demo_workload;
 mod export;
+mod folder;
 mod import;
 mod info;
+mod papers;
 mod record;
 mod synth;
 mod tools;
@@ -33,9 +36,14 @@ fn main() -> ExitCode {
         Command::Export(arguments) => export::run(&arguments).map(done),
         Command::Info(arguments) => info::run(&arguments).map(done),
         Command::Compare(arguments) => compare::run(&arguments).map(done),
+        Command::Allocators(arguments) => allocators::list(&arguments).map(done),
+        Command::Place(arguments) => allocators::place(&arguments).map(done),
+        Command::Generate(arguments) => papers::generate(&arguments).map(done),
+        Command::Reproduce(arguments) => papers::reproduce(&arguments).map(done),
         Command::Machine(arguments) => compare::show_machine(&arguments).map(done),
         Command::Synth(arguments) => synth::run(&arguments).map(done),
         Command::DemoWorkload(arguments) => demo_workload::run(&arguments).map(done),
+        Command::MemcachedWorkload { port } => heapsmith_papers::load_memcached(port).map(done),
     };
     outcome.unwrap_or_else(|error| {
         tell(&format!("error: {error:#}"));

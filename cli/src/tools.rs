@@ -27,7 +27,10 @@ pub fn doctor(arguments: &DoctorArguments) -> Result<()> {
     let has_tracers = dynamorio.is_ok() && llvm.is_ok();
 
     let line = |name: &str, finding: Result<String>| {
-        format!("  {name:<11}{}\n", finding.unwrap_or_else(|reason| format!("missing: {reason:#}")))
+        format!(
+            "  {name:<10} {}\n",
+            finding.unwrap_or_else(|reason| format!("missing: {reason:#}"))
+        )
     };
     let mut report = format!("Tracers\n{}", line("preload", Ok("ready".into())));
     report += &(line("dynamorio", dynamorio) + &line("llvm", llvm) + "Allocators\n");

@@ -1,5 +1,7 @@
 //! The one interface behind which models and real allocators are replayed.
 
+use std::ops::Range;
+
 /// The function that a [`Call`] stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallKind {
@@ -25,18 +27,61 @@ pub struct Call {
     pub object: u32,
     /// Requested bytes; for a free, those that the object had.
     pub size: u64,
+    /// The caller, numbered from 0.
+    pub thread: u32,
+    /// A number for the place that made the call, by which [`Routes`](crate::Routes) choose.
+    pub site: u32,
 }
 
 impl Call {
     /// A call with the default alignment.
     pub fn new(kind: CallKind, object: u32, size: u64) -> Self {
-        Self { kind, align_log2: 0, object, size }
+        Self { kind, align_log2: 0, object, size, thread: 0, site: 0 }
     }
 
     /// The same call with an alignment of `1 << align_log2`.
     pub fn aligned(self, align_log2: u8) -> Self {
         Self { align_log2, ..self }
     }
+
+    /// The same call, made by `thread` at `site`.
+    pub fn made_by(self, thread: u32, site: u32) -> Self {
+        Self { thread, site, ..self }
+    }
+}
+
+/// A change to the anonymous memory that the program maps itself. Sizes are whole pages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MappingCall {
+    /// Makes, resizes or, with no bytes, ends a mapping.
+    Resize {
+        /// The caller.
+        thread: u32,
+        /// A small number that no other live mapping has.
+        mapping: u32,
+        /// Its size from now on.
+        bytes: u64,
+    },
+    /// Divides a mapping.
+    Split {
+        /// Keeps the first `at` bytes.
+        mapping: u32,
+        /// Where it is divided.
+        at: u64,
+        /// The new mapping that has the rest.
+        tail: u32,
+    },
+}
+
+/// What an allocator decides about the memory behind its addresses.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Backing {
+    /// Addresses that it maps with 2 MiB pages.
+    pub huge_pages: Vec<Range<u64>>,
+    /// Addresses that it puts in a given tier of memory, 0 being the fastest.
+    pub tiers: Vec<(Range<u64>, usize)>,
 }
 
 /// The memory that an allocator set aside for one object.
@@ -72,6 +117,21 @@ pub struct Footprint {
     pub peak_bytes: u64,
 }
 
+impl Footprint {
+    pub(crate) fn of(bytes: u64) -> Self {
+        Self { bytes, peak_bytes: bytes }
+    }
+
+    pub(crate) fn grow(&mut self, bytes: u64) {
+        self.bytes += bytes;
+        self.peak_bytes = self.peak_bytes.max(self.bytes);
+    }
+
+    pub(crate) fn map(self, change: impl Fn(u64) -> u64) -> Self {
+        Self { bytes: change(self.bytes), peak_bytes: change(self.peak_bytes) }
+    }
+}
+
 /// Why an allocator could not go on.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -104,6 +164,12 @@ pub trait Observer {
     /// The allocator wrote its own metadata.
     fn metadata_written(&mut self, address: u64, bytes: u64);
 
+    /// The allocator searched linearly, reading a word at each of `steps` addresses. They are only
+    /// worked out as they are asked for, so a long walk can be counted and not followed.
+    fn metadata_walked(&mut self, _steps: u64, addresses: &mut dyn Iterator<Item = u64>) {
+        addresses.for_each(|address| self.metadata_read(address, 8));
+    }
+
     /// The allocator made a system call.
     fn system_call(&mut self) {}
 
@@ -124,4 +190,27 @@ pub trait Allocator: Send {
 
     /// Whether the page at `address` is heap memory that it has put to use and still has.
     fn holds_page(&mut self, address: u64) -> bool;
+
+    /// Whether the program's own mappings come out of its heap too.
+    fn serves_mappings(&self) -> bool {
+        false
+    }
+
+    /// Does nothing unless it [`serves_mappings`](Self::serves_mappings).
+    fn serve_mapping(&mut self, _call: MappingCall) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// Tells what setting up its heap touched. Only for a model that has served no call.
+    fn report_start_up(&self, _observer: &mut dyn Observer) {}
+
+    /// By default, all is left to the machine.
+    fn backing(&self) -> Backing {
+        Backing::default()
+    }
+
+    /// The footprint of each allocator that it is assembled from, or else its own.
+    fn footprints(&self) -> Vec<Footprint> {
+        vec![self.footprint()]
+    }
 }

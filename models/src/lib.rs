@@ -13,13 +13,23 @@
 //! ```
 
 mod allocator;
-mod bbuddy;
-mod ifmalloc;
+mod allocators;
+mod catalogue;
+mod components;
 mod model;
-mod region;
+mod modelled;
+mod parts;
+mod probe;
+mod profile;
+mod settings;
 mod spec;
-mod tinyalloc;
-mod tlsf;
 
-pub use allocator::{Allocator, Block, Call, CallKind, Cause, Footprint, Observer, Stop};
+pub use allocator::{
+    Allocator, Backing, Block, Call, CallKind, Cause, Footprint, MappingCall, Observer, Stop,
+};
+pub use catalogue::{MODELS, ModelInfo, Parameter};
+pub use components::{MOST_COMPONENT_HEAP_BYTES, MOST_COMPONENTS, Routes, assemble};
+pub use model::HEAP_BASE;
+pub use profile::Profile;
+pub use settings::HEAP_BYTES;
 pub use spec::{ModelSpec, SpecError, model_names};

@@ -2,66 +2,21 @@
 
 use std::str::FromStr;
 
-use bytesize::{ByteSize, GIB, KIB, TIB};
-
-use crate::Allocator;
-use crate::bbuddy::BinaryBuddy;
-use crate::ifmalloc::IfMalloc;
-use crate::model::{MAX_HEAP_BYTES, Model, Modelled};
-use crate::region::Region;
-use crate::tinyalloc::TinyAlloc;
-use crate::tlsf::Tlsf;
-
-const MIN_HEAP_BYTES: u64 = 64 * KIB;
-
-#[derive(Debug)]
-struct Entry {
-    name: &'static str,
-    parameters: &'static [&'static str],
-    default_heap: u64,
-    build: fn(&ModelSpec) -> Box<dyn Allocator>,
-}
-
-const MODELS: &[Entry] = &[
-    Entry {
-        name: "tlsf",
-        parameters: &["heap", "ifmalloc"],
-        default_heap: TIB,
-        build: |spec| spec.wrap(Tlsf::new(spec.heap)),
-    },
-    // Its bitmap grows with the heap, so a huge default would inflate every footprint.
-    Entry {
-        name: "bbuddy",
-        parameters: &["heap"],
-        default_heap: 4 * GIB,
-        build: |spec| spec.wrap(BinaryBuddy::new(spec.heap)),
-    },
-    Entry {
-        name: "tinyalloc",
-        parameters: &["heap", "blocks", "ifmalloc"],
-        default_heap: TIB,
-        build: |spec| spec.wrap(TinyAlloc::new(spec.heap, spec.blocks)),
-    },
-    Entry {
-        name: "region",
-        parameters: &["heap"],
-        default_heap: TIB,
-        build: |spec| spec.wrap(Region::new(spec.heap)),
-    },
-];
+use crate::catalogue::IFMALLOC_CODE_BYTES;
+use crate::modelled::{Modelled, Unstarted};
+use crate::settings::{HEAP_BYTES, MOST_CORES, Settings};
+use crate::{Allocator, MODELS, ModelInfo, Profile};
 
 /// The names of all models.
 pub fn model_names() -> impl Iterator<Item = &'static str> {
-    MODELS.iter().map(|entry| entry.name)
+    MODELS.iter().map(|info| info.name)
 }
 
 /// A model and its parameters, parsed from `NAME` or `NAME:KEY=VALUE,...`.
 #[derive(Clone, Debug)]
 pub struct ModelSpec {
-    entry: &'static Entry,
-    heap: u64,
-    blocks: u32,
-    ifmalloc: bool,
+    info: &'static ModelInfo,
+    settings: Settings,
 }
 
 /// Why text does not name a model.
@@ -77,36 +32,68 @@ pub enum SpecError {
 }
 
 impl ModelSpec {
-    /// A new instance with an empty heap.
+    /// A new instance with an empty heap. Unless it was [`fitted`](Self::fitted), what it would take
+    /// from a trace is one core and no sizes.
     pub fn build(&self) -> Box<dyn Allocator> {
-        (self.entry.build)(self)
+        (self.info.build)(&self.settings).unwrap_or_else(|| Modelled::boxed(Unstarted, false))
     }
 
-    fn wrap(&self, model: impl Model + 'static) -> Box<dyn Allocator> {
-        if self.ifmalloc { Modelled::boxed(IfMalloc(model)) } else { Modelled::boxed(model) }
+    /// Its entry in the catalogue.
+    pub fn info(&self) -> &'static ModelInfo {
+        self.info
+    }
+
+    /// The size of the real code, where there is any.
+    pub fn code_bytes(&self) -> Option<u64> {
+        Some(self.info.code_bytes? + if self.settings.ifmalloc { IFMALLOC_CODE_BYTES } else { 0 })
+    }
+
+    /// The memory that it is given, or up to the end of its last region.
+    pub fn heap_bytes(&self) -> u64 {
+        self.settings.regions.iter().map(|region| region.end).max().unwrap_or(self.settings.heap)
+    }
+
+    /// The same model in one piece of memory, of the nearest size in [`HEAP_BYTES`].
+    pub fn with_heap(&self, bytes: u64) -> Self {
+        let heap = bytes.clamp(*HEAP_BYTES.start(), *HEAP_BYTES.end());
+        Self { settings: Settings { heap, regions: Vec::new(), ..self.settings.clone() }, ..*self }
+    }
+
+    /// Whether [`fitted`](Self::fitted) needs a profile whose requests were counted.
+    pub fn learns_sizes(&self) -> bool {
+        self.settings.classes > 0 && self.settings.sizes.is_none()
+    }
+
+    /// The same model, with the parameters that were left to the trace filled in.
+    pub fn fitted(&self, profile: &Profile) -> Self {
+        let mut settings = self.settings.clone();
+        settings.cores.get_or_insert(profile.threads.clamp(1, MOST_CORES));
+        if self.learns_sizes() {
+            settings.sizes = Some(profile.commonest_sizes(settings.classes));
+        }
+        Self { settings, ..*self }
     }
 
     /// On failure, says what was expected.
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
-        match Some(key).filter(|key| self.entry.parameters.contains(key)) {
-            Some("heap") => {
-                self.heap = (value.parse::<ByteSize>().ok().map(|size| size.as_u64()))
-                    .filter(|bytes| (MIN_HEAP_BYTES..=MAX_HEAP_BYTES).contains(bytes))
-                    .ok_or("a size from 64KiB to 16TiB")?;
-            }
-            Some("blocks") => {
-                self.blocks =
-                    value.parse().ok().filter(|&count| count > 0).ok_or("a positive number")?
-            }
-            Some("ifmalloc") => self.ifmalloc = value.parse().map_err(|_| "true or false")?,
-            _ => {
-                return Err(format!(
-                    "KEY=VALUE with one of the keys {}",
-                    self.entry.parameters.join(", ")
-                ));
-            }
+        let keys: Vec<&str> = self.info.parameters.iter().map(|parameter| parameter.name).collect();
+        if !keys.contains(&key) {
+            return Err(format!("KEY=VALUE with one of the keys {}", keys.join(", ")));
         }
-        Ok(())
+        self.settings.set(key, value)
+    }
+
+    /// What no single value shows.
+    fn conflict(&self) -> Option<&'static str> {
+        match self.info.name {
+            "ucat" if self.settings.dram + self.settings.nvm == 0 => {
+                Some("ucat needs a share of dram or of nvm")
+            }
+            "pools" if self.settings.sizes.is_none() => {
+                Some("pools needs its sizes spelt out, as in sizes=256/512/1560")
+            }
+            _ => None,
+        }
     }
 }
 
@@ -116,11 +103,13 @@ impl FromStr for ModelSpec {
     fn from_str(text: &str) -> Result<Self, SpecError> {
         let text = text.to_lowercase();
         let (name, parameters) = text.split_once(':').unwrap_or((&text, ""));
-        let entry = MODELS
-            .iter()
-            .find(|entry| entry.name == name)
+        let info = (MODELS.iter().find(|info| info.name == name.trim()))
             .ok_or(SpecError::UnknownModel(name.into()))?;
-        let mut spec = Self { entry, heap: entry.default_heap, blocks: 2048, ifmalloc: false };
+        let mut spec = Self { info, settings: Settings::default() };
+        for parameter in info.parameters {
+            spec.set(parameter.name, &parameter.default.to_lowercase())
+                .expect("defaults are valid");
+        }
         for parameter in parameters.split_terminator(',') {
             let (key, value) = parameter.split_once('=').unwrap_or((parameter, ""));
             spec.set(key.trim(), value.trim()).map_err(|expected| {
@@ -129,6 +118,7 @@ impl FromStr for ModelSpec {
                 ))
             })?;
         }
+        spec.conflict().map_or(Ok(()), |reason| Err(SpecError::BadParameter(reason.into())))?;
         Ok(spec)
     }
 }

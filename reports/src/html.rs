@@ -6,6 +6,7 @@ use anyhow::Result;
 use html_escape::encode_text;
 
 use crate::charts::{footprint_over_time, split_by_fit};
+use crate::recommendation::recommendation_lines;
 use crate::table::{Table, headline, remarks, tables};
 use crate::{Compared, command_line};
 
@@ -52,6 +53,12 @@ pub fn comparison_page(compared: &[Compared]) -> Result<String> {
                 "<p>Gave up, or off this scale: {}.</p>",
                 encode_text(&names.join(", "))
             )?;
+        }
+        for (heading, lines) in recommendation_lines(summary, comparison) {
+            let items = lines
+                .iter()
+                .map(|(goal, choice)| format!("<li><b>{goal}</b>: {}</li>\n", encode_text(choice)));
+            writeln!(page, "<h2>{heading}</h2>\n<ul>\n{}</ul>", items.collect::<String>())?;
         }
     }
     Ok(page)

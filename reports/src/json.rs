@@ -9,9 +9,10 @@ use serde::Serialize;
 
 use crate::Compared;
 use crate::miss_tables::object_accesses;
+use crate::recommendation::{Recommendation, recommendations};
 use crate::usage::top_sites;
 
-fn pretty(value: &impl Serialize) -> String {
+pub(crate) fn pretty(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).expect("all keys are strings") + "\n"
 }
 
@@ -62,12 +63,22 @@ pub fn comparison_json(compared: &[Compared], skipped: &[String]) -> String {
         object_accesses: Option<&'static str>,
     }
     #[derive(Serialize)]
+    struct Choice<'a> {
+        trace: Cow<'a, str>,
+        #[serde(flatten)]
+        recommendation: Recommendation<'a>,
+    }
+    #[derive(Serialize)]
     struct Output<'a> {
         results: Vec<Row<'a>>,
+        recommendations: Vec<Choice<'a>>,
         skipped: &'a [String],
     }
-    let mut results = Vec::new();
+    let (mut results, mut choices) = (Vec::new(), Vec::new());
     for (trace, comparison) in compared {
+        let choice =
+            |recommendation| Choice { trace: trace.path().to_string_lossy(), recommendation };
+        choices.extend(recommendations(trace.summary(), comparison).into_iter().map(choice));
         let machines = comparison.results.first().map_or(0, |result| result.machines.len());
         for index in 0..machines.max(1) {
             for original in &comparison.results {
@@ -85,5 +96,5 @@ pub fn comparison_json(compared: &[Compared], skipped: &[String]) -> String {
             }
         }
     }
-    pretty(&Output { results, skipped })
+    pretty(&Output { results, recommendations: choices, skipped })
 }

@@ -3,15 +3,20 @@
 //! Every function returns a string and writes nothing. Names that come from traces or from the
 //! user are escaped for the medium.
 
+mod catalogue;
 mod charts;
+mod findings;
 mod html;
 mod json;
 mod miss_tables;
+mod recommendation;
 mod table;
 mod text;
 mod units;
 mod usage;
 
+pub use catalogue::{RealAllocator, allocators_json, allocators_text};
+pub use findings::{findings_json, findings_text};
 pub use html::comparison_page;
 pub use json::{comparison_json, info_json, trace_json};
 pub use text::{command_line, comparison_text, design_text, info_text, trace_text};

@@ -8,6 +8,8 @@ use crate::units::{bytes, count};
 use crate::usage::site_text;
 
 const SHOWN_SITES: usize = 5;
+/// In the table of sites, where each has a column.
+const SHOWN_ALLOCATORS: usize = 8;
 
 /// Each allocator's name, and its result on one machine.
 type Results<'a> = [(&'a str, &'a MachineResult)];
@@ -30,7 +32,9 @@ pub(crate) fn miss_tables(summary: &Summary, comparison: &Comparison) -> Vec<Tab
         tables.push(misses(summary, &results));
         if summary.accesses > 0 {
             tables.push(costs(summary, &results));
-            tables.extend((index == 0).then(|| sites(&results)));
+            tables.extend(
+                (index == 0).then(|| sites(&results[..results.len().min(SHOWN_ALLOCATORS)])),
+            );
         }
     }
     tables

@@ -8,6 +8,7 @@ use heapsmith_synth::Design;
 use heapsmith_trace::Trace;
 
 use crate::Compared;
+use crate::recommendation::recommendation_lines;
 use crate::table::{headline, remarks, tables};
 use crate::units::{bytes, count};
 use crate::usage::usage_text;
@@ -100,6 +101,12 @@ pub fn comparison_text(compared: &[Compared]) -> String {
         }
         for remark in remarks(summary, comparison) {
             let _ = write!(text, "\n{}\n", printable(&remark));
+        }
+        for (heading, lines) in recommendation_lines(summary, comparison) {
+            let _ = writeln!(text, "\n{heading}");
+            text.extend(
+                lines.iter().map(|(goal, choice)| format!("  {goal:<18}{}\n", printable(choice))),
+            );
         }
         text
     });

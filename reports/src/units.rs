@@ -7,6 +7,10 @@ pub(crate) fn bytes(count: u64) -> String {
     format!("{:.2}", ByteSize(count).display().iec())
 }
 
+pub(crate) fn whole_bytes(count: u64) -> String {
+    format!("{:.0}", ByteSize(count).display().iec())
+}
+
 pub(crate) fn count(value: u64) -> String {
     value.separate_with_commas()
 }
@@ -17,4 +21,13 @@ pub(crate) fn percent(share: f64) -> String {
 
 pub(crate) fn nanoseconds(value: f64) -> String {
     count(value.round() as u64)
+}
+
+/// In the unit that suits it.
+pub(crate) fn duration(ns: f64) -> String {
+    match ns {
+        ..1e3 => format!("{ns:.0} ns"),
+        1e3..1e6 => format!("{:.1} µs", ns / 1e3),
+        _ => format!("{:.2} ms", ns / 1e6),
+    }
 }

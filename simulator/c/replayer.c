@@ -4,6 +4,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -54,6 +55,7 @@ struct shared {
     uint64_t elapsed_ns;
     volatile uint64_t marker;
     uint64_t stack;
+    uint64_t code_bytes;
     struct call calls[BATCH];
     struct outcome outcomes[BATCH];
 };
@@ -222,6 +224,23 @@ static void time_each(void)
     }
 }
 
+/* For dl_iterate_phdr: finds the library that has `function`. */
+static int measure_code(struct dl_phdr_info *library, size_t size, void *function)
+{
+    (void)size;
+    bool has_function = false;
+    shared->code_bytes = 0;
+    for (int index = 0; index < library->dlpi_phnum; index++) {
+        const ElfW(Phdr) *segment = &library->dlpi_phdr[index];
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
+            continue;
+        shared->code_bytes += segment->p_memsz;
+        has_function |=
+            (uintptr_t)function - library->dlpi_addr - segment->p_vaddr < segment->p_memsz;
+    }
+    return has_function;
+}
+
 /* The loader only warns of a preload that is missing, and says nothing of one with no malloc. */
 static void identify_allocator(const char *library)
 {
@@ -233,6 +252,8 @@ static void identify_allocator(const char *library)
         if (dladdr(dlsym(RTLD_DEFAULT, names[function]), &owner) &&
             owner.dli_fbase != libc.dli_fbase)
             shared->replaced_functions |= 1u << function;
+    if (shared->replaced_functions >> MALLOC_FN & 1)
+        dl_iterate_phdr(measure_code, dlsym(RTLD_DEFAULT, names[MALLOC_FN]));
     shared->library_loaded =
         shared->replaced_functions || (library && dlopen(library, RTLD_LAZY | RTLD_NOLOAD));
 }
@@ -243,15 +264,35 @@ static void *idle(void *unused)
     return unused;
 }
 
+static uint64_t loaded_ns;
+
+static void note_loaded(void)
+{
+    loaded_ns = now_ns();
+}
+
+/* This runs once the libraries are relocated, and before any constructor of theirs. */
+__attribute__((used, section(".preinit_array"))) static void (*const preinit)(void) = note_loaded;
+
+static uint64_t time_start_up(void)
+{
+    void *volatile first = malloc(16);
+    (void)first;
+    return now_ns() - loaded_ns;
+}
+
+/* The last argument is the shared memory. One more asks for start-up to be timed. */
 int main(int argument_count, char **arguments)
 {
+    uint64_t start_up_ns = argument_count > 2 ? time_start_up() : 0;
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     page_bytes = (size_t)getpagesize();
     statm = open("/proc/self/statm", O_RDONLY);
-    int file = argument_count == 2 ? open(arguments[1], O_RDWR) : -1;
+    int file = argument_count > 1 ? open(arguments[argument_count - 1], O_RDWR) : -1;
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file, 0);
     if (shared == MAP_FAILED)
         die("shared memory");
+    shared->elapsed_ns = start_up_ns;
     identify_allocator(getenv("LD_PRELOAD"));
     sample_resident_bytes();
 

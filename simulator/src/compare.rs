@@ -1,22 +1,29 @@
 //! Runs the passes of a comparison in order.
 
+use std::io::Write;
 use std::num::NonZero;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
-use heapsmith_models::Allocator;
+use heapsmith_models::{Allocator, HEAP_BASE};
 use heapsmith_sites::Usage;
 use heapsmith_trace::Trace;
 use procfs::{Current, Meminfo};
+use rayon::prelude::*;
 
+use crate::assembly::Assembly;
 use crate::contender::Implementation;
 use crate::cycles::add_cycles;
 use crate::native::{Launcher, NativeAllocator};
 use crate::placement::place;
 use crate::placer::Placer;
 use crate::simulation::Simulation;
-use crate::{AccessTracer, Basis, Comparison, Contender, Machine, timing};
+use crate::smallest_heap::add_smallest_heaps;
+use crate::{
+    AccessTracer, AllocatorResult, Basis, Comparison, Contender, Machine, addresses, start_up,
+    timing,
+};
 
 /// Hears the name of the current pass and the share of it that is done. It is never called while
 /// a batch is being timed.
@@ -38,6 +45,10 @@ pub struct Options {
     pub timing: bool,
     /// Work out footprint and fragmentation only.
     pub placement_only: bool,
+    /// Search for each model's smallest heap, which takes several more replays.
+    pub smallest_heap: bool,
+    /// A limit for the recommendation to keep to.
+    pub max_heap_bytes: Option<u64>,
 }
 
 impl Default for Options {
@@ -49,6 +60,8 @@ impl Default for Options {
             rounds: const { NonZero::new(5).unwrap() },
             timing: true,
             placement_only: false,
+            smallest_heap: false,
+            max_heap_bytes: None,
         }
     }
 }
@@ -86,63 +99,133 @@ impl Comparer {
             [machine].into_iter().chain(more_machines).filter(|_| !placement_only).collect();
         let with_accesses = !placement_only && trace.summary().accesses > 0;
         let usage = with_accesses.then(|| Usage::of(trace, &[])).transpose()?;
-        let placers = (contenders.iter())
-            .map(|contender| self.placer(contender, trace, &machines, usage.as_ref()))
+        let assemblies: Vec<Option<Assembly>> = (contenders.iter())
+            .map(|contender| {
+                contender.assembly().map(|assembly| assembly.fitted(trace)).transpose()
+            })
             .collect::<Result<_>>()?;
-        let calls = trace.summary().calls() as f64;
+        let placers = (contenders.iter().zip(&assemblies))
+            .map(|(contender, assembly)| {
+                self.placer(contender, assembly.as_ref(), trace, &machines, usage.as_ref())
+            })
+            .collect::<Result<_>>()?;
         let mut comparison =
             place(trace, placers, with_accesses, |done| progress("placing", done))?;
+        comparison.max_heap_bytes = self.options.max_heap_bytes;
+        let results = &mut comparison.results;
 
-        let (libraries, results): (Vec<_>, Vec<_>) = (contenders
-            .iter()
-            .zip(&mut comparison.results))
-        .filter_map(|(contender, result)| match &contender.implementation {
-            Implementation::Native(library) if result.failure.is_none() => Some((library, result)),
-            _ => None,
-        })
-        .unzip();
-        if self.options.timing
-            && !(self.options.placement_only || libraries.is_empty() || calls == 0.0)
-        {
-            let rounds = self.options.rounds.get();
-            let report = |done: u64| progress("timing", done as f64 / calls / (rounds + 1) as f64);
-            for (result, timed) in results.into_iter().zip(timing::time(
-                trace,
-                &self.launcher,
-                &libraries,
-                rounds,
-                report,
-            )?) {
-                (result.latency_ns, result.failure) = (timed.clone().ok(), timed.err());
-            }
+        if self.options.smallest_heap {
+            add_smallest_heaps(trace, &assemblies, results, &|done| progress("sizing", done))?;
         }
-        for result in &mut comparison.results {
+        if !placement_only {
+            results.par_iter_mut().zip(&assemblies).for_each(|(result, assembly)| {
+                let Some(assembly) = assembly else { return };
+                let start_ups =
+                    start_up::HEAP_SIZES.map(|heap| start_up::simulate(assembly, machine, heap));
+                (result.start_up_ns, result.start_up_by_heap) =
+                    (start_ups[start_ups.len() - 1].ns, start_ups.into());
+            });
+        }
+        if self.options.timing && !placement_only {
+            self.add_timings(trace, contenders, results, progress)?;
+        }
+        for result in results {
             add_cycles(result, &machines, trace.summary().calls());
         }
         Ok(comparison)
     }
 
+    /// Writes the contender's address for every call, in Android's `record_allocs` format. `base`
+    /// is where a model's heap is to start.
+    pub fn write_addresses(
+        &self,
+        trace: &Trace,
+        contender: &Contender,
+        base: Option<u64>,
+        out: impl Write,
+    ) -> Result<()> {
+        check_room(trace, std::slice::from_ref(contender), 1)?;
+        let mut allocator: Box<dyn Allocator> = match &contender.implementation {
+            Implementation::Model(assembly) => assembly.fitted(trace)?.build(),
+            Implementation::Native(library) => {
+                ensure!(
+                    base.is_none(),
+                    "{} is real code, whose heap cannot be moved",
+                    contender.name()
+                );
+                Box::new(NativeAllocator::new(
+                    &self.launcher,
+                    library,
+                    trace.summary().threads > 1,
+                    None,
+                )?)
+            }
+        };
+        let shift = base.map_or(0, |base| base.wrapping_sub(HEAP_BASE));
+        addresses::write(trace, &mut *allocator, shift, out)
+            .with_context(|| contender.name().to_owned())
+    }
+
+    fn add_timings(
+        &self,
+        trace: &Trace,
+        contenders: &[Contender],
+        results: &mut [AllocatorResult],
+        progress: Progress,
+    ) -> Result<()> {
+        let (libraries, results): (Vec<_>, Vec<_>) = (contenders.iter().zip(results))
+            .filter_map(|(contender, result)| match &contender.implementation {
+                Implementation::Native(library) if result.failure.is_none() => {
+                    Some((library, result))
+                }
+                _ => None,
+            })
+            .unzip();
+        let (calls, rounds) = (trace.summary().calls() as f64, self.options.rounds.get());
+        if libraries.is_empty() || calls == 0.0 {
+            return Ok(());
+        }
+        let report = |done: u64| progress("timing", done as f64 / calls / (rounds + 1) as f64);
+        let timings = timing::time(trace, &self.launcher, &libraries, rounds, report)?;
+        let start_ups = timing::time_start_ups(&self.launcher, &libraries)?;
+        for ((result, timed), start_up_ns) in results.into_iter().zip(timings).zip(start_ups) {
+            (result.latency_ns, result.failure) = (timed.clone().ok(), timed.err());
+            result.start_up_ns = Some(start_up_ns);
+        }
+        Ok(())
+    }
+
+    /// `assembly` is the contender's, fitted to the trace.
     fn placer<'a>(
         &self,
         contender: &Contender,
+        assembly: Option<&Assembly>,
         trace: &Trace,
         machines: &[&'a Machine],
         usage: Option<&'a Usage>,
     ) -> Result<Placer<'a>> {
         let tracer = self.options.allocator_tracer.as_deref().filter(|_| !machines.is_empty());
-        let instances: Vec<Box<dyn Allocator>> = match &contender.implementation {
-            Implementation::Model(spec) => {
-                (0..machines.len().max(1)).map(|_| spec.build()).collect()
+        let (instances, code_bytes): (Vec<Box<dyn Allocator>>, _) = match &contender.implementation
+        {
+            Implementation::Model(unfitted) => {
+                let assembly = assembly.unwrap_or(unfitted);
+                (
+                    (0..machines.len().max(1)).map(|_| assembly.build()).collect(),
+                    assembly.code_bytes(),
+                )
             }
             Implementation::Native(library) => {
                 let threaded = trace.summary().threads > 1;
-                vec![Box::new(NativeAllocator::new(&self.launcher, library, threaded, tracer)?)]
+                let native = NativeAllocator::new(&self.launcher, library, threaded, tracer)?;
+                let code_bytes = native.code_bytes();
+                (vec![Box::new(native)], code_bytes)
             }
         };
         let reports_own = tracer.is_some() || contender.basis() == Basis::Simulated;
+        let backing = instances[0].backing();
         let simulations =
-            machines.iter().map(|machine| Simulation::new(machine, reports_own, usage));
-        Ok(Placer::new(contender, instances, simulations.collect()))
+            machines.iter().map(|machine| Simulation::new(machine, &backing, reports_own, usage));
+        Ok(Placer::new(contender, code_bytes, instances, simulations.collect()))
     }
 }
 

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use heapsmith_models::{ModelSpec, SpecError, model_names};
+use heapsmith_models::{SpecError, model_names};
 
-use crate::Basis;
+use crate::assembly::Assembly;
 use crate::native::{Library, PEERS};
+use crate::{Basis, Machine, StartUp, start_up};
 
 /// An allocator to replay a trace on.
 #[derive(Clone, Debug)]
@@ -17,12 +18,56 @@ pub struct Contender {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Implementation {
-    Model(ModelSpec),
+    Model(Assembly),
     Native(Library),
 }
 
 fn known_names() -> impl Iterator<Item = &'static str> {
     ["glibc"].into_iter().chain(PEERS.iter().map(|peer| peer.name)).chain(model_names())
+}
+
+fn library_named(name: &str) -> Result<Option<Library>> {
+    Ok(match name.split_once(':') {
+        Some((prefix, path)) if prefix.eq_ignore_ascii_case("lib") => {
+            let path: PathBuf =
+                std::fs::canonicalize(path).with_context(|| format!("cannot open `{name}`"))?;
+            Some(Library::File(path))
+        }
+        _ if name.eq_ignore_ascii_case("glibc") => Some(Library::Glibc),
+        _ => PEERS.iter().find(|peer| name.eq_ignore_ascii_case(peer.name)).map(Library::Peer),
+    })
+}
+
+/// `MODEL+MODEL@SELECTOR+...`. A `+` with no `@` after it is part of a selector, as in `libstdc++`.
+fn assembly_named(text: &str) -> Result<Assembly> {
+    let (mut names, mut selectors) = (Vec::new(), Vec::new());
+    let mut rest = text;
+    while let Some((before, selector)) = rest.rsplit_once('@') {
+        let (earlier, name) = before.rsplit_once('+').with_context(|| {
+            format!(
+                "`{text}` needs an allocator for the rest of the program first, as in tlsf+{rest}"
+            )
+        })?;
+        names.insert(0, name);
+        selectors.insert(0, selector.parse()?);
+        rest = earlier;
+    }
+    ensure!(
+        !rest.contains('+'),
+        "`{text}` does not say what each added allocator serves, as in tlsf+pools@liblwip"
+    );
+    names.insert(0, rest);
+    let specs = names.into_iter().map(|name| match name.parse() {
+        Err(SpecError::UnknownModel(_)) if library_named(name.trim())?.is_some() => {
+            bail!("`{name}` is real code, and only models can be combined")
+        }
+        Err(SpecError::UnknownModel(_)) => {
+            let known = known_names().collect::<Vec<_>>().join(", ");
+            bail!("unknown allocator `{name}`; choose from {known} and lib:PATH")
+        }
+        outcome => Ok(outcome?),
+    });
+    Assembly::new(specs.collect::<Result<_>>()?, selectors)
 }
 
 impl Contender {
@@ -36,7 +81,7 @@ impl Contender {
         let mut names: Vec<String> = Vec::new();
         for piece in list.split(',').map(str::trim).filter(|piece| !piece.is_empty()) {
             match names.last_mut() {
-                Some(name) if piece.contains('=') && !piece.contains(':') => {
+                Some(name) if piece.split(':').next().is_some_and(|start| start.contains('=')) => {
                     *name += &format!(",{piece}")
                 }
                 _ => names.push(piece.to_owned()),
@@ -46,29 +91,26 @@ impl Contender {
         names.iter().map(|name| Self::parse(name)).collect()
     }
 
-    /// Parses one name, such as `mimalloc`, `tinyalloc:blocks=200000` or `lib:./libmine.so`.
+    /// Parses one name, such as `mimalloc`, `tinyalloc:blocks=200000`, `lib:./libmine.so` or
+    /// `tlsf+pools@liblwip`.
     pub fn parse(name: &str) -> Result<Self> {
-        let implementation = match name.split_once(':') {
-            Some((prefix, path)) if prefix.eq_ignore_ascii_case("lib") => {
-                let path: PathBuf =
-                    std::fs::canonicalize(path).with_context(|| format!("cannot open `{name}`"))?;
-                Implementation::Native(Library::File(path))
-            }
-            _ if name.eq_ignore_ascii_case("glibc") => Implementation::Native(Library::Glibc),
-            _ => {
-                match (PEERS.iter().find(|peer| name.eq_ignore_ascii_case(peer.name)), name.parse())
-                {
-                    (Some(peer), _) => Implementation::Native(Library::Peer(peer)),
-                    (None, Ok(spec)) => Implementation::Model(spec),
-                    (None, Err(SpecError::UnknownModel(_))) => {
-                        let known = known_names().collect::<Vec<_>>().join(", ");
-                        bail!("unknown allocator `{name}`; choose from {known} and lib:PATH")
-                    }
-                    (None, Err(error)) => bail!(error),
-                }
-            }
+        let implementation = match library_named(name)? {
+            Some(library) => Implementation::Native(library),
+            None => Implementation::Model(assembly_named(name)?),
         };
         Ok(Self { name: name.to_owned(), implementation })
+    }
+
+    /// A model's start-up in a heap of `heap_bytes`. That of real code can only be measured.
+    pub fn simulate_start_up(&self, machine: &Machine, heap_bytes: u64) -> Option<StartUp> {
+        self.assembly().map(|assembly| start_up::simulate(assembly, machine, heap_bytes))
+    }
+
+    pub(crate) fn assembly(&self) -> Option<&Assembly> {
+        match &self.implementation {
+            Implementation::Model(assembly) => Some(assembly),
+            Implementation::Native(_) => None,
+        }
     }
 
     /// As the user wrote it.
@@ -76,7 +118,8 @@ impl Contender {
         &self.name
     }
 
-    pub(crate) fn basis(&self) -> Basis {
+    /// Whether it is real code or a model.
+    pub fn basis(&self) -> Basis {
         match self.implementation {
             Implementation::Model(_) => Basis::Simulated,
             Implementation::Native(_) => Basis::Measured,
@@ -94,5 +137,14 @@ mod tests {
             Contender::parse_list("tinyalloc:blocks=9,heap=1MiB, GLIBC,tlsf:heap=1GiB,").unwrap();
         let names: Vec<&str> = list.iter().map(Contender::name).collect();
         assert_eq!(names, ["tinyalloc:blocks=9,heap=1MiB", "GLIBC", "tlsf:heap=1GiB"]);
+    }
+
+    #[test]
+    fn components_keep_their_parameters_and_selectors() {
+        let name = "tlsf:heap=1MiB,ifmalloc=true+pools:count=9,align=16@libstdc++.so+slob@ns::f";
+        let list = Contender::parse_list(&format!("{name},region")).unwrap();
+        assert_eq!(list.iter().map(Contender::name).collect::<Vec<_>>(), [name, "region"]);
+        let models = list[0].assembly().unwrap().specs.iter().map(|spec| spec.info().name);
+        assert_eq!(models.collect::<Vec<_>>(), ["tlsf", "pools", "slob"]);
     }
 }

@@ -1,20 +1,14 @@
 //! Adds up what a run would cost on a machine.
 
-use crate::machine::{Machine, PAGE_BYTES};
+use crate::machine::{Machine, page_fault};
 use crate::{AllocatorResult, Basis};
-
-const HUGE_PAGE_BYTES: u64 = 2 << 20;
-/// Clearing dominates the fault on a huge page. Linux does that at about 13 GB/s.
-const BYTES_CLEARED_PER_CYCLE: u64 = 4;
 
 /// Completes the result on each of the `machines`, once footprint and latency are known.
 pub(crate) fn add_cycles(result: &mut AllocatorResult, machines: &[&Machine], calls: u64) {
     for (on, machine) in result.machines.iter_mut().zip(machines) {
         let (machine, costs) = (&machine.specification, machine.specification.costs());
-        let page = if machine.huge_pages { HUGE_PAGE_BYTES } else { PAGE_BYTES };
+        let (page, fault) = page_fault(costs.page_fault.unwrap_or(0), on.huge_pages);
         on.page_faults = costs.page_fault.map_or(0, |_| result.peak_footprint_bytes.div_ceil(page));
-        let fault = u64::from(costs.page_fault.unwrap_or(0))
-            + (page - PAGE_BYTES) / BYTES_CLEARED_PER_CYCLE;
         if result.basis == Basis::Measured || result.failure.is_some() {
             on.latency_ns = result.latency_ns.clone();
         }

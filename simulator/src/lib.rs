@@ -15,11 +15,14 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
+mod addresses;
+mod assembly;
 mod batches;
 mod compare;
 mod contender;
 mod cycles;
 mod fragmentation;
+mod lower_bound;
 mod machine;
 mod memory;
 mod native;
@@ -27,6 +30,8 @@ mod placement;
 mod placer;
 mod results;
 mod simulation;
+mod smallest_heap;
+mod start_up;
 mod timing;
 
 pub use compare::{Comparer, Options, Progress};
@@ -34,6 +39,6 @@ pub use contender::Contender;
 pub use machine::Machine;
 pub use native::AccessTracer;
 pub use results::{
-    AllocatorResult, Basis, Comparison, Failure, Fragmentation, Latency, MachineResult, Misses,
-    Sample, SamplingError, SiteMisses, Traffic,
+    AllocatorResult, Basis, CallCost, Comparison, Failure, Fragmentation, Latency, MachineResult,
+    Misses, Sample, SamplingError, SiteMisses, StartUp, Traffic,
 };

@@ -10,7 +10,7 @@ use crate::simulation::Step;
 use crate::{Comparison, Sample};
 
 /// Small enough to stay in the second-level cache between decoding and placing.
-const LARGEST_BATCH: u64 = 16_384;
+pub(crate) const LARGEST_BATCH: u64 = 16_384;
 const SAMPLES: u64 = 256;
 
 pub(crate) fn add_sample(samples: &mut Vec<Sample>, calls: u64, bytes: u64, calls_per_sample: u64) {
@@ -31,8 +31,7 @@ pub(crate) fn place(
 ) -> Result<Comparison> {
     let summary = trace.summary();
     let calls_per_sample = summary.calls().div_ceil(SAMPLES).max(1);
-    let mut batches =
-        if with_accesses { Batches::with_callers(trace) } else { Batches::new(trace) };
+    let mut batches = Batches::new(trace);
     let (mut reader, mut live_bytes) = (trace.accesses(), Vec::new());
     let (mut accesses, mut next_accesses) = (AccessBatch::default(), AccessBatch::default());
     let mut has_accesses = with_accesses && reader.read(&mut accesses)?;
@@ -45,8 +44,9 @@ pub(crate) fn place(
         let most = until_peak.unwrap_or(u64::MAX).min(until_last_run).min(calls_per_sample);
         let has_calls = batches.advance(most.min(LARGEST_BATCH) as usize)?;
         if !has_calls && !has_accesses {
-            let results = placers.into_iter().map(|placer| placer.finish(summary)).collect();
-            return Ok(Comparison { results, live_bytes });
+            let results =
+                placers.into_iter().map(|placer| placer.finish(summary, &batches.bounds)).collect();
+            return Ok(Comparison { results, live_bytes, max_heap_bytes: None });
         }
         let due = runs.partition_point(|run| run.calls <= batches.end());
         let step = Step { calls: &batches, accesses: &accesses, runs };

@@ -4,6 +4,7 @@ use heapsmith_models::{Allocator, Stop};
 use heapsmith_trace::Summary;
 use rayon::prelude::*;
 
+use crate::lower_bound::LowerBounds;
 use crate::placement::add_sample;
 use crate::simulation::{Feed, Journal, Simulation, Step};
 use crate::{AllocatorResult, Basis, Contender, Failure, fragmentation};
@@ -14,6 +15,7 @@ pub(crate) struct Placer<'a> {
     instances: Vec<Box<dyn Allocator>>,
     journal: Journal,
     simulations: Vec<Simulation<'a>>,
+    alignment: u64,
     result: AllocatorResult,
 }
 
@@ -21,21 +23,33 @@ impl<'a> Placer<'a> {
     /// Without simulations, only addresses are worked out.
     pub fn new(
         contender: &Contender,
+        code_bytes: Option<u64>,
         instances: Vec<Box<dyn Allocator>>,
         simulations: Vec<Simulation<'a>>,
     ) -> Self {
+        let assembly = contender.assembly();
         let result = AllocatorResult {
             allocator: contender.name().to_owned(),
             basis: contender.basis(),
             failure: None,
             peak_footprint_bytes: 0,
+            component_peak_bytes: Vec::new(),
+            lower_bound_bytes: 0,
+            serves_mappings: instances[0].serves_mappings(),
+            unserved_mapping_bytes: 0,
+            smallest_heap_bytes: None,
+            start_up_ns: None,
+            start_up_by_heap: Vec::new(),
+            code_bytes,
+            frees: assembly.is_none_or(|assembly| assembly.specs[0].info().frees),
             fragmentation: None,
             latency_ns: None,
             misses: None,
             footprint: Vec::new(),
             machines: Vec::new(),
         };
-        Self { instances, journal: Journal::default(), simulations, result }
+        let alignment = assembly.map_or(16, |assembly| assembly.alignment());
+        Self { instances, journal: Journal::default(), simulations, alignment, result }
     }
 
     pub fn take(&mut self, step: Step, calls_at_peak: u64, calls_per_sample: u64) {
@@ -59,33 +73,42 @@ impl<'a> Placer<'a> {
         );
         if batch.end() == calls_at_peak {
             let blocks = allocator.live_blocks();
+            let mapped = if self.result.serves_mappings { batch.bounds.mapped_bytes } else { 0 };
             self.result.fragmentation =
-                fragmentation::measure(blocks, batch.live_bytes(), |page| {
+                fragmentation::measure(blocks, batch.live_bytes() + mapped, |page| {
                     allocator.holds_page(page)
                 });
         }
     }
 
     fn serve(&mut self, step: Step) -> Result<(), Stop> {
-        let calls = step.calls.calls();
+        let batch = step.calls;
         if self.simulations.is_empty() {
-            return self.instances[0].serve(calls, None);
+            return batch.serve(&mut *self.instances[0], None);
         }
         let simulations = self.simulations.par_iter_mut().with_max_len(1);
         if self.result.basis == Basis::Simulated {
             let outcomes = simulations.zip(&mut self.instances).map(|(simulation, model)| {
-                model.serve(calls, Some(&mut Feed::start(simulation, step)))
+                batch.serve(&mut **model, Some(&mut Feed::start(simulation, step)))
             });
             return outcomes.reduce(|| Ok(()), Result::and);
         }
         self.journal.clear();
-        let outcome = self.instances[0].serve(calls, Some(&mut self.journal));
+        let outcome = batch.serve(&mut *self.instances[0], Some(&mut self.journal));
         simulations.for_each(|simulation| self.journal.replay(&mut Feed::start(simulation, step)));
         outcome
     }
 
-    pub fn finish(self, summary: &Summary) -> AllocatorResult {
+    pub fn finish(self, summary: &Summary, bounds: &LowerBounds) -> AllocatorResult {
+        let lower_bound_bytes = bounds.bytes(self.alignment, self.result.serves_mappings);
         AllocatorResult {
+            component_peak_bytes: self.instances[0]
+                .footprints()
+                .iter()
+                .map(|part| part.peak_bytes)
+                .collect(),
+            lower_bound_bytes,
+            unserved_mapping_bytes: bounds.bytes(self.alignment, true) - lower_bound_bytes,
             peak_footprint_bytes: self.instances[0].footprint().peak_bytes,
             machines: self
                 .simulations

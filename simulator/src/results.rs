@@ -13,6 +13,8 @@ pub struct Comparison {
     pub results: Vec<AllocatorResult>,
     /// The program's requested bytes over time.
     pub live_bytes: Vec<Sample>,
+    /// From the [`Options`](crate::Options).
+    pub max_heap_bytes: Option<u64>,
 }
 
 /// Where footprint and latency figures come from.
@@ -37,6 +39,26 @@ pub struct AllocatorResult {
     pub failure: Option<Failure>,
     /// The most memory that it held in use, metadata and rounding included.
     pub peak_footprint_bytes: u64,
+    /// The same for each of the models that it combines.
+    #[serde(skip_serializing_if = "is_single")]
+    pub component_peak_bytes: Vec<u64>,
+    /// The peak of the live objects, each rounded up to this allocator's alignment.
+    pub lower_bound_bytes: u64,
+    /// Whether its footprint, lower bound and smallest heap include the program's own mappings.
+    pub serves_mappings: bool,
+    /// If not, what those add to the lower bound.
+    pub unserved_mapping_bytes: u64,
+    /// For a model, if it was searched for and there is one.
+    pub smallest_heap_bytes: Option<u64>,
+    /// Up to the end of its first call: measured, or simulated with the largest heap below.
+    pub start_up_ns: Option<f64>,
+    /// For a model, on the first machine.
+    pub start_up_by_heap: Vec<StartUp>,
+    /// Of the real code, where there is any of its own.
+    pub code_bytes: Option<u64>,
+    /// Whether freed memory is used again.
+    #[serde(skip)]
+    pub frees: bool,
     /// When the program's live bytes peaked, if it got that far.
     #[serde(flatten)]
     pub fragmentation: Option<Fragmentation>,
@@ -51,6 +73,30 @@ pub struct AllocatorResult {
     /// On each machine. Empty when only placement was asked for.
     #[serde(skip)]
     pub machines: Vec<MachineResult>,
+}
+
+fn is_single(peaks: &[u64]) -> bool {
+    peaks.len() <= 1
+}
+
+/// A model's simulated start-up.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StartUp {
+    /// The heap that it was given.
+    pub heap_bytes: u64,
+    /// Absent if it cannot start in so little.
+    pub ns: Option<f64>,
+}
+
+/// Simulated nanoseconds for one kind of call.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CallCost {
+    /// Over all such calls.
+    pub mean: f64,
+    /// Their standard deviation.
+    pub deviation: f64,
 }
 
 /// The most bytes seen in a stretch of the trace.
@@ -158,6 +204,14 @@ pub struct MachineResult {
     /// A model's depends on the machine.
     #[serde(skip)]
     pub latency_ns: Option<Latency>,
+    /// Of `malloc` and aligned allocations, if it reports its own accesses.
+    pub malloc_ns: Option<CallCost>,
+    /// Likewise of `free`.
+    pub free_ns: Option<CallCost>,
+    /// Steps of a model's linear searches that were charged for, but not taken through the caches.
+    pub unsimulated_steps: u64,
+    /// Whether any of the heap has 2 MiB pages, by the machine's choice or the allocator's.
+    pub huge_pages: bool,
     /// The program's, recorded or not.
     pub accesses: u64,
     /// Page-table entries that the walks read.

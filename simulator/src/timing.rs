@@ -10,6 +10,13 @@ use crate::native::{BATCH, Launcher, Library, Mode, Replayer};
 use crate::results::latency_histogram;
 use crate::{Failure, Latency};
 
+const START_UPS: usize = 7;
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+}
+
 struct Timed {
     round_means: Vec<f64>,
     single_calls: Histogram<u64>,
@@ -38,9 +45,7 @@ impl Timed {
 
     fn finish(self) -> Result<Latency, Failure> {
         self.failure.map_or(Ok(()), Err)?;
-        let mut sorted = self.round_means.clone();
-        sorted.sort_by(f64::total_cmp);
-        let median = sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2]);
+        let median = median(self.round_means.clone());
         Ok(Latency {
             round_means: self.round_means,
             ..Latency::new(median, &self.single_calls, 1.0)
@@ -85,4 +90,15 @@ pub(crate) fn time(
         }
     }
     Ok(timed.into_iter().map(Timed::finish).collect())
+}
+
+/// For each library, the median nanoseconds from before its constructors to the end of a first call.
+pub(crate) fn time_start_ups(launcher: &Launcher, libraries: &[&Library]) -> Result<Vec<f64>> {
+    let mut times = vec![Vec::new(); libraries.len()];
+    for _ in 0..START_UPS {
+        for (times, library) in times.iter_mut().zip(libraries) {
+            times.push(launcher.time_start_up(library)? as f64);
+        }
+    }
+    Ok(times.into_iter().map(median).collect())
 }

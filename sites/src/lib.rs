@@ -14,11 +14,13 @@
 
 mod distribution;
 mod places;
+mod selection;
 mod symbols;
 mod usage;
 mod wrappers;
 
 pub use distribution::{Bucket, Distribution};
 pub use places::Place;
+pub use selection::{Selector, select_stacks};
 pub use symbols::Symbolizer;
 pub use usage::{Site, Usage};

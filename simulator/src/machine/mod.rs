@@ -110,6 +110,14 @@ fn exactly_three<'a, D: Deserializer<'a>>(from: D) -> Result<[usize; 3], D::Erro
     numbers.try_into().map_err(|_| D::Error::custom("walk_caches takes three numbers"))
 }
 
+/// The bytes and cycles of a page fault, given the cycles of a small one.
+pub(crate) fn page_fault(small_cycles: u32, is_huge: bool) -> (u64, u64) {
+    /// Clearing dominates the fault on a huge page. Linux does that at about 13 GB/s.
+    const BYTES_CLEARED_PER_CYCLE: u64 = 4;
+    let bytes = if is_huge { 2 << 20 } else { PAGE_BYTES };
+    (bytes, u64::from(small_cycles) + (bytes - PAGE_BYTES) / BYTES_CLEARED_PER_CYCLE)
+}
+
 impl Specification {
     pub fn host_has_huge_pages(&self) -> bool {
         self.host_huge_pages.unwrap_or(self.huge_pages)
@@ -118,6 +126,18 @@ impl Specification {
     /// A TLB entry is only as large as both of the pages that it stands for.
     pub fn translates_huge_pages(&self) -> bool {
         self.huge_pages && (!self.virtual_machine || self.host_has_huge_pages())
+    }
+
+    /// The bytes and cycles of a fault when memory is first touched: the system's own, or else, in a
+    /// virtual machine, the host's.
+    pub fn first_touch(&self) -> (u64, u64) {
+        match (self.costs().page_fault, Environment::Linux.costs().page_fault) {
+            (Some(cycles), _) => page_fault(cycles, self.huge_pages),
+            (None, Some(cycles)) if self.virtual_machine => {
+                page_fault(cycles, self.host_has_huge_pages())
+            }
+            _ => (PAGE_BYTES, 0),
+        }
     }
 
     pub fn costs(&self) -> Costs {

@@ -1,5 +1,7 @@
 //! Takes accesses through the levels. `reference.rs` states the same rules plainly.
 
+use std::ops::Range;
+
 use heapsmith_trace::Access;
 
 use super::cache::{Cache, Found};
@@ -61,6 +63,11 @@ impl Hierarchy {
             has_huge_pages: machine.translates_huge_pages(),
             clock: 0,
         }
+    }
+
+    /// Keeps each range of heap addresses in the given tier, whatever its capacity.
+    pub fn pin(&mut self, ranges: &[(Range<u64>, usize)]) {
+        self.shared.tiers.pinned = ranges.to_vec();
     }
 
     /// Makes a thread's accesses, given the base address of each owner. After each one that was

@@ -75,6 +75,10 @@ impl NativeAllocator {
             traced: traced.map(|(replayer, own)| Traced { replayer, own, blocks: Vec::new() }),
         })
     }
+
+    pub fn code_bytes(&self) -> Option<u64> {
+        Some(self.replayer.header().code_bytes).filter(|&bytes| bytes > 0)
+    }
 }
 
 impl Allocator for NativeAllocator {

@@ -66,6 +66,16 @@ impl Launcher {
         )
     }
 
+    /// In nanoseconds.
+    pub fn time_start_up(&self, library: &Library) -> Result<u64> {
+        let program = || {
+            let mut command = Command::new(memory_file::path_of(&self.program));
+            command.arg("time-start-up");
+            Ok(command)
+        };
+        Ok(Self::launch_as(&program, library, false)?.header().elapsed_ns)
+    }
+
     pub fn launch_traced(
         &self,
         library: &Library,

@@ -32,12 +32,14 @@ pub(crate) struct Header {
     pub calls_served: u64,
     pub resident_bytes: u64,
     pub peak_resident_bytes: u64,
-    /// The batch's time, or in [`Mode::TimeEach`] the timer's own.
+    /// The batch's time, or in [`Mode::TimeEach`] the timer's own. At first, that of start-up.
     pub elapsed_ns: u64,
     /// Holds its own address in the replayer.
     pub marker: u64,
     /// An address on the replayer's stack.
     pub stack: u64,
+    /// Executable bytes of the library that has `malloc`, unless that is libc.
+    pub code_bytes: u64,
 }
 
 #[repr(C)]

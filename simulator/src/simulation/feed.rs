@@ -1,11 +1,10 @@
 //! Follows an allocator through a batch of calls, and makes the program's accesses between them.
 
 use heapsmith_models::{Block, Call, CallKind, Observer};
-use heapsmith_trace::{AccessBatch, Run};
+use heapsmith_trace::{AccessBatch, Run, StackId};
 
-use super::{Simulation, Watched};
+use super::{Simulation, Watched, marked};
 use crate::batches::Batches;
-use crate::memory::HEAP;
 
 /// For a trace without accesses: a program writes this much of a new object, and reads its start
 /// to free it.
@@ -50,19 +49,24 @@ impl<'a, 'b> Feed<'a, 'b> {
         }
     }
 
+    /// Of the call that is being served.
+    fn thread(&self) -> u32 {
+        self.step.calls.calls().get(self.served).map_or(0, |call| call.thread)
+    }
+
     fn touch_metadata(&mut self, address: u64, bytes: u64, is_write: bool) {
-        let thread = self.step.calls.callers().get(self.served).map_or(0, |(thread, _)| thread.0);
+        let (thread, address) = (self.thread(), marked(address, &self.simulation.huge_pages));
         if let Some(own) = &mut self.simulation.own {
-            own.cycles_in_call +=
-                own.everything.hierarchy.touch(thread, address | HEAP, bytes, is_write);
+            own.cycles_in_call += own.everything.hierarchy.touch(thread, address, bytes, is_write);
         }
     }
 
     fn touch_object(&mut self, block: Block, bytes: u64, is_write: bool) {
+        let (thread, address) = (self.thread(), marked(block.address, &self.simulation.huge_pages));
         let bytes = bytes.min(block.end() - block.address).max(1);
         self.simulation.estimated_accesses += bytes.div_ceil(8);
         for watched in self.watched() {
-            watched.hierarchy.touch(0, block.address | HEAP, bytes, is_write);
+            watched.hierarchy.touch(thread, address, bytes, is_write);
         }
     }
 
@@ -92,36 +96,47 @@ impl Observer for Feed<'_, '_> {
         self.touch_metadata(address, bytes, true);
     }
 
+    fn metadata_walked(&mut self, steps: u64, addresses: &mut dyn Iterator<Item = u64>) {
+        let thread = self.thread();
+        let Simulation { own: Some(own), huge_pages, .. } = self.simulation else { return };
+        let read =
+            |address| own.everything.hierarchy.touch(thread, marked(address, huge_pages), 8, false);
+        own.cycles_in_call +=
+            own.walks.charge(steps, |steps| addresses.take(steps).map(read).sum());
+    }
+
     fn system_call(&mut self) {
         self.simulation.own.iter_mut().for_each(|own| own.system_calls += 1);
     }
 
     fn served(&mut self, call: &Call, old: Option<Block>, new: Option<Block>) {
-        let Simulation { own, attribution, bases, .. } = self.simulation;
+        let Simulation { own, attribution, bases, huge_pages, .. } = self.simulation;
         if let Some(own) = own {
             let cycles = CALL_CYCLES
                 + std::mem::take(&mut own.cycles_in_call)
                 + bulk_bytes(call, old, new) / BYTES_COPIED_PER_CYCLE;
-            own.total_cycles = own.total_cycles.saturating_add(cycles);
-            own.cycles_per_call.saturating_record(cycles);
+            own.costs.add(call.kind, cycles);
+            own.walks.note_call();
         }
-        let Some(attribution) = attribution else {
-            old.into_iter().for_each(|old| self.touch_object(old, 1, false));
-            let written = call.size.min(BYTES_WRITTEN_AT_BIRTH);
-            return new.into_iter().for_each(|new| self.touch_object(new, written, true));
-        };
-        if let Some(new) = new {
-            let owner = call.object as usize + 1;
-            bases.resize(bases.len().max(owner + 1), 0);
-            bases[owner] = new.address | HEAP;
-            attribution.place(owner, self.step.calls.callers()[self.served].1);
-        }
-        let is_in_gap = self.step.runs.first().is_some_and(|run| run.skipped > 0);
-        if let Some(new) = new.filter(|_| is_in_gap) {
-            let (thread, bytes) =
-                (self.step.calls.callers()[self.served].0, call.size.min(BYTES_WARMED_AT_BIRTH));
-            self.watched()
-                .for_each(|watched| watched.hierarchy.warm(thread.0, new.address | HEAP, bytes));
+        match (attribution, new) {
+            (None, _) => {
+                old.into_iter().for_each(|old| self.touch_object(old, 1, false));
+                let written = call.size.min(BYTES_WRITTEN_AT_BIRTH);
+                new.into_iter().for_each(|new| self.touch_object(new, written, true));
+            }
+            (Some(attribution), Some(new)) => {
+                let (owner, address) = (call.object as usize + 1, marked(new.address, huge_pages));
+                bases.resize(bases.len().max(owner + 1), 0);
+                bases[owner] = address;
+                attribution.place(owner, StackId(call.site));
+                let is_in_gap = self.step.runs.first().is_some_and(|run| run.skipped > 0);
+                if is_in_gap {
+                    let bytes = call.size.min(BYTES_WARMED_AT_BIRTH);
+                    self.watched()
+                        .for_each(|watched| watched.hierarchy.warm(call.thread, address, bytes));
+                }
+            }
+            (Some(_), None) => {}
         }
         self.served += 1;
         self.catch_up();

@@ -2,22 +2,27 @@
 //! that the allocator chose, and with the allocator's own.
 
 mod attribution;
+mod call_costs;
 mod feed;
 mod journal;
+mod walks;
 mod windows;
 
-use hdrhistogram::Histogram;
+use std::ops::Range;
+
+use heapsmith_models::{Backing, CallKind};
 use heapsmith_sites::Usage;
 use heapsmith_trace::{Access, Summary};
 
 use self::attribution::Attribution;
+use self::call_costs::CallCosts;
 pub(crate) use self::feed::{Feed, Step};
 pub(crate) use self::journal::Journal;
+use self::walks::Walks;
 use self::windows::{Estimate, Windows};
-use crate::machine::LINE_BYTES;
-use crate::memory::{Counter, Counts, Hierarchy};
-use crate::results::latency_histogram;
-use crate::{Latency, Machine, MachineResult, Misses, SamplingError, Traffic};
+use crate::machine::{LINE_BYTES, Specification};
+use crate::memory::{Counter, Counts, HEAP, Hierarchy};
+use crate::{Machine, MachineResult, Misses, SamplingError, Traffic};
 
 /// After a gap, this many accesses only bring the caches up to date.
 const WARM_UP: u64 = 1 << 13;
@@ -28,8 +33,10 @@ struct Watched {
 }
 
 impl Watched {
-    fn new(machine: &Machine) -> Self {
-        Self { hierarchy: Hierarchy::new(&machine.specification), windows: Windows::default() }
+    fn new(machine: &Specification, backing: &Backing) -> Self {
+        let mut hierarchy = Hierarchy::new(machine);
+        hierarchy.pin(&backing.tiers);
+        Self { hierarchy, windows: Windows::default() }
     }
 
     fn estimate(self, summary: &Summary) -> Estimate {
@@ -55,8 +62,17 @@ struct Own {
     everything: Watched,
     system_calls: u64,
     cycles_in_call: u64,
-    total_cycles: u64,
-    cycles_per_call: Histogram<u64>,
+    costs: CallCosts,
+    walks: Walks,
+}
+
+/// An address of the allocator's as the caches take it.
+#[inline(always)]
+fn marked(address: u64, huge_pages: &Option<Vec<Range<u64>>>) -> u64 {
+    let may_be_huge = huge_pages
+        .as_ref()
+        .is_none_or(|ranges| ranges.iter().any(|range| range.contains(&address)));
+    if may_be_huge { address | HEAP } else { address }
 }
 
 pub(crate) struct Simulation<'a> {
@@ -66,6 +82,8 @@ pub(crate) struct Simulation<'a> {
     own: Option<Own>,
     /// Absent if the trace has no accesses, which are then estimated.
     attribution: Option<Attribution<'a>>,
+    /// If only a part of the heap has huge pages, because the allocator asks for them.
+    huge_pages: Option<Vec<Range<u64>>>,
     /// By [`Access::owner`].
     bases: Vec<u64>,
     warm_up_left: u64,
@@ -74,17 +92,26 @@ pub(crate) struct Simulation<'a> {
 
 impl<'a> Simulation<'a> {
     /// `usage` is that of a trace with accesses.
-    pub fn new(machine: &'a Machine, reports_own: bool, usage: Option<&'a Usage>) -> Self {
+    pub fn new(
+        machine: &'a Machine,
+        backing: &Backing,
+        reports_own: bool,
+        usage: Option<&'a Usage>,
+    ) -> Self {
+        let mut specification = machine.specification.clone();
+        let asks_for_huge_pages = !specification.huge_pages && !backing.huge_pages.is_empty();
+        specification.huge_pages |= asks_for_huge_pages;
         let own = reports_own.then(|| Own {
-            everything: Watched::new(machine),
+            everything: Watched::new(&specification, backing),
             system_calls: 0,
             cycles_in_call: 0,
-            total_cycles: 0,
-            cycles_per_call: latency_histogram(),
+            costs: CallCosts::new(),
+            walks: Walks::new(),
         });
         Self {
             machine,
-            program: Watched::new(machine),
+            program: Watched::new(&specification, backing),
+            huge_pages: asks_for_huge_pages.then(|| backing.huge_pages.clone()),
             own,
             attribution: usage.map(Attribution::new),
             bases: vec![0],
@@ -119,14 +146,11 @@ impl<'a> Simulation<'a> {
         let specification = &self.machine.specification;
         let sites = self.attribution.map(|sites| sites.finish(self.program.windows.weight()));
         let Estimate { mut counts, errors } = self.program.estimate(summary);
-        let latency = self.own.as_ref().filter(|own| !own.cycles_per_call.is_empty()).map(|own| {
-            let mean = own.total_cycles as f64 / own.cycles_per_call.len() as f64;
-            Latency::new(
-                mean / specification.gigahertz,
-                &own.cycles_per_call,
-                specification.gigahertz,
-            )
-        });
+        let (costs, gigahertz) = (self.own.as_ref().map(|own| &own.costs), specification.gigahertz);
+        let latency = costs.and_then(|costs| costs.latency(gigahertz));
+        let [malloc_ns, free_ns] =
+            [CallKind::Malloc, CallKind::Free].map(|kind| costs?.of(kind, gigahertz));
+        let unsimulated_steps = self.own.as_ref().map_or(0, |own| own.walks.unsimulated_steps);
         let system_calls = self.own.as_ref().map(|own| own.system_calls);
         let everything = self.own.map(|own| own.everything.estimate(summary).counts);
         let own = |counter: Counter| {
@@ -152,6 +176,10 @@ impl<'a> Simulation<'a> {
             machine: self.machine.name().to_owned(),
             misses,
             latency_ns: latency,
+            malloc_ns,
+            free_ns,
+            unsimulated_steps,
+            huge_pages: specification.huge_pages || self.huge_pages.is_some(),
             accesses: summary.accesses.saturating_add(summary.skipped_accesses)
                 + self.estimated_accesses,
             walk_references: counts[Counter::WalkReferences],

@@ -1,7 +1,8 @@
 //! Unikraft's `ifmalloc` wrapper, which adds alignment and realloc to a bare malloc and free by
 //! putting a size and a base pointer before each object. Its realloc always moves.
 
-use crate::model::{Model, Placed, Probe};
+use crate::model::{Model, Placed};
+use crate::probe::Probe;
 use crate::{Cause, Footprint};
 
 const HEADER_BYTES: u64 = 16;
@@ -42,12 +43,8 @@ impl<M: Model> Model for IfMalloc<M> {
         self.0.free(placed, probe);
     }
 
-    fn check_budget(&self) -> Result<(), Cause> {
-        self.0.check_budget()
-    }
-
-    fn high_water(&self) -> u64 {
-        self.0.high_water()
+    fn start_up(&self, probe: &mut impl Probe) {
+        self.0.start_up(probe);
     }
 
     fn footprint(&self) -> Footprint {

@@ -1,10 +1,12 @@
 //! Unikraft's region allocator: a bump pointer that never frees.
 
-use crate::Cause;
-use crate::model::{HEAP_BASE, HEAP_FULL, Model, Placed, Probe};
+use crate::model::{HEAP_BASE, HEAP_FULL, Model, Placed};
+use crate::probe::Probe;
+use crate::{Cause, Footprint};
 
-/// The bump pointer and the limit.
-const CONTROL_BYTES: u64 = 16;
+/// Unikraft's table of functions, and then the bump pointer and the limit.
+const CONTROL_BYTES: u64 = 128;
+const POINTER_BYTES: u64 = 16;
 
 pub(crate) struct Region {
     top: u64,
@@ -30,7 +32,7 @@ impl Model for Region {
         align: u64,
         probe: &mut impl Probe,
     ) -> Result<Placed, Cause> {
-        probe.write(HEAP_BASE, CONTROL_BYTES);
+        probe.write(HEAP_BASE + CONTROL_BYTES - POINTER_BYTES, POINTER_BYTES);
         let (start, address) = (self.top, self.top.next_multiple_of(align));
         if address + size > self.limit {
             return Err(HEAP_FULL);
@@ -41,7 +43,11 @@ impl Model for Region {
 
     fn free(&mut self, _: Placed, _: &mut impl Probe) {}
 
-    fn high_water(&self) -> u64 {
-        self.top
+    fn footprint(&self) -> Footprint {
+        Footprint::of(self.top - HEAP_BASE)
+    }
+
+    fn start_up(&self, probe: &mut impl Probe) {
+        probe.write(HEAP_BASE, CONTROL_BYTES);
     }
 }

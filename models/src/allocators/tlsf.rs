@@ -3,8 +3,9 @@
 //! The original indexes blocks under 1 GiB. The model has more first-level rows, so that larger
 //! heaps work, but keeps the original's control block in size and layout.
 
-use crate::Cause;
-use crate::model::{HEAP_BASE, HEAP_FULL, Model, Placed, Probe, Unobserved};
+use crate::model::{HEAP_BASE, HEAP_FULL, Model, Placed};
+use crate::probe::{Probe, Unobserved};
+use crate::{Cause, Footprint};
 
 const HEADER_BYTES: u64 = 16;
 /// A free block keeps its two list links in its payload.
@@ -85,7 +86,7 @@ impl Tlsf {
             heads: Box::new([NONE; ROWS * COLUMNS]),
             top: FIRST_BLOCK,
         };
-        tlsf.link(1, &mut Unobserved);
+        tlsf.link(1, &mut Unobserved(0));
         tlsf
     }
 
@@ -252,7 +253,12 @@ impl Model for Tlsf {
         Some(self.trim(placed.handle, payload, probe))
     }
 
-    fn high_water(&self) -> u64 {
-        self.top
+    fn footprint(&self) -> Footprint {
+        Footprint::of(self.top - HEAP_BASE)
+    }
+
+    fn start_up(&self, probe: &mut impl Probe) {
+        probe.write(HEAP_BASE, FIRST_BLOCK + HEADER_BYTES + MIN_PAYLOAD - HEAP_BASE);
+        probe.write(self.nodes[NONE as usize].start, HEADER_BYTES);
     }
 }

@@ -1,0 +1,157 @@
+//! Finds the smallest heap in which a model completes a trace, by replaying it in heaps of several
+//! sizes. All searches share each pass over the trace.
+
+use anyhow::Result;
+use heapsmith_models::{Allocator, HEAP_BYTES, MOST_COMPONENT_HEAP_BYTES};
+use heapsmith_trace::Trace;
+use rayon::prelude::*;
+
+use crate::AllocatorResult;
+use crate::assembly::Assembly;
+use crate::batches::Batches;
+use crate::machine::PAGE_BYTES;
+use crate::placement::LARGEST_BATCH;
+
+/// The answer is found to within this fraction of it, or a page.
+const PRECISION: u64 = 256;
+/// For a model that ran out of a heap that the user chose.
+const ROOMY_BYTES: u64 = MOST_COMPONENT_HEAP_BYTES;
+
+/// Strides out from a first guess until it has passed the answer, and then halves the rest. In pages.
+#[derive(Debug)]
+struct Bracket {
+    fails: u64,
+    works: u64,
+    next: u64,
+    stride: u64,
+}
+
+impl Bracket {
+    fn new(guess_bytes: u64, working_bytes: u64) -> Self {
+        let (fails, works) =
+            (HEAP_BYTES.start() / PAGE_BYTES - 1, working_bytes.div_ceil(PAGE_BYTES));
+        let next = guess_bytes.div_ceil(PAGE_BYTES).min(works - 1).max(fails + 1);
+        Self { fails, works, next, stride: (next / PRECISION).max(1) }
+    }
+
+    fn is_open(&self) -> bool {
+        self.works - self.fails > (self.works / PRECISION).max(1)
+    }
+
+    fn note(&mut self, has_worked: bool) {
+        *if has_worked { &mut self.works } else { &mut self.fails } = self.next;
+        let middle = self.fails.midpoint(self.works);
+        self.next = if has_worked {
+            middle.max(self.works.saturating_sub(self.stride))
+        } else {
+            middle.min(self.fails + self.stride)
+        };
+        self.stride = self.stride.saturating_mul(4).min(self.works);
+    }
+}
+
+/// For one model of an assembly.
+struct Search {
+    result: usize,
+    model: usize,
+    assembly: Assembly,
+    bracket: Bracket,
+}
+
+/// Gives back those that reached the end.
+fn replay(
+    trace: &Trace,
+    assemblies: &[Assembly],
+    progress: &dyn Fn(f64),
+) -> Result<Vec<Option<Box<dyn Allocator>>>> {
+    let mut running: Vec<_> = assemblies.iter().map(|assembly| Some(assembly.build())).collect();
+    let mut batches = Batches::new(trace);
+    while running.iter().any(Option::is_some) && batches.advance(LARGEST_BATCH as usize)? {
+        running.par_iter_mut().with_max_len(1).for_each(|slot| {
+            slot.take_if(|allocator| batches.serve(&mut **allocator, None).is_err());
+        });
+        progress(batches.end() as f64 / trace.summary().calls() as f64);
+    }
+    Ok(running)
+}
+
+/// The assembly in heaps that are known to be enough, and the peak of each of its models.
+fn starting_point(
+    trace: &Trace,
+    assembly: &Assembly,
+    result: &AllocatorResult,
+) -> Result<Option<(Assembly, Vec<u64>)>> {
+    let Some(failure) = &result.failure else {
+        return Ok(Some((assembly.clone(), result.component_peak_bytes.clone())));
+    };
+    if !failure.out_of_memory || assembly.specs.iter().all(|spec| spec.heap_bytes() >= ROOMY_BYTES)
+    {
+        return Ok(None);
+    }
+    let roomy = (0..assembly.specs.len())
+        .fold(assembly.clone(), |roomy, model| roomy.with_heap(model, ROOMY_BYTES));
+    let completed = replay(trace, std::slice::from_ref(&roomy), &|_| ())?.remove(0);
+    Ok(completed.map(|allocator| {
+        (roomy, allocator.footprints().iter().map(|part| part.peak_bytes).collect())
+    }))
+}
+
+/// `assemblies` has one for each of the `results` that is a model's.
+pub(crate) fn add_smallest_heaps(
+    trace: &Trace,
+    assemblies: &[Option<Assembly>],
+    results: &mut [AllocatorResult],
+    progress: &dyn Fn(f64),
+) -> Result<()> {
+    let mut searches = Vec::new();
+    for (result, assembly) in assemblies.iter().enumerate() {
+        let Some(assembly) = assembly else { continue };
+        let Some((assembly, peaks)) = starting_point(trace, assembly, &results[result])? else {
+            continue;
+        };
+        searches.extend(peaks.into_iter().enumerate().map(|(model, peak)| {
+            let bracket =
+                Bracket::new(peak, assembly.specs[model].heap_bytes().max(*HEAP_BYTES.start()));
+            Search { result, model, assembly: assembly.clone(), bracket }
+        }));
+    }
+    loop {
+        let open: Vec<&mut Search> =
+            searches.iter_mut().filter(|search| search.bracket.is_open()).collect();
+        if open.is_empty() {
+            break;
+        }
+        let trials: Vec<Assembly> = (open.iter())
+            .map(|search| search.assembly.with_heap(search.model, search.bracket.next * PAGE_BYTES))
+            .collect();
+        for (search, completed) in open.into_iter().zip(replay(trace, &trials, progress)?) {
+            search.bracket.note(completed.is_some());
+        }
+    }
+    for search in searches {
+        *results[search.result].smallest_heap_bytes.get_or_insert(0) +=
+            search.bracket.works * PAGE_BYTES;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bracket_closes_on_the_threshold_from_any_guess() {
+        for (needed, guess, most_trials) in
+            [(5000, 4999, 2), (5000, 5000, 2), (5000, 40, 20), (77, 1 << 30, 40), (3, 3, 1)]
+        {
+            let (mut bracket, mut trials) = (Bracket::new(guess * PAGE_BYTES, 1 << 40), 0);
+            while bracket.is_open() {
+                bracket.note(bracket.next >= needed);
+                trials += 1;
+            }
+            let least = needed.max(16);
+            assert!((least..=least + least / 255).contains(&bracket.works), "{bracket:?}");
+            assert!(trials <= most_trials, "{trials} for {needed} from {guess}");
+        }
+    }
+}
