@@ -58,6 +58,8 @@ pub enum Command {
     #[command(hide = true)]
     DemoWorkload(WorkloadArguments),
     #[command(hide = true)]
+    InsertWorkload { database: PathBuf, rows: u64 },
+    #[command(hide = true)]
     MemcachedWorkload { port: u16 },
 }
 

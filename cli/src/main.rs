@@ -43,6 +43,9 @@ fn main() -> ExitCode {
         Command::Machine(arguments) => compare::show_machine(&arguments).map(done),
         Command::Synth(arguments) => synth::run(&arguments).map(done),
         Command::DemoWorkload(arguments) => demo_workload::run(&arguments).map(done),
+        Command::InsertWorkload { database, rows } => {
+            heapsmith_papers::insert_rows(&database, rows).map(done)
+        }
         Command::MemcachedWorkload { port } => heapsmith_papers::load_memcached(port).map(done),
     };
     outcome.unwrap_or_else(|error| {

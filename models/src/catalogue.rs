@@ -261,12 +261,8 @@ pub const MODELS: &[ModelInfo] = &[
         checked_against: Some("Linux 6.1"),
         code_bytes: Some(3606),
         alignment: 8,
-        parameters: &[
-            HEAP,
-            parameter("steps", "20", "pages that it may search for each allocation, on average"),
-            MAPPINGS,
-        ],
-        build: |set| kmalloc(Slob::new(set.steps), set),
+        parameters: &[HEAP, MAPPINGS],
+        build: |set| kmalloc(Slob::new(), set),
         ..USUAL
     },
     ModelInfo {

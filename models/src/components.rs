@@ -111,10 +111,12 @@ impl Allocator for Assembly {
     }
 
     fn live_blocks(&self) -> Vec<Block> {
-        let blocks_of = |(index, model): (usize, &Box<dyn Allocator>)| {
-            model.live_blocks().into_iter().map(move |block| moved(block, shift_of(index)))
-        };
-        self.models.iter().enumerate().flat_map(blocks_of).collect()
+        let by_model = self.models.iter().map(|model| model.live_blocks()).enumerate();
+        by_model
+            .flat_map(|(index, blocks)| {
+                blocks.into_iter().map(move |block| moved(block, shift_of(index)))
+            })
+            .collect()
     }
 
     fn holds_page(&mut self, address: u64) -> bool {

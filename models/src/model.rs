@@ -69,11 +69,6 @@ pub(crate) trait Model: Send {
         None
     }
 
-    /// Lets a model that is slow by design give up before the next call.
-    fn check_budget(&self) -> Result<(), Cause> {
-        Ok(())
-    }
-
     fn footprint(&self) -> Footprint;
 
     /// By default the footprint is the heap up to its highest block: no one else can use the holes.

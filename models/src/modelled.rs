@@ -32,7 +32,6 @@ impl<M: Model + 'static> Modelled<M> {
     #[inline(always)]
     fn serve_one(&mut self, call: &Call, probe: &mut impl Probe) -> Result<(), Cause> {
         let model = &mut self.model;
-        model.check_budget()?;
         probe.begin(call);
         let slot = slot_of(&mut self.objects, call.object);
         let size = call.size.max(1);

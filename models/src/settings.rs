@@ -37,7 +37,6 @@ pub(crate) struct Settings {
     pub dram: u64,
     pub nvm: u64,
     pub smallpools: bool,
-    pub steps: u32,
 }
 
 fn number<T: FromStr + PartialOrd + Display>(
@@ -118,7 +117,7 @@ impl Settings {
             "dram" => self.dram = number(value, 0..=1000)?,
             "nvm" => self.nvm = number(value, 0..=1000)?,
             "smallpools" => self.smallpools = switch(value)?,
-            "steps" => self.steps = number(value, 0..=u32::MAX)?,
+
             _ => unreachable!("the catalogue lists only these"),
         }
         Ok(())

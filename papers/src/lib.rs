@@ -17,7 +17,7 @@ mod finding;
 mod lab;
 mod workload;
 
-pub use experiments::{Experiment, load_memcached};
+pub use experiments::{Experiment, insert_rows, load_memcached};
 pub use finding::Finding;
 pub use lab::Lab;
 pub use workload::{Pattern, Workload};

@@ -55,9 +55,9 @@ pub fn comparison_page(compared: &[Compared]) -> Result<String> {
             )?;
         }
         for (heading, lines) in recommendation_lines(summary, comparison) {
-            let items = lines
-                .iter()
-                .map(|(goal, choice)| format!("<li><b>{goal}</b>: {}</li>\n", encode_text(choice)));
+            let items = lines.iter().map(|(goal, choice)| {
+                format!("<li><strong>{goal}</strong>: {}</li>\n", encode_text(choice))
+            });
             writeln!(page, "<h2>{heading}</h2>\n<ul>\n{}</ul>", items.collect::<String>())?;
         }
     }

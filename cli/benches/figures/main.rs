@@ -6,6 +6,7 @@
 mod access_cost;
 mod accuracy;
 mod allocators;
+mod models;
 mod placement;
 mod plain_loop;
 mod prediction;
@@ -21,7 +22,7 @@ use anyhow::{Result, ensure};
 use crate::workloads::{Recorded, Workload};
 
 const WORKLOADS: [Workload; 3] = [Workload::Sqlite, Workload::Redis, Workload::CPython];
-const WORKLOAD_PARTS: [&str; 4] = ["allocators", "programs", "placement", "recording"];
+const WORKLOAD_PARTS: [&str; 5] = ["allocators", "programs", "placement", "models", "recording"];
 const SUBJECT_PARTS: [&str; 3] = ["accuracy", "prediction", "speed"];
 const PARTS: [&[&str]; 3] = [&WORKLOAD_PARTS, &SUBJECT_PARTS, &["long", "tracers"]];
 /// Redis's trace varies from run to run, so each workload is recorded and designed for afresh.
@@ -63,6 +64,9 @@ fn main() -> Result<()> {
         }
         if wanted("placement") {
             placement::report(&recordings[0])?;
+        }
+        if wanted("models") {
+            models::report(&recordings[0])?;
         }
         if wanted("recording") {
             recording::report(workload, &recordings[0])?;

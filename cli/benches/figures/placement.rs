@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::Result;
 use heapsmith_trace::{Event, ObjectId, Origin, ThreadId, Trace, TraceWriter};
 
 use crate::plain_loop;
-use crate::support::{HEAPSMITH, Run, measure, median, output_of, ratios};
+use crate::support::{HEAPSMITH, Run, measure, median, ratios};
 use crate::workloads::Recorded;
 
 const ROUNDS: usize = 15;
@@ -26,10 +25,7 @@ pub fn report(recorded: &Recorded) -> Result<()> {
     let (mut placing, mut looping) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         placing.push(place(&held_out)?.seconds * 1e9 / calls);
-        let seconds = output_of(
-            Command::new(std::env::current_exe()?).arg(plain_loop::ARGUMENT).arg(&held_out),
-        )?;
-        looping.push(seconds.trim().parse::<f64>()? * 1e9 / calls);
+        looping.push(plain_loop::seconds(&held_out)? * 1e9 / calls);
     }
     repeat(&trace, 10, &longer)?;
 
@@ -49,7 +45,7 @@ pub fn report(recorded: &Recorded) -> Result<()> {
 }
 
 /// Writes the trace several times over, freeing what each pass leaves live.
-fn repeat(trace: &Trace, times: usize, output: &Path) -> Result<()> {
+pub fn repeat(trace: &Trace, times: usize, output: &Path) -> Result<()> {
     let (mut writer, thread) = (TraceWriter::create(output, &Origin::default())?, ThreadId(0));
     for _ in 0..times {
         let (mut events, mut batch) = (trace.events(), Vec::new());

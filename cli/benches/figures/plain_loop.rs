@@ -4,10 +4,13 @@
 use std::ffi::c_void;
 use std::hint::black_box;
 use std::path::Path;
+use std::process::Command;
 use std::time::Instant;
 
 use anyhow::Result;
 use heapsmith_trace::{Event, Trace};
+
+use crate::support::output_of;
 
 pub const ARGUMENT: &str = "plain-loop";
 
@@ -18,6 +21,13 @@ enum Function {
     Memalign(u8),
     Realloc,
     Free,
+}
+
+/// Runs the loop in a new process.
+pub fn seconds(trace: &Path) -> Result<f64> {
+    Ok(output_of(Command::new(std::env::current_exe()?).arg(ARGUMENT).arg(trace))?
+        .trim()
+        .parse()?)
 }
 
 /// Prints the seconds that the loop took.

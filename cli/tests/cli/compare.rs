@@ -15,19 +15,17 @@ fn every_named_allocator_gives_every_figure() {
     let results = output["results"].as_array().unwrap();
     let names: Vec<&str> =
         results.iter().map(|result| result["allocator"].as_str().unwrap()).collect();
-    assert_eq!(
-        names,
-        ["glibc", "jemalloc", "mimalloc", "tcmalloc", "tlsf", "bbuddy", "tinyalloc", "region"]
-    );
+    assert_eq!(names[..4], ["glibc", "jemalloc", "mimalloc", "tcmalloc"]);
+    assert!(names[4..].iter().copied().eq(heapsmith_models::model_names()) && names.len() == 20);
     for (index, result) in results.iter().enumerate() {
         let is_model = index >= 4;
         assert_eq!(result["basis"], if is_model { "simulated" } else { "measured" });
         assert_eq!(result["allocator_l1d_misses"].is_u64(), is_model);
         assert_eq!(result["object_accesses"], "estimated");
-        assert!(
-            number(&result["peak_footprint_bytes"]) > number(&result["peak_live_bytes"]),
-            "{result}"
-        );
+        let memory = ["peak_live_bytes", "lower_bound_bytes", "peak_footprint_bytes"];
+        assert!(memory.map(|field| number(&result[field])).is_sorted(), "{result}");
+        assert_eq!(result["smallest_heap_bytes"].is_u64(), is_model);
+        assert!(number(&result["start_up_ns"]) > 0.0);
         assert!(
             number(&result["l1d_misses"]) >= number(&result["l2_misses"])
                 && number(&result["dtlb_misses"]) > 0.0

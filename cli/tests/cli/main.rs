@@ -7,6 +7,8 @@ mod drive;
 mod import;
 mod interruptions;
 mod linked;
+mod models;
+mod papers;
 mod processes;
 mod real_accesses;
 mod real_programs;

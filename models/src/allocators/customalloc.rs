@@ -71,7 +71,8 @@ impl Model for CustoMalloc {
             return self.general.free(placed, probe);
         }
         // The size is in the word before the object, and the link goes into its first.
-        probe.write(placed.block.address - 8, 16);
+        probe.read(placed.block.address - 8, 8);
+        probe.write(placed.block.address, 8);
         self.list(placed.tag, probe).push(placed);
     }
 

@@ -21,6 +21,7 @@ struct PoolBitmap {
 impl SlotIndex for PoolBitmap {
     const SLAB_BYTES: u64 = PAGE;
     const BITS_PER_SLOT: u64 = 1;
+    const KEEPS_LAST: bool = false;
 
     fn new(address: u64, slots: u32, probe: &mut impl Probe) -> Self {
         probe.write(address, slots.div_ceil(8).into());

@@ -28,7 +28,7 @@ struct Cache {
     objects_per_slab: usize,
     /// Of a core's array.
     limit: usize,
-    /// By core, once it has been refilled.
+    /// By core, once it has allocated.
     is_warm: Vec<bool>,
     arrays: Vec<Vec<Object>>,
     shared: Vec<Object>,
@@ -105,7 +105,6 @@ impl Cache {
         } else {
             self.refill_from_slabs(core, batch, probe);
         }
-        self.is_warm[core] = true;
         Ok(())
     }
 
@@ -209,6 +208,7 @@ impl Caches for SlabCaches {
         if cache.arrays[core].is_empty() {
             cache.refill(pages, core, probe)?;
         }
+        cache.is_warm[core] = true;
         let (object, id) = cache.arrays[core].pop().expect("it was refilled");
         Ok(Placed::whole(object, CACHE_SIZES[index], id))
     }

@@ -30,6 +30,7 @@ impl OffsetTable {
 impl SlotIndex for OffsetTable {
     const SLAB_BYTES: u64 = HUGE_PAGE;
     const BITS_PER_SLOT: u64 = 32;
+    const KEEPS_LAST: bool = true;
 
     fn new(address: u64, slots: u32, probe: &mut impl Probe) -> Self {
         probe.write(address, 4 * u64::from(slots));
@@ -101,6 +102,22 @@ impl UCat {
             memory: Tiers { tiers: tiers.collect::<Option<_>>()?, taken: Footprint::default() },
         })
     }
+
+    #[inline(always)]
+    fn try_to_place(
+        &mut self,
+        size: u64,
+        align: u64,
+        probe: &mut impl Probe,
+    ) -> Result<Placed, Cause> {
+        let class = size.max(align).next_power_of_two();
+        if class > LARGEST_CLASS {
+            return self.memory.take(|ranges| ranges.take_large(size, align.max(16), true, probe));
+        }
+        self.classes.allocate(class.ilog2() as usize, class, probe, |probe| {
+            self.memory.take(|ranges| ranges.take_aligned(HUGE_PAGE, 0, HUGE_PAGE, probe))
+        })
+    }
 }
 
 impl Model for UCat {
@@ -117,12 +134,11 @@ impl Model for UCat {
         align: u64,
         probe: &mut impl Probe,
     ) -> Result<Placed, Cause> {
-        let class = size.max(align).next_power_of_two();
-        if class > LARGEST_CLASS {
-            return self.memory.take(|ranges| ranges.take_large(size, align.max(16), true, probe));
-        }
-        self.classes.allocate(class.ilog2() as usize, class, probe, |probe| {
-            self.memory.take(|ranges| ranges.take_aligned(HUGE_PAGE, 0, HUGE_PAGE, probe))
+        self.try_to_place(size, align, probe).or_else(|_| {
+            for page in self.classes.reclaim(probe) {
+                self.memory.give(page..page + HUGE_PAGE, probe);
+            }
+            self.try_to_place(size, align, probe)
         })
     }
 

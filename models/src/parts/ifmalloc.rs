@@ -23,7 +23,8 @@ impl<M: Model> IfMalloc<M> {
 }
 
 impl<M: Model> Model for IfMalloc<M> {
-    const ALIGNMENT: u64 = M::ALIGNMENT;
+    /// Any aligned call is padded, even if the block would be aligned anyway.
+    const ALIGNMENT: u64 = 1;
 
     fn allocate(&mut self, size: u64, probe: &mut impl Probe) -> Result<Placed, Cause> {
         self.wrap(size + HEADER_BYTES, 1, probe)

@@ -34,10 +34,6 @@ pub(crate) trait Caches: Send {
     fn free(&mut self, pages: &mut LinuxPages, placed: Placed, probe: &mut impl Probe);
 
     fn start_up(&self, _probe: &mut impl Probe) {}
-
-    fn check_budget(&self) -> Result<(), Cause> {
-        Ok(())
-    }
 }
 
 pub(crate) struct Kmalloc<C> {
@@ -89,10 +85,6 @@ impl<C: Caches> Model for Kmalloc<C> {
 
     fn resize(&mut self, placed: Placed, size: u64, _: &mut impl Probe) -> Option<Placed> {
         (size <= placed.usable_bytes()).then_some(placed)
-    }
-
-    fn check_budget(&self) -> Result<(), Cause> {
-        self.caches.check_budget()
     }
 
     fn footprint(&self) -> Footprint {

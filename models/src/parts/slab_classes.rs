@@ -16,6 +16,8 @@ const HEADS_ADDRESS: u64 = STATIC_BASE + (1 << 20);
 pub(crate) trait SlotIndex {
     const SLAB_BYTES: u64;
     const BITS_PER_SLOT: u64;
+    /// Whether a class keeps an empty slab if it has no other with room.
+    const KEEPS_LAST: bool;
 
     /// `address` is the index's own.
     fn new(address: u64, slots: u32, probe: &mut impl Probe) -> Self;
@@ -67,7 +69,7 @@ impl<I: SlotIndex> SlabClasses<I> {
         Ok(Placed::whole(address, slot_bytes, id))
     }
 
-    /// Returns the slab if it is now empty, unless its class has no other with room.
+    /// Returns the slab if it is now empty and not kept.
     #[inline]
     pub fn free(&mut self, placed: Placed, probe: &mut impl Probe) -> Option<u64> {
         let (id, start) = (placed.handle, self.slabs.address(placed.handle));
@@ -80,11 +82,23 @@ impl<I: SlotIndex> SlabClasses<I> {
         if slab.used + 1 == slab.slots {
             list.push_front(&mut self.slabs, id, probe);
         }
-        (is_empty && list.len() > 1).then(|| {
+        (is_empty && (list.len() > 1 || !I::KEEPS_LAST)).then(|| {
             list.remove(&mut self.slabs, id, probe);
             self.slabs.remove(id);
             start
         })
+    }
+
+    /// Gives up the empty slabs that were kept. Each is the last on its list.
+    pub fn reclaim(&mut self, probe: &mut impl Probe) -> Vec<u64> {
+        let take_empty = |list: &mut List| {
+            let id = list.last(probe).filter(|&id| self.slabs[id].used == 0)?;
+            let start = self.slabs.address(id);
+            list.remove(&mut self.slabs, id, probe);
+            self.slabs.remove(id);
+            Some(start)
+        };
+        self.with_room.iter_mut().filter_map(take_empty).collect()
     }
 
     pub fn start_up(&self, probe: &mut impl Probe) {

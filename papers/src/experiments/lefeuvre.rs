@@ -39,7 +39,7 @@ fn memory(trace: &Trace, tinyalloc: &str, paper: [f64; 4]) -> Result<Vec<Finding
         )
     };
     let ordering = Finding::ordering(
-        "their order",
+        "order of memory",
         &order.map(|index| names[index]),
         &order.map(|index| ours[index]),
     );
@@ -48,14 +48,9 @@ fn memory(trace: &Trace, tinyalloc: &str, paper: [f64; 4]) -> Result<Vec<Finding
 
 /// SQLite's own calls, and the same with those of the guest's file system.
 fn record_sqlite(lab: &Lab, inserts: u64) -> Result<[Trace; 2]> {
-    let table = "PRAGMA page_size=1024; PRAGMA synchronous=OFF;\n\
-                 CREATE TABLE tab (id INTEGER PRIMARY KEY, text TEXT NOT NULL);\n";
-    let script =
-        table.to_owned() + &"INSERT INTO tab VALUES (null, 'value');\n".repeat(inserts as usize);
-    std::fs::write(lab.path("inserts.sql"), script)?;
     std::fs::write(lab.path("inserts.db"), "")?;
-    let command =
-        ["--", "sqlite3", "-bail", "-init", "/dev/null", "inserts.db", ".read inserts.sql"];
+    let (heapsmith, rows) = (lab.heapsmith.to_string_lossy(), inserts.to_string());
+    let command = ["--", &heapsmith, "insert-workload", "inserts.db", &rows];
     let alone = lab.record(&format!("sqlite-{inserts}.hst"), &command)?;
     let database_bytes = std::fs::metadata(lab.path("inserts.db"))?.len();
     let in_guest = add_file_system(
@@ -99,7 +94,7 @@ pub(super) fn sqlite(lab: &Lab) -> Result<Vec<Finding>> {
         ));
     }
     let means: Vec<f64> = long.iter().map(|(malloc, _)| malloc.mean).collect();
-    findings.push(Finding::ordering("their order", &names, &means));
+    findings.push(Finding::ordering("order of malloc's cost", &names, &means));
     let early = costs(&record_sqlite(lab, 1000)?[1])?[3].0.mean;
     let growth = format!("{} to {} ns", digits(early), digits(means[3]));
     findings.push(Finding::claim(
@@ -161,7 +156,7 @@ pub(super) fn start_up() -> Result<Vec<Finding>> {
         let extras: Vec<String> = large[1..].iter().map(|time| digits(time - large[0])).collect();
         let what = format!("{} over region, 1 GiB, host pages of {host}", names[1..].join(", "));
         findings.push(Finding::context(what, "8, 30, 311, 6518 µs", extras.join(", ") + " µs"));
-        findings.push(Finding::ordering("their order", &names, &large));
+        findings.push(Finding::ordering("order of start-up", &names, &large));
         let grows =
             |(half, &whole): (Option<f64>, &f64)| half.is_some_and(|half| whole > 1.05 * half);
         let growing: Vec<&str> = (at(512)?.into_iter().zip(&large).map(grows).zip(names))

@@ -1,6 +1,7 @@
 //! The published results that the models are held to. `docs/papers.md` explains the differences.
 
 mod eftime;
+mod inserts;
 mod lefeuvre;
 mod lindbuechl;
 mod memcached;
@@ -10,6 +11,7 @@ mod tian;
 use anyhow::Result;
 use strum::{Display, EnumIter, EnumString, IntoEnumIterator, VariantNames};
 
+pub use self::inserts::insert_rows;
 pub use self::memcached::load_memcached;
 use crate::{Finding, Lab};
 
@@ -22,7 +24,7 @@ const GIB: f64 = KIB * MIB;
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 #[non_exhaustive]
 pub enum Experiment {
-    /// Memory and malloc's cost under SQLite. Records `sqlite3`.
+    /// Memory and malloc's cost under SQLite.
     Sqlite,
     /// Memory under Redis. Records `redis-server`, with `redis-benchmark`.
     Redis,

@@ -11,6 +11,12 @@ use heapsmith_trace::{Event, ObjectId, Origin, Request, ThreadId, Trace, TraceWr
 const THREAD: ThreadId = ThreadId(0);
 /// Each transaction's journal leaks its vnode, dentry, path and file: `fchmod` keeps a reference.
 const LEAKED_BYTES: [u64; 4] = [120, 136, 21, 80];
+/// The journal's node and name, which are freed.
+const JOURNAL_BYTES: [u64; 2] = [120, 20];
+/// Each read or write copies its `iovec`. A transaction has about this many, and opens its folder.
+const TRANSFERS: usize = 12;
+const IOVEC_BYTES: u64 = 16;
+const OPEN_FILE_BYTES: u64 = 80;
 /// A file is one buffer, which is copied whenever it grows past a multiple of this.
 const BUFFER_STEP: u64 = 4096;
 
@@ -45,10 +51,15 @@ pub(super) fn add_file_system(
                 _ => {}
             }
         }
+        let [node, name] = JOURNAL_BYTES.map(|size| writer.allocate(THREAD, Request::plain(size)));
         for size in LEAKED_BYTES {
             writer.allocate(THREAD, Request::plain(size))?;
         }
         let journal = writer.allocate(THREAD, Request::zeroed(BUFFER_STEP))?;
+        for size in [IOVEC_BYTES; TRANSFERS].into_iter().chain([OPEN_FILE_BYTES]) {
+            let passing = writer.allocate(THREAD, Request::plain(size))?;
+            writer.free(THREAD, passing)?;
+        }
         let needed =
             (database_bytes * (transaction + 1) / transactions).next_multiple_of(BUFFER_STEP);
         if needed > buffer_bytes {
@@ -56,7 +67,7 @@ pub(super) fn add_file_system(
             writer.free(THREAD, database)?;
             (database, buffer_bytes) = (larger, needed);
         }
-        writer.free(THREAD, journal)?;
+        [journal, name?, node?].into_iter().try_for_each(|object| writer.free(THREAD, object))?;
     }
     writer.finish()?;
     Ok(Trace::open(path)?)

@@ -39,7 +39,8 @@ fn bin_of(size: u64) -> usize {
 }
 
 fn block_bytes_of(bin: usize) -> u64 {
-    if bin <= 8 { 8 * bin as u64 } else { 8 * (5 + (bin as u64 + 3) % 4) << ((bin + 3) / 4 - 2) }
+    let (log2, quarter) = (bin.div_ceil(4), (bin as u64 + 3) % 4);
+    8 * if bin <= 8 { bin as u64 } else { (5 + quarter) << (log2 - 2) }
 }
 
 fn huge_block_bytes(size: u64) -> u64 {
