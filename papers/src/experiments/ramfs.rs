@@ -1,26 +1,67 @@
 //! Adds to a trace of SQLite what Unikraft 0.4's file system allocated for it.
 //!
-//! The sizes come from `lib/vfscore` and `lib/ramfs` of that release, run under SQLite with a
-//! counting malloc.
+//! The sizes and their order are those of `lib/vfscore` and `lib/ramfs` of that release, run under
+//! SQLite with a malloc that logs.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use heapsmith_trace::{Event, ObjectId, Origin, Request, ThreadId, Trace, TraceWriter};
 
 const THREAD: ThreadId = ThreadId(0);
-/// Each transaction's journal leaks its vnode, dentry, path and file: `fchmod` keeps a reference.
-const LEAKED_BYTES: [u64; 4] = [120, 136, 21, 80];
+/// SQLite allocates a set of page numbers, with or without a header, just before it opens a journal.
+const PAGE_SET_BYTES: RangeInclusive<u64> = 512..=520;
 /// The journal's node and name, which are freed.
 const JOURNAL_BYTES: [u64; 2] = [120, 20];
-/// Each read or write copies its `iovec`. A transaction has about this many, and opens its folder.
-const TRANSFERS: usize = 12;
+/// Its vnode, dentry, path and open file, which leak because `fchmod` keeps a reference.
+const LEAKED_BYTES: [u64; 4] = [120, 136, 21, 80];
+/// Each read or write copies its `iovec`.
 const IOVEC_BYTES: u64 = 16;
-const OPEN_FILE_BYTES: u64 = 80;
+/// Those of the journal's later writes, the folder as an open file, and the database's first writes.
+const PASSING_BYTES: [u64; 9] = [16, 16, 16, 16, 16, 16, 80, 16, 16];
 /// A file is one buffer, which is copied whenever it grows past a multiple of this.
 const BUFFER_STEP: u64 = 4096;
 
-/// Spreads the `transactions`, and the database's growth, evenly over the trace's calls.
+struct FileSystem {
+    writer: TraceWriter,
+    database: ObjectId,
+    buffer_bytes: u64,
+}
+
+impl FileSystem {
+    fn allocate(&mut self, size: u64) -> Result<ObjectId> {
+        Ok(self.writer.allocate(THREAD, Request::plain(size))?)
+    }
+
+    fn free(&mut self, object: ObjectId) -> Result<()> {
+        Ok(self.writer.free(THREAD, object)?)
+    }
+
+    /// A write that gives a file a new buffer, in place of `old`.
+    fn grow(&mut self, old: Option<ObjectId>, bytes: u64) -> Result<ObjectId> {
+        let iovec = self.allocate(IOVEC_BYTES)?;
+        let buffer = self.writer.allocate(THREAD, Request::zeroed(bytes))?;
+        old.into_iter().chain([iovec]).try_for_each(|object| self.free(object))?;
+        Ok(buffer)
+    }
+
+    fn commit(&mut self, database_bytes: u64) -> Result<()> {
+        let [node, name] = JOURNAL_BYTES.map(|size| self.allocate(size));
+        LEAKED_BYTES.into_iter().try_for_each(|size| self.allocate(size).map(drop))?;
+        let journal = self.grow(None, BUFFER_STEP)?;
+        for size in PASSING_BYTES {
+            self.allocate(size).and_then(|object| self.free(object))?;
+        }
+        if database_bytes > self.buffer_bytes {
+            self.buffer_bytes = database_bytes.next_multiple_of(BUFFER_STEP);
+            self.database = self.grow(Some(self.database), self.buffer_bytes)?;
+        }
+        [journal, name?, node?].into_iter().try_for_each(|object| self.free(object))
+    }
+}
+
+/// The database is taken to grow evenly over the `transactions`.
 pub(super) fn add_file_system(
     sqlite: &Trace,
     transactions: u64,
@@ -29,46 +70,33 @@ pub(super) fn add_file_system(
 ) -> Result<Trace> {
     let mut writer =
         TraceWriter::create(path, &Origin::new(sqlite.origin().command.clone(), "generated"))?;
-    let (mut events, mut batch) = (sqlite.events(), Vec::new());
-    let mut copies: Vec<ObjectId> = Vec::new();
-    let (mut database, mut buffer_bytes) =
-        (writer.allocate(THREAD, Request::zeroed(BUFFER_STEP))?, BUFFER_STEP);
-    let calls_by = |transaction: u64| sqlite.summary().calls() * transaction / transactions;
-    for transaction in 0..transactions {
-        events.read((calls_by(transaction + 1) - calls_by(transaction)) as usize, |event| {
-            batch.push(event)
-        })?;
+    let database = writer.allocate(THREAD, Request::zeroed(BUFFER_STEP))?;
+    let mut files = FileSystem { writer, database, buffer_bytes: BUFFER_STEP };
+    let (mut events, mut batch, mut copies, mut committed) =
+        (sqlite.events(), Vec::new(), Vec::new(), 0);
+    while events.read(4096, |event| batch.push(event))? > 0 {
         for event in batch.drain(..) {
             match event {
                 Event::Allocate { object, request, .. } => {
                     copies.resize(copies.len().max(object.0 as usize + 1), object);
-                    copies[object.0 as usize] = writer.allocate(THREAD, request)?;
+                    copies[object.0 as usize] = files.writer.allocate(THREAD, request)?;
+                    if PAGE_SET_BYTES.contains(&request.size) && committed < transactions {
+                        committed += 1;
+                        files.commit(database_bytes * committed / transactions)?;
+                    }
                 }
                 Event::Reallocate { object, size, .. } => {
-                    writer.reallocate(THREAD, copies[object.0 as usize], size)?
+                    files.writer.reallocate(THREAD, copies[object.0 as usize], size)?
                 }
-                Event::Free { object, .. } => writer.free(THREAD, copies[object.0 as usize])?,
+                Event::Free { object, .. } => files.free(copies[object.0 as usize])?,
                 _ => {}
             }
         }
-        let [node, name] = JOURNAL_BYTES.map(|size| writer.allocate(THREAD, Request::plain(size)));
-        for size in LEAKED_BYTES {
-            writer.allocate(THREAD, Request::plain(size))?;
-        }
-        let journal = writer.allocate(THREAD, Request::zeroed(BUFFER_STEP))?;
-        for size in [IOVEC_BYTES; TRANSFERS].into_iter().chain([OPEN_FILE_BYTES]) {
-            let passing = writer.allocate(THREAD, Request::plain(size))?;
-            writer.free(THREAD, passing)?;
-        }
-        let needed =
-            (database_bytes * (transaction + 1) / transactions).next_multiple_of(BUFFER_STEP);
-        if needed > buffer_bytes {
-            let larger = writer.allocate(THREAD, Request::zeroed(needed))?;
-            writer.free(THREAD, database)?;
-            (database, buffer_bytes) = (larger, needed);
-        }
-        [journal, name?, node?].into_iter().try_for_each(|object| writer.free(THREAD, object))?;
     }
-    writer.finish()?;
+    ensure!(
+        committed == transactions,
+        "only {committed} of SQLite's {transactions} transactions were recognised"
+    );
+    files.writer.finish()?;
     Ok(Trace::open(path)?)
 }
