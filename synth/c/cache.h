@@ -61,7 +61,8 @@ SLOW_PATH void cache_scavenge(unsigned kept_class)
 {
     for (unsigned size_class = 1; size_class < CLASS_COUNT; size_class++) {
         struct free_block *block = cache.first[size_class];
-        if (block && size_class != kept_class && arena_of(block)->pools[size_class].is_busy)
+        if (block && size_class != kept_class &&
+            __atomic_load_n(&arena_of(block)->pools[size_class].is_busy, __ATOMIC_RELAXED))
             cache_flush(size_class);
     }
 }

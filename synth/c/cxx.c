@@ -6,7 +6,6 @@
  * As the standard says, the other forms call the basic ones, which the program may replace. */
 
 #if !defined(HEAPSMITH_NO_OVERRIDE) && defined(IN_SHARED_LIBRARY)
-#include <dlfcn.h>
 
 #define REPLACEABLE __attribute__((weak, visibility("default")))
 

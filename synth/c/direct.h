@@ -1,4 +1,5 @@
 #pragma once
+#include "owners.h"
 #include "system.h"
 
 /* ==== Direct blocks: a mapping each, for the largest requests =================================
@@ -21,9 +22,9 @@ static inline bool belongs_in_heap(size_t size, size_t alignment)
     return size < threshold && alignment <= threshold - size;
 }
 
-FAST_PATH bool is_direct_or_null(const void *block)
+static inline bool is_direct(const void *block)
 {
-    return (uintptr_t)block % SEGMENT_BYTES == 0;
+    return (uintptr_t)block % SEGMENT_BYTES == 0 && is_owned(OWNED_DIRECT_BLOCK, block);
 }
 
 static inline size_t *direct_mapping(void *block)
@@ -39,6 +40,7 @@ static inline size_t direct_mapping_bytes(size_t size)
 static inline void *direct_block_in(void *mapping, size_t bytes)
 {
     *(size_t *)mapping = bytes;
+    set_owned(OWNED_DIRECT_BLOCK, (char *)mapping + page_bytes(), true);
     return (char *)mapping + page_bytes();
 }
 
@@ -62,6 +64,7 @@ static inline void direct_free(void *block)
     size_t bytes = *direct_mapping(block);
     if (bytes <= HEAP_LIMIT)
         direct_threshold = larger(direct_threshold, bytes);
+    set_owned(OWNED_DIRECT_BLOCK, block, false);
     system_unmap(direct_mapping(block), bytes);
 }
 
@@ -72,6 +75,7 @@ static inline void *direct_resize(void *block, size_t size)
     if (bytes == *mapping)
         return block;
     int saved_errno = errno;
+    set_owned(OWNED_DIRECT_BLOCK, block, false);
     void *resized = mremap(mapping, *mapping, bytes, 0);
     if (resized == MAP_FAILED && errno == ENOMEM) {
         /* A failed move may have unmapped `target` already, so it is not ours to unmap. */
@@ -80,5 +84,8 @@ static inline void *direct_resize(void *block, size_t size)
             resized = mremap(mapping, *mapping, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, target);
     }
     errno = saved_errno;
-    return resized == MAP_FAILED ? NULL : direct_block_in(resized, bytes);
+    if (resized != MAP_FAILED)
+        return direct_block_in(resized, bytes);
+    set_owned(OWNED_DIRECT_BLOCK, block, true);
+    return NULL;
 }

@@ -1,9 +1,10 @@
 #pragma once
-#include "bins.h"
+#include "chunks.h"
+#include "owners.h"
 #include "segment.h"
 
 /* ==== The heap: a coalescing back end for spans and for sizes that have no class ==============
- * No two free chunks are neighbours. The caller holds the lock. */
+ * The caller holds the lock. */
 
 enum {
     FIRST_CHUNK_OFFSET = sizeof(struct segment) + TAG_BYTES,
@@ -14,6 +15,7 @@ enum {
 };
 
 _Static_assert(sizeof(struct segment) % ALIGNMENT == 0, "payloads are aligned");
+_Static_assert(SEGMENT_BYTES <= 1 << (BIN_COUNT / BINS_PER_DOUBLING + 7), "every chunk has a bin");
 
 struct heap {
     size_t used_bytes;
@@ -24,26 +26,10 @@ struct heap {
     struct bins bins;
 };
 
-static inline uint32_t chunk_bytes_for(size_t size)
+static inline size_t span_alignment(size_t block_bytes)
 {
-    return (uint32_t)round_up(size + TAG_BYTES, ALIGNMENT);
-}
-
-static inline size_t heap_usable_bytes(void *payload)
-{
-    return chunk_of(payload)->bytes - TAG_BYTES;
-}
-
-/* The chunks on both sides of this range must be in use. */
-static inline void heap_add_free(struct heap *heap, struct chunk *chunk, uint32_t bytes,
-                                 uint32_t flags)
-{
-    chunk_at(chunk, bytes)->free_bytes_below = bytes;
-    if (!bytes)
-        return;
-    chunk->free_bytes_below = 0;
-    chunk->bytes = bytes | flags | CHUNK_FREE;
-    bins_insert(&heap->bins, chunk);
+    (void)block_bytes;
+    return GRANULE_BYTES;
 }
 
 static inline struct chunk *heap_add_segment(struct heap *heap)
@@ -57,7 +43,8 @@ static inline struct chunk *heap_add_segment(struct heap *heap)
     segment->heap = heap;
     segment->untouched = (uintptr_t)(chunk + 1);
     heap->segment_count++;
-    heap_add_free(heap, chunk, WHOLE_SEGMENT_CHUNK, CHUNK_RELEASED);
+    chunk_add_free(&heap->bins, chunk, WHOLE_SEGMENT_CHUNK, CHUNK_RELEASED);
+    set_owned(OWNED_SEGMENT, segment, true);
     return chunk;
 }
 
@@ -92,6 +79,7 @@ static inline void heap_release(struct heap *heap)
             if (chunk_bytes(chunk) == WHOLE_SEGMENT_CHUNK && heap->segment_count > 1) {
                 bins_remove(&heap->bins, chunk);
                 heap->segment_count--;
+                set_owned(OWNED_SEGMENT, chunk, false);
                 system_unmap(segment_of(chunk), SEGMENT_BYTES);
             } else if (!(chunk->bytes & CHUNK_RELEASED) &&
                        system_release(releasable_pages(chunk))) {
@@ -118,36 +106,19 @@ static inline void *heap_allocate(struct heap *heap, size_t size, size_t alignme
     struct chunk *source = bins_find(&heap->bins, bytes, alignment);
     if (!source && !(source = heap_add_segment(heap)))
         return NULL;
-    bins_remove(&heap->bins, source);
-
-    uint32_t lead = (uint32_t)lead_for(source, alignment);
-    uint32_t released = source->bytes & CHUNK_RELEASED;
     if (zeroes)
-        *zeroes = released ? releasable_pages(source)
-                           : (struct range){segment_of(source)->untouched, UINTPTR_MAX};
-    struct chunk *chunk = chunk_at(source, lead);
-    heap_add_free(heap, chunk_at(chunk, bytes), chunk_bytes(source) - lead - bytes, released);
-    heap_add_free(heap, source, lead, released);
-    chunk->bytes = bytes;
+        *zeroes = source->bytes & CHUNK_RELEASED
+                      ? releasable_pages(source)
+                      : (struct range){segment_of(source)->untouched, UINTPTR_MAX};
+    struct chunk *chunk = chunk_cut(&heap->bins, source, bytes, alignment);
     heap_note_growth(heap, chunk, bytes);
     return payload_of(chunk);
 }
 
 static inline void heap_free(struct heap *heap, void *payload)
 {
-    struct chunk *chunk = chunk_of(payload), *above = chunk_at(chunk, chunk->bytes);
-    uint32_t bytes = chunk->bytes;
-    heap->used_bytes -= bytes;
-    if (above->bytes & CHUNK_FREE) {
-        bins_remove(&heap->bins, above);
-        bytes += chunk_bytes(above);
-    }
-    if (chunk->free_bytes_below) {
-        chunk = chunk_at(chunk, -(ptrdiff_t)chunk->free_bytes_below);
-        bins_remove(&heap->bins, chunk);
-        bytes += chunk_bytes(chunk);
-    }
-    heap_add_free(heap, chunk, bytes, 0);
+    heap->used_bytes -= chunk_of(payload)->bytes;
+    chunk_free(&heap->bins, chunk_of(payload));
 
     size_t retention = RETAINED_BYTES + heap->learnt_retention + heap->used_bytes / 8;
     if (heap->high_bytes - heap->used_bytes > retention)
@@ -157,21 +128,13 @@ static inline void heap_free(struct heap *heap, void *payload)
 /* Shrinks, or grows into a free chunk above. Returns false if there is no room there. */
 static inline bool heap_resize(struct heap *heap, void *payload, size_t size)
 {
-    struct chunk *chunk = chunk_of(payload), *above = chunk_at(chunk, chunk->bytes);
+    struct chunk *chunk = chunk_of(payload);
     uint32_t old_bytes = chunk->bytes, bytes = chunk_bytes_for(size);
     if (bytes < old_bytes) {
-        struct chunk *rest = chunk_at(chunk, bytes);
-        chunk->bytes = bytes;
-        rest->free_bytes_below = 0;
-        rest->bytes = old_bytes - bytes;
-        heap_free(heap, payload_of(rest));
+        heap_free(heap, payload_of(chunk_split(chunk, bytes)));
     } else if (bytes > old_bytes) {
-        uint32_t reach = old_bytes + (above->bytes & CHUNK_FREE ? chunk_bytes(above) : 0);
-        if (reach < bytes)
+        if (!chunk_grow(&heap->bins, chunk, bytes))
             return false;
-        bins_remove(&heap->bins, above);
-        heap_add_free(heap, chunk_at(chunk, bytes), reach - bytes, above->bytes & CHUNK_RELEASED);
-        chunk->bytes = bytes;
         heap_note_growth(heap, chunk, bytes - old_bytes);
     }
     return true;

@@ -26,6 +26,12 @@ void heapsmith_free(void *block);
 size_t heapsmith_malloc_usable_size(void *block);
 int heapsmith_malloc_trim(size_t padding);
 
+/* A pointer that this allocator did not make goes to the one that it displaced. A static program
+ * has none, and can define these to get such pointers. */
+void heapsmith_foreign_free(void *block);
+void *heapsmith_foreign_realloc(void *block, size_t size);
+size_t heapsmith_foreign_usable_size(void *block);
+
 #ifdef __cplusplus
 }
 #endif

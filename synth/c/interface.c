@@ -6,18 +6,6 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-/* No allocation of SIZE_MAX succeeds, so an overflow ends as ENOMEM. */
-FAST_PATH size_t saturating_product(size_t count, size_t size)
-{
-    size_t product;
-    return __builtin_mul_overflow(count, size, &product) ? SIZE_MAX : product;
-}
-
-static inline bool is_power_of_two(size_t value)
-{
-    return value && !(value & (value - 1));
-}
-
 static inline void *invalid_argument(void)
 {
     errno = EINVAL;

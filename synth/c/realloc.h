@@ -6,7 +6,7 @@
 /* Returns NULL if the bytes have to be copied. */
 static inline void *resize_without_copying(void *block, size_t size)
 {
-    if (is_direct_or_null(block))
+    if (is_direct(block))
         return size >= DIRECT_BYTES / 2 && size <= PTRDIFF_MAX ? direct_resize(block, size) : NULL;
     if (granule_of(block)->size_class || !belongs_in_heap(size, ALIGNMENT))
         return NULL;
@@ -43,8 +43,10 @@ FAST_PATH void *reallocate(void *block, size_t size)
         deallocate(block);
         return NULL;
     }
+    if (UNLIKELY(!is_owned(OWNED_SEGMENT, block)) && !is_direct(block))
+        return foreign_realloc(block, size);
     size_t usable = usable_bytes(block);
-    if (size <= usable && usable - size < ALIGNMENT + usable / 4)
+    if (is_close_fit(size, usable))
         return block;
     return reallocate_slowly(block, size, usable);
 }

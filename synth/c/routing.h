@@ -1,19 +1,11 @@
 #pragma once
 #include "cache.h"
+#include "classes.h"
 #include "direct.h"
+#include "foreign.h"
 
 /* ==== Routing: which layer serves a request ===================================================
  * Each fast path has one exit, to a slow path that handles everything else. */
-
-FAST_PATH size_t class_for(size_t size)
-{
-    if (LIKELY(size <= LARGEST_IN_TABLE))
-        return class_by_step[(size + ALIGNMENT - 1) / ALIGNMENT];
-    for (size_t size_class = FIRST_CLASS_PAST_TABLE; size_class < CLASS_COUNT; size_class++)
-        if (size <= size_classes[size_class].bytes)
-            return size >= size_classes[size_class].from ? size_class : 0;
-    return 0;
-}
 
 /* Leaves known zeroes alone, so that their pages need not become resident. */
 static inline void clear_except(char *block, size_t size, struct range zeroes)
@@ -77,23 +69,20 @@ FAST_PATH void *allocate(size_t size, bool zeroed)
     return allocate_in(class_for(size), size, ALIGNMENT, zeroed);
 }
 
-/* Spans start on a granule, so a class whose size is a multiple of the alignment will do. */
 static inline void *allocate_aligned(size_t size, size_t alignment)
 {
     if (alignment <= ALIGNMENT)
         return allocate(size, false);
-    size_t size_class =
-        alignment <= GRANULE_BYTES && size < HEAP_LIMIT ? class_for(round_up(size, alignment)) : 0;
-    if (size_classes[size_class].bytes & (alignment - 1))
-        size_class = 0;
-    return allocate_in(size_class, size, alignment, false);
+    return allocate_in(class_for_aligned(size, alignment), size, alignment, false);
 }
 
 SLOW_PATH void free_slowly(void *block)
 {
-    if (is_direct_or_null(block)) {
-        if (block)
+    if (!is_owned(OWNED_SEGMENT, block)) {
+        if (is_direct(block))
             direct_free(block);
+        else if (block)
+            foreign_free(block);
     } else if (granule_of(block)->size_class) {
         cache_overflow(granule_of(block)->size_class, block);
     } else {
@@ -104,10 +93,10 @@ SLOW_PATH void free_slowly(void *block)
     }
 }
 
-/* A map look-up and a push, whichever thread the block came from. */
+/* A bit test, a map look-up and a push, whichever thread the block came from. */
 FAST_PATH void deallocate(void *block)
 {
-    if (LIKELY(!is_direct_or_null(block))) {
+    if (LIKELY(is_owned(OWNED_SEGMENT, block))) {
         size_t size_class = granule_of(block)->size_class;
         if (LIKELY(cache.room[size_class])) {
             cache_push(size_class, block);
@@ -119,8 +108,10 @@ FAST_PATH void deallocate(void *block)
 
 FAST_PATH size_t usable_bytes(void *block)
 {
-    if (UNLIKELY(is_direct_or_null(block)))
-        return block ? direct_usable_bytes(block) : 0;
+    if (UNLIKELY(!is_owned(OWNED_SEGMENT, block)))
+        return is_direct(block) ? direct_usable_bytes(block)
+               : block          ? foreign_usable_bytes(block)
+                                : 0;
     size_t size_class = granule_of(block)->size_class;
-    return size_class ? size_classes[size_class].bytes : heap_usable_bytes(block);
+    return size_class ? size_classes[size_class].bytes : chunk_usable_bytes(block);
 }

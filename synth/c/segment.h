@@ -3,14 +3,9 @@
 
 /* ==== Segments: aligned memory that says what lies where ======================================
  * Masking a pointer finds its segment, and the segment's map gives the size class of each
- * granule. That is why a small block needs no header. */
+ * granule. */
 
 struct heap;
-
-struct granule {
-    uint8_t size_class;  /* 0 outside spans */
-    uint8_t to_span_end; /* granules after this one in its span */
-};
 
 struct segment {
     struct heap *heap;

@@ -14,14 +14,19 @@
 //! ```
 
 mod classes;
+mod compiler;
 mod design;
 mod emit;
 mod generate;
+mod heap_size;
 mod optimise;
 mod profile;
 mod spans;
+mod target;
 
 pub use design::{Design, SizeClass};
-pub use generate::{LIBRARY_FILE, generate};
+pub use generate::{LIBRARY_FILE, generate, generate_for};
+pub use heap_size::HeapSize;
 pub use optimise::Goal;
 pub use profile::Profile;
+pub use target::Target;

@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define CHECK(condition)                                                       \
@@ -38,4 +39,15 @@ static inline size_t resident_bytes(void)
           sscanf(text, "%*u %zu %zu", &resident, &shared) == 2);
     close(file);
     return (resident - shared) * (size_t)getpagesize();
+}
+
+/* Untouched memory that ends where an access would fault, and starts within a page of the like. */
+static inline char *fenced_memory(size_t bytes)
+{
+    size_t page = (size_t)getpagesize(), inner = (bytes + page - 1) / page * page;
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    char *outer = mmap(NULL, inner + 2 * page, PROT_NONE, flags, -1, 0);
+    CHECK(outer != MAP_FAILED && mprotect(outer + page, inner, PROT_READ | PROT_WRITE) == 0);
+    madvise(outer + page, inner, MADV_NOHUGEPAGE);
+    return outer + page + inner - bytes;
 }

@@ -8,6 +8,9 @@
 #include <string.h>
 #include <sys/resource.h>
 
+/* musl has none. */
+void *pvalloc(size_t size);
+
 #define FAILS_WITH(error, call) CHECK((errno = 0, (call) == NULL && errno == (error)))
 
 /* Hidden from the compiler, which would warn of the calls that must fail. */

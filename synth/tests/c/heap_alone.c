@@ -66,12 +66,12 @@ int main(void)
         if (!*block) {
             *block = heap_allocate(&heap, size, alignment, NULL);
             CHECK(*block && (uintptr_t)*block % alignment == 0 &&
-                  heap_usable_bytes(*block) - size < 16);
+                  chunk_usable_bytes(*block) - size < 16);
         } else if (step % 3) {
             heap_free(&heap, *block);
             *block = NULL;
         } else if (heap_resize(&heap, *block, size)) {
-            CHECK(heap_usable_bytes(*block) - size < 16);
+            CHECK(chunk_usable_bytes(*block) - size < 16);
         }
         most_segments = heap.segment_count > most_segments ? heap.segment_count : most_segments;
         if (step % 500 == 0)

@@ -44,7 +44,7 @@ static void allocate_into(struct slot *slot, size_t size, uint64_t *random)
         break;
     case 1:
         alignment = (size_t)8 << random_below(random, random_below(random, 100) ? 11 : 24);
-        CHECK(heapsmith_posix_memalign(&block, alignment, size) == 0);
+        block = heapsmith_aligned_alloc(alignment, size);
         break;
     case 2:
         block = heapsmith_realloc(NULL, size);

@@ -2,7 +2,7 @@
 #include "base.h"
 
 /* ==== Chunks, and the bins that hold the free ones ============================================
- * Chunks tile a segment. Each starts with an 8-byte tag, and its payload is 16-aligned. */
+ * Chunks tile the heap. Each starts with an 8-byte tag, and its payload is 16-aligned. */
 
 struct IN_HEAP chunk {
     /* Two words, so that the owner can read `bytes` while another thread frees the chunk below. */
@@ -20,7 +20,6 @@ enum {
     SMALLEST_BINNED = 32,
 
     BINS_PER_DOUBLING = 16,
-    BIN_COUNT = 320,
     PROBES_PER_BIN = 4,
 };
 
@@ -61,8 +60,6 @@ static inline unsigned bin_of(uint32_t bytes)
     unsigned step_log2 = 31 - (unsigned)__builtin_clz(bytes | 256) - 4;
     return (step_log2 - 4) * BINS_PER_DOUBLING + (bytes >> step_log2);
 }
-
-_Static_assert(SEGMENT_BYTES <= 1 << (BIN_COUNT / BINS_PER_DOUBLING + 7), "every chunk has a bin");
 
 /* The first bin from `bin` on that holds a chunk, or BIN_COUNT. */
 static inline unsigned bins_next(const struct bins *bins, unsigned bin)

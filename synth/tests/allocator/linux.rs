@@ -1,78 +1,17 @@
-//! The generated C, compiled and run. The programs are in `tests/c`.
+//! The allocator for Linux.
 
-mod support;
-
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use heapsmith_synth::{Design, Goal, LIBRARY_FILE, generate};
-use rand::prelude::*;
 use tempfile::TempDir;
 
-const STRICT: [&str; 5] = ["-std=c11", "-O2", "-Wall", "-Wextra", "-Werror"];
-
-fn run(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(
-        output.status.success(),
-        "{command:?}: {}\n{}",
-        output.status,
-        String::from_utf8_lossy(&output.stderr)
-    );
-    String::from_utf8(output.stdout).unwrap()
-}
+use crate::support;
+use crate::tools::{STRICT, arbitrary, build, build_with, run, run_sanitized, trained};
 
 fn generated(design: &Design) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     generate(design, folder.path()).unwrap();
     folder
-}
-
-/// For a program that is nothing like those of these tests.
-fn trained() -> Design {
-    support::design_for(
-        &[(24, 5000, 20), (200, 10, 3000), (4368, 500, 2), (48_000, 1, 5000)],
-        Goal::Balanced,
-    )
-}
-
-/// Any values that the rules allow, however unwise. Seed 0 gives a single class.
-fn arbitrary(seed: u64) -> Design {
-    let mut random = StdRng::seed_from_u64(seed);
-    let (mut classes, mut covered) = (String::new(), 0);
-    while covered < if seed == 0 { 1 } else { 100_000 } {
-        let from = covered + 1 + 16 * random.random_range(0..2);
-        let bytes: u32 = from + 15 + 16 * random.random_range(0..=covered / 40);
-        let [first, span] =
-            [0, 0].map(|_| ((bytes + 48).div_ceil(1024) << random.random_range(0..9)).min(256));
-        let cached = [0, 1, 2, 7, 300, 65535].choose(&mut random).unwrap();
-        classes += &format!(
-            "{{from={from},bytes={bytes},first_span_kib={first},span_kib={span},cached_blocks={cached}}},"
-        );
-        covered = bytes;
-    }
-    let [direct, retained, scavenge] =
-        [[256, 16384], [0, 4096], [0, 512]].map(|ends| ends[random.random_range(0..2)]);
-    Design::from_toml(&format!(
-        "format=1\ndirect_kib={direct}\nretained_kib={retained}\nscavenge_kib={scavenge}\narenas={}\nhuge_pages={}\nclasses=[{classes}]",
-        1 + seed % 3,
-        seed % 4 == 3
-    ))
-    .unwrap()
-}
-
-/// Compiles `tests/c/NAME.c` into `folder`.
-fn build(folder: &TempDir, name: &str, flags: &[&str]) -> PathBuf {
-    let program = folder.path().join(name);
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/c/{name}.c"));
-    let mut compile = Command::new("cc");
-    run(compile
-        .args(STRICT)
-        .args(["-g", "-fno-builtin", "-pthread", "-I.", "-o", name])
-        .arg(source)
-        .args(flags)
-        .current_dir(folder));
-    program
 }
 
 /// With the shared library as the program's malloc.
@@ -104,15 +43,17 @@ fn the_one_file_compiles_alone_without_warnings() {
 #[test]
 fn the_lower_layers_hold_their_invariants_alone() {
     let folder = tempfile::tempdir().unwrap();
-    let includes = ["c", "tests/c"].map(|path| format!("-I{}/{path}", env!("CARGO_MANIFEST_DIR")));
+    let includes =
+        ["c", "c/common", "tests/c"].map(|path| format!("-I{}/{path}", env!("CARGO_MANIFEST_DIR")));
     for name in ["heap_alone", "spans_alone"] {
         let flags = [
             &includes[0],
             &includes[1],
+            &includes[2],
             "-fsanitize=address,undefined",
             "-fno-sanitize-recover=all",
         ];
-        run(Command::new("setarch").arg("-R").arg(build(&folder, name, &flags)));
+        run_sanitized(&build(&folder, name, &flags), &[]);
     }
 }
 
@@ -120,11 +61,7 @@ fn shadow(design: &Design, sanitizer: &str, seed: u64, steps: u32) {
     let folder = generated(design);
     let flags =
         ["heapsmith_alloc.c", "-DHEAPSMITH_NO_OVERRIDE", sanitizer, "-fno-sanitize-recover=all"];
-    // Older sanitizer runtimes fail under the address randomisation of newer kernels.
-    run(Command::new("setarch")
-        .arg("-R")
-        .arg(build(&folder, "shadow", &flags))
-        .args([seed.to_string(), steps.to_string()]));
+    run_sanitized(&build(&folder, "shadow", &flags), &[seed.to_string(), steps.to_string()]);
 }
 
 #[test]
@@ -171,5 +108,31 @@ fn it_works_around_main_and_across_fork() {
             run(Command::new("timeout").args(["120", "env", preload]).arg(program)),
             "constructed and destructed\n"
         );
+    }
+}
+
+#[test]
+fn it_replaces_malloc_in_a_static_program_with_glibc_or_musl() {
+    let folder = generated(&trained());
+    for compiler in ["gcc", "musl-gcc"] {
+        let program = |name| build_with(compiler, &folder, name, &["-static", "heapsmith_alloc.c"]);
+        run(&mut Command::new(program("contract")));
+        run(&mut Command::new(program("inside_libc")));
+        run(Command::new(program("shadow")).args(["1", "5000"]));
+    }
+}
+
+#[test]
+fn a_foreign_pointer_is_passed_on_or_left_alone() {
+    let folder = generated(&trained());
+    let ways: [&[&str]; 5] = [
+        &["-DTO_GLIBC", "-L.", "-Wl,--no-as-needed,-rpath,$ORIGIN", "-lheapsmith_alloc"],
+        &["-DTO_GLIBC", "heapsmith_alloc.c"],
+        &["-DTO_HOOKS", "-L.", "-Wl,--no-as-needed,-rpath,$ORIGIN", "-lheapsmith_alloc"],
+        &["-DTO_HOOKS", "-static", "heapsmith_alloc.c"],
+        &["-static", "heapsmith_alloc.c"],
+    ];
+    for flags in ways {
+        run(&mut Command::new(build(&folder, "foreign", flags)));
     }
 }

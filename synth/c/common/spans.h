@@ -1,4 +1,5 @@
 #pragma once
+#include "design.h"
 #include "heap.h"
 
 /* ==== Spans: runs of granules cut into blocks of one class ====================================
@@ -25,13 +26,13 @@ enum { SPAN_OVERHEAD = sizeof(struct span) + TAG_BYTES };
 
 _Static_assert(SPAN_OVERHEAD == 48 && GRANULE_BYTES == 1024,
                "the design's span sizes assume these");
-_Static_assert(CLASS_COUNT <= UINT8_MAX + 1, "the segment map has a byte for the class");
+_Static_assert(CLASS_COUNT <= UINT8_MAX + 1, "the map has a byte for the class");
 
 /* The spans of one class. */
 struct span_pool {
     struct span *oldest; /* used first, since it has had longest to collect freed blocks */
     uint32_t span_count;
-    _Atomic bool is_busy; /* it has outgrown its first spans; may be read without the lock */
+    bool is_busy; /* it has outgrown its first spans; may be read without the lock */
 };
 
 /* A NULL-terminated list of blocks. */
@@ -69,16 +70,16 @@ static inline void pool_set_span_count(struct span_pool *pool, unsigned size_cla
 {
     const struct size_class *design = &size_classes[size_class];
     pool->span_count = count;
-    atomic_store_explicit(&pool->is_busy,
-                          (size_t)count * design->first_span_kib >= design->span_kib,
-                          memory_order_relaxed);
+    __atomic_store_n(&pool->is_busy, (size_t)count * design->first_span_kib >= design->span_kib,
+                     __ATOMIC_RELAXED);
 }
 
 static inline bool span_create(struct heap *heap, struct span_pool *pool, unsigned size_class)
 {
     const struct size_class *design = &size_classes[size_class];
     size_t granules = pool->is_busy ? design->span_kib : design->first_span_kib;
-    char *start = heap_allocate(heap, granules * GRANULE_BYTES - TAG_BYTES, GRANULE_BYTES, NULL);
+    char *start = heap_allocate(heap, granules * GRANULE_BYTES - TAG_BYTES,
+                                span_alignment(design->bytes), NULL);
     if (!start)
         return false;
     struct granule *map = granule_of(start);

@@ -1,0 +1,97 @@
+#include "routing.h"
+
+#include "heapsmith_alloc.h"
+
+/* ==== The interface: argument checks and locking ============================================== */
+
+#ifdef HEAPSMITH_LOCK_HOOKS
+#define LOCK() heapsmith_lock()
+#define UNLOCK() heapsmith_unlock()
+#else
+#define LOCK() (void)0
+#define UNLOCK() (void)0
+#endif
+
+int heapsmith_add_memory(void *base, size_t bytes)
+{
+    LOCK();
+    struct region *region = region_add((uintptr_t)base, bytes);
+    if (region)
+        heap_add_piece(&heap, region);
+    UNLOCK();
+    return region ? 0 : -1;
+}
+
+/* All state starts as zeroes, so there is nothing else to set up. */
+int heapsmith_init(void *base, size_t bytes)
+{
+    return heapsmith_add_memory(base, bytes);
+}
+
+__attribute__((aligned(64))) void *heapsmith_malloc(size_t size)
+{
+    LOCK();
+    void *block = allocate_in(class_for(size), size, ALIGNMENT);
+    UNLOCK();
+    return block;
+}
+
+__attribute__((aligned(64))) void heapsmith_free(void *block)
+{
+    LOCK();
+    deallocate(block);
+    UNLOCK();
+}
+
+void *heapsmith_calloc(size_t count, size_t size)
+{
+    size = saturating_product(count, size);
+    void *block = heapsmith_malloc(size);
+    return block ? memset(block, 0, size) : NULL;
+}
+
+void *heapsmith_realloc(void *block, size_t size)
+{
+    if (!block)
+        return heapsmith_malloc(size);
+    if (UNLIKELY(size == 0)) {
+        heapsmith_free(block);
+        return NULL;
+    }
+    LOCK();
+    block = reallocate(block, size);
+    UNLOCK();
+    return block;
+}
+
+void *heapsmith_aligned_alloc(size_t alignment, size_t size)
+{
+    if (!is_power_of_two(alignment))
+        return NULL;
+    LOCK();
+    void *block = allocate_aligned(size, alignment);
+    UNLOCK();
+    return block;
+}
+
+size_t heapsmith_malloc_usable_size(void *block)
+{
+    LOCK();
+    struct granule *granule = granule_of(block);
+    size_t bytes = granule ? usable_bytes(block, granule) : 0;
+    UNLOCK();
+    return bytes;
+}
+
+struct heapsmith_statistics heapsmith_statistics(void)
+{
+    LOCK();
+    cache_flush_all(false);
+    struct heapsmith_statistics now = {
+        .used_bytes = heap.used_bytes,
+        .free_bytes = heap_free_bytes(&heap),
+        .largest_block = heap_largest_block(&heap),
+    };
+    UNLOCK();
+    return now;
+}

@@ -1,0 +1,80 @@
+#pragma once
+#include "bins.h"
+
+/* ==== Cutting and merging chunks ==============================================================
+ * No two free chunks are neighbours. */
+
+static inline uint32_t chunk_bytes_for(size_t size)
+{
+    return (uint32_t)round_up(size + TAG_BYTES, ALIGNMENT);
+}
+
+static inline size_t chunk_usable_bytes(void *payload)
+{
+    return chunk_of(payload)->bytes - TAG_BYTES;
+}
+
+/* The chunks on both sides of this range must be in use. */
+static inline void chunk_add_free(struct bins *bins, struct chunk *chunk, uint32_t bytes,
+                                  uint32_t flags)
+{
+    chunk_at(chunk, bytes)->free_bytes_below = bytes;
+    if (!bytes)
+        return;
+    chunk->free_bytes_below = 0;
+    chunk->bytes = bytes | flags | CHUNK_FREE;
+    bins_insert(bins, chunk);
+}
+
+/* Takes `bytes` out of a free chunk. What is left on either side stays free. */
+static inline struct chunk *chunk_cut(struct bins *bins, struct chunk *source, uint32_t bytes,
+                                      size_t alignment)
+{
+    bins_remove(bins, source);
+    uint32_t lead = (uint32_t)lead_for(source, alignment);
+    uint32_t flags = source->bytes & CHUNK_RELEASED;
+    struct chunk *chunk = chunk_at(source, lead);
+    chunk_add_free(bins, chunk_at(chunk, bytes), chunk_bytes(source) - lead - bytes, flags);
+    chunk_add_free(bins, source, lead, flags);
+    chunk->bytes = bytes;
+    return chunk;
+}
+
+static inline void chunk_free(struct bins *bins, struct chunk *chunk)
+{
+    struct chunk *above = chunk_at(chunk, chunk->bytes);
+    uint32_t bytes = chunk->bytes;
+    if (above->bytes & CHUNK_FREE) {
+        bins_remove(bins, above);
+        bytes += chunk_bytes(above);
+    }
+    if (chunk->free_bytes_below) {
+        chunk = chunk_at(chunk, -(ptrdiff_t)chunk->free_bytes_below);
+        bins_remove(bins, chunk);
+        bytes += chunk_bytes(chunk);
+    }
+    chunk_add_free(bins, chunk, bytes, 0);
+}
+
+/* Cuts a chunk that is in use down to `bytes`, and returns the rest, also in use. */
+static inline struct chunk *chunk_split(struct chunk *chunk, uint32_t bytes)
+{
+    struct chunk *rest = chunk_at(chunk, bytes);
+    rest->free_bytes_below = 0;
+    rest->bytes = chunk->bytes - bytes;
+    chunk->bytes = bytes;
+    return rest;
+}
+
+/* Grows into a free chunk above. Returns false if there is no room there. */
+static inline bool chunk_grow(struct bins *bins, struct chunk *chunk, uint32_t bytes)
+{
+    struct chunk *above = chunk_at(chunk, chunk->bytes);
+    uint32_t reach = chunk->bytes + (above->bytes & CHUNK_FREE ? chunk_bytes(above) : 0);
+    if (reach < bytes)
+        return false;
+    bins_remove(bins, above);
+    chunk_add_free(bins, chunk_at(chunk, bytes), reach - bytes, above->bytes & CHUNK_RELEASED);
+    chunk->bytes = bytes;
+    return true;
+}

@@ -1,0 +1,30 @@
+#pragma once
+#include "design.h"
+
+/* ==== Size classes ============================================================================ */
+
+/* 0 if the size has none. */
+FAST_PATH size_t class_for(size_t size)
+{
+    if (LIKELY(size <= LARGEST_IN_TABLE))
+        return class_by_step[(size + ALIGNMENT - 1) / ALIGNMENT];
+    for (size_t size_class = FIRST_CLASS_PAST_TABLE; size_class <= LAST_CLASS_BY_SIZE; size_class++)
+        if (size <= size_classes[size_class].bytes)
+            return size >= size_classes[size_class].from ? size_class : 0;
+    return 0;
+}
+
+/* Spans start on a granule, so a class whose size is a multiple of the alignment will do. */
+static inline size_t class_for_aligned(size_t size, size_t alignment)
+{
+    if (alignment > GRANULE_BYTES || size >= HEAP_LIMIT)
+        return 0;
+    size_t size_class = class_for(round_up(size, alignment));
+    return size_classes[size_class].bytes & (alignment - 1) ? 0 : size_class;
+}
+
+/* Whether realloc can leave a block as it is. */
+FAST_PATH bool is_close_fit(size_t size, size_t usable)
+{
+    return size <= usable && usable - size < ALIGNMENT + usable / 4;
+}

@@ -1,0 +1,126 @@
+/* Makes the allocator in heapsmith_alloc.c Unikraft's heap. Makefile.uk has ukboot call
+ * heapsmith_uk_init in place of bbuddy's. Yours to use without conditions, and with no warranty. */
+#include <uk/alloc_impl.h>
+#include <uk/arch/limits.h>
+#include <uk/config.h>
+
+#if CONFIG_HAVE_SMP
+#include <uk/arch/spinlock.h>
+#define HEAPSMITH_LOCK_HOOKS
+
+static __spinlock heap_lock = UKARCH_SPINLOCK_INITIALIZER();
+
+void heapsmith_lock(void)
+{
+    ukarch_spin_lock(&heap_lock);
+}
+
+void heapsmith_unlock(void)
+{
+    ukarch_spin_unlock(&heap_lock);
+}
+#endif
+
+#if CONFIG_LIBHEAPSMITH_BOUNDED_TIME
+#define HEAPSMITH_BOUNDED_TIME
+#endif
+
+/* As one unit, so that the fast paths are inlined into the callbacks. */
+#include "heapsmith_alloc.c"
+
+static struct uk_alloc allocator;
+
+/* Unless statistics are configured, the counting compiles to nothing. */
+static inline void *counted(void *block, __sz size)
+{
+    (void)size;
+    uk_alloc_stats_count_alloc(&allocator, block,
+                               block ? heapsmith_malloc_usable_size(block) : size);
+    return block;
+}
+
+static inline void *or_no_memory(void *block)
+{
+    if (UNLIKELY(!block))
+        errno = ENOMEM;
+    return block;
+}
+
+static void *glue_malloc(struct uk_alloc *unused __unused, __sz size)
+{
+    return or_no_memory(counted(heapsmith_malloc(size), size));
+}
+
+static void *glue_calloc(struct uk_alloc *unused __unused, __sz count, __sz size)
+{
+    return or_no_memory(counted(heapsmith_calloc(count, size), count * size));
+}
+
+static void glue_free(struct uk_alloc *unused __unused, void *block)
+{
+    uk_alloc_stats_count_free(&allocator, block, heapsmith_malloc_usable_size(block));
+    heapsmith_free(block);
+}
+
+static void *glue_realloc(struct uk_alloc *unused __unused, void *block, __sz size)
+{
+#if CONFIG_LIBUKALLOC_IFSTATS
+    __sz old_bytes = heapsmith_malloc_usable_size(block);
+#endif
+    void *resized = heapsmith_realloc(block, size);
+    bool only_frees = block && size == 0;
+    if (resized || only_frees)
+        uk_alloc_stats_count_free(&allocator, block, old_bytes);
+    return only_frees ? NULL : or_no_memory(counted(resized, size));
+}
+
+static int glue_posix_memalign(struct uk_alloc *unused __unused, void **result, __sz alignment,
+                               __sz size)
+{
+    if (!is_power_of_two(alignment) || alignment < sizeof(void *))
+        return EINVAL;
+    void *block = counted(heapsmith_aligned_alloc(alignment, size), size);
+    if (!block)
+        return ENOMEM;
+    *result = block;
+    return 0;
+}
+
+static void *glue_memalign(struct uk_alloc *unused __unused, __sz alignment, __sz size)
+{
+    return or_no_memory(counted(heapsmith_aligned_alloc(alignment, size), size));
+}
+
+static __ssz glue_maxalloc(struct uk_alloc *unused __unused)
+{
+    return (__ssz)heapsmith_statistics().largest_block;
+}
+
+/* Aligning a block can cost up to a page of the chunk that it is cut from. */
+static long glue_pmaxalloc(struct uk_alloc *unused __unused)
+{
+    return (long)larger(heapsmith_statistics().largest_block / __PAGE_SIZE, 1) - 1;
+}
+
+static __ssz glue_availmem(struct uk_alloc *unused __unused)
+{
+    return (__ssz)heapsmith_statistics().free_bytes;
+}
+
+static int glue_addmem(struct uk_alloc *unused __unused, void *base, __sz bytes)
+{
+    return heapsmith_add_memory(base, bytes) == 0 ? 0 : -EINVAL;
+}
+
+/* This runs before thread-local storage exists, so it must not set errno. Pages come through
+ * Unikraft's own palloc and pfree, as aligned blocks. */
+struct uk_alloc *heapsmith_uk_init(void *base, __sz bytes)
+{
+    if (heapsmith_init(base, bytes) != 0)
+        return NULL;
+    uk_alloc_init_malloc(&allocator, glue_malloc, glue_calloc, glue_realloc, glue_free,
+                         glue_posix_memalign, glue_memalign, glue_maxalloc, glue_availmem,
+                         glue_addmem);
+    allocator.pmaxalloc = glue_pmaxalloc;
+    return &allocator;
+}

@@ -1,0 +1,57 @@
+//! Runs the user's C compiler in a temporary folder.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+/// What the compiler made. It is removed with this value.
+pub(crate) struct Built {
+    folder: TempDir,
+}
+
+impl Built {
+    pub fn path(&self) -> PathBuf {
+        self.folder.path().join("output")
+    }
+}
+
+/// Compiles those of the `files` that end in `.c` with `$CC` or `cc`.
+pub(crate) fn compile(files: &[(&str, &str)], flags: &[&str], libraries: &[&str]) -> Result<Built> {
+    let folder = TempDir::with_prefix("heapsmith-")
+        .context("cannot make a temporary folder (see TMPDIR)")?;
+    let built = Built { folder };
+    let paths: Vec<PathBuf> =
+        files.iter().map(|(name, _)| built.folder.path().join(name)).collect();
+    for (path, (_, text)) in paths.iter().zip(files) {
+        std::fs::write(path, text).context("cannot write to the temporary folder (see TMPDIR)")?;
+    }
+
+    let setting = std::env::var("CC").unwrap_or_default();
+    let words = shlex::split(&setting).context("CC has an unclosed quote")?;
+    let (compiler, own_flags) =
+        words.split_first().map_or(("cc", &[][..]), |(first, rest)| (first, rest));
+    let output = Command::new(compiler)
+        .args(["-std=c11", "-O2"])
+        .args(flags)
+        .args(own_flags)
+        .args(paths.iter().filter(|path| path.extension() == Some(Path::new("c").as_os_str())))
+        .args(libraries)
+        .arg("-o")
+        .arg(built.path())
+        .stdin(Stdio::null())
+        .output()
+        .with_context(|| {
+            format!("cannot run the C compiler `{compiler}` (install gcc or clang, or set CC)")
+        })?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success(),
+        "the C compiler `{compiler}` failed ({}) {}",
+        output.status,
+        complaint.trim_end()
+    );
+    ensure!(built.path().is_file(), "the C compiler `{compiler}` made no library or program");
+    Ok(built)
+}

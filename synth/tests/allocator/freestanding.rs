@@ -1,0 +1,86 @@
+//! The allocator for bare metal, run in a process.
+
+use std::process::Command;
+
+use heapsmith_synth::{Design, Target};
+use tempfile::TempDir;
+
+use crate::tools::{
+    STRICT, arbitrary, build, build_with, generated_for, run, run_sanitized, source_of, trained,
+};
+
+const SOURCE: &str = "heapsmith_alloc.c";
+const CHECKED: &str = "-fsanitize=address,undefined";
+const TIMES: [&str; 2] = ["-UHEAPSMITH_BOUNDED_TIME", "-DHEAPSMITH_BOUNDED_TIME"];
+
+fn generated(design: &Design) -> TempDir {
+    generated_for(Target::Freestanding, design)
+}
+
+#[test]
+fn it_builds_for_a_kernel_and_needs_only_three_functions() {
+    let compilers = [
+        "gcc -fno-pic -mno-red-zone -mcmodel=kernel",
+        "clang -fno-pic -mno-red-zone -mcmodel=kernel",
+        "aarch64-linux-gnu-gcc",
+        "clang --target=aarch64-none-elf",
+    ];
+    for (design, time) in [trained(), arbitrary(0)].iter().zip(TIMES) {
+        let folder = generated(design);
+        std::fs::remove_file(folder.path().join("heapsmith_alloc.h")).unwrap();
+        for compiler in compilers {
+            let script = format!(
+                "{compiler} {} {time} -Wpedantic -ffreestanding -fno-stack-protector -mgeneral-regs-only \
+                     -nostdinc -isystem \"$({compiler} -print-file-name=include)\" -c {SOURCE} -o out.o
+                 readelf -sW out.o",
+                STRICT.join(" ")
+            );
+            let symbols = run(Command::new("sh").args(["-ec", &script]).current_dir(&folder));
+            assert!(symbols.contains("heapsmith_malloc") && !symbols.contains(" TLS "));
+            for needed in symbols.lines().filter_map(|line| Some(line.split_once(" UND")?.1.trim()))
+            {
+                assert!(
+                    ["", "memcpy", "memmove", "memset"].contains(&needed),
+                    "{compiler}: {needed}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn every_function_keeps_its_contract() {
+    let folder = generated(&trained());
+    for time in TIMES {
+        run(&mut Command::new(build(&folder, "bare_contract", &[SOURCE, time])));
+    }
+    run(&mut Command::new(build(&generated(&arbitrary(0)), "bare_contract", &[SOURCE])));
+}
+
+fn shadow(design: &Design, sanitizer: &str, time: &str, seed: u64) {
+    let (folder, host) = (generated(design), source_of("bare_host"));
+    let flags =
+        [SOURCE, &host, "-DHEAPSMITH_LOCK_HOOKS", time, sanitizer, "-fno-sanitize-recover=all"];
+    run_sanitized(&build(&folder, "shadow", &flags), &[seed.to_string(), "15000".into()]);
+}
+
+#[test]
+fn random_calls_match_a_shadow_heap_under_any_design() {
+    shadow(&trained(), CHECKED, TIMES[0], 99);
+    for seed in 0..4 {
+        shadow(&arbitrary(seed), CHECKED, TIMES[usize::from(seed == 3)], seed);
+    }
+}
+
+#[test]
+fn the_lock_hooks_leave_no_data_race() {
+    shadow(&trained(), "-fsanitize=thread", TIMES[0], 1);
+}
+
+#[test]
+fn it_runs_on_aarch64() {
+    let (folder, host) = (generated(&trained()), source_of("bare_host"));
+    let flags = [SOURCE, &host, "-DHEAPSMITH_LOCK_HOOKS", "-static"];
+    let program = build_with("aarch64-linux-gnu-gcc", &folder, "shadow", &flags);
+    run(Command::new("timeout").args(["120", "qemu-aarch64"]).arg(program).args(["1", "5000"]));
+}

@@ -1,0 +1,7 @@
+//! The generated C, compiled and run. The programs are in `tests/c`.
+
+mod freestanding;
+mod linux;
+#[path = "../support/mod.rs"]
+mod support;
+mod tools;

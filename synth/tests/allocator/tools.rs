@@ -1,0 +1,87 @@
+//! Designs to test with, and the compiler.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use heapsmith_synth::{Design, Goal, Target, generate_for};
+use rand::prelude::*;
+use tempfile::TempDir;
+
+use crate::support;
+
+pub const STRICT: [&str; 5] = ["-std=c11", "-O2", "-Wall", "-Wextra", "-Werror"];
+
+pub fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}\n{}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn generated_for(target: Target, design: &Design) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    generate_for(design, target, folder.path()).unwrap();
+    folder
+}
+
+/// For a program that is nothing like those of these tests.
+pub fn trained() -> Design {
+    support::design_for(
+        &[(24, 5000, 20), (200, 10, 3000), (4368, 500, 2), (48_000, 1, 5000)],
+        Goal::Balanced,
+    )
+}
+
+/// Any values that the rules allow, however unwise. Seed 0 gives a single class.
+pub fn arbitrary(seed: u64) -> Design {
+    let mut random = StdRng::seed_from_u64(seed);
+    let (mut classes, mut covered) = (String::new(), 0);
+    while covered < if seed == 0 { 1 } else { 100_000 } {
+        let from = covered + 1 + 16 * random.random_range(0..2);
+        let bytes: u32 = from + 15 + 16 * random.random_range(0..=covered / 40);
+        let [first, span] =
+            [0, 0].map(|_| ((bytes + 48).div_ceil(1024) << random.random_range(0..9)).min(256));
+        let cached = [0, 1, 2, 7, 300, 65535].choose(&mut random).unwrap();
+        classes += &format!(
+            "{{from={from},bytes={bytes},first_span_kib={first},span_kib={span},cached_blocks={cached}}},"
+        );
+        covered = bytes;
+    }
+    let [direct, retained, scavenge] =
+        [[256, 16384], [0, 4096], [0, 512]].map(|ends| ends[random.random_range(0..2)]);
+    Design::from_toml(&format!(
+        "format=1\ndirect_kib={direct}\nretained_kib={retained}\nscavenge_kib={scavenge}\narenas={}\nhuge_pages={}\nclasses=[{classes}]",
+        1 + seed % 3,
+        seed % 4 == 3
+    ))
+    .unwrap()
+}
+
+/// Compiles `tests/c/NAME.c` into `folder`.
+pub fn build(folder: &TempDir, name: &str, flags: &[&str]) -> PathBuf {
+    build_with("cc", folder, name, flags)
+}
+
+pub fn build_with(compiler: &str, folder: &TempDir, name: &str, flags: &[&str]) -> PathBuf {
+    let program = folder.path().join(name);
+    run(Command::new(compiler)
+        .args(STRICT)
+        .args(["-g", "-fno-builtin", "-pthread", "-I.", "-o", name])
+        .arg(source_of(name))
+        .args(flags)
+        .current_dir(folder));
+    program
+}
+
+pub fn source_of(name: &str) -> String {
+    format!("{}/tests/c/{name}.c", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Older sanitizer runtimes fail under the address randomisation of newer kernels.
+pub fn run_sanitized(program: &Path, arguments: &[String]) {
+    run(Command::new("setarch").arg("-R").arg(program).args(arguments));
+}
