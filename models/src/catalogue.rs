@@ -62,6 +62,8 @@ const IFMALLOC: Parameter =
     parameter("ifmalloc", "false", "add Unikraft's wrapper, with 16 bytes for each object");
 const GENERAL: Parameter =
     parameter("general", "tlsf", "what serves the rest: tlsf, bbuddy or tinyalloc");
+const GENERAL_BLOCKS: Parameter =
+    parameter("blocks", "200000", "descriptors, if that is tinyalloc");
 pub(crate) const IFMALLOC_CODE_BYTES: u64 = 370;
 
 fn boxed(model: impl Model + 'static, settings: &Settings) -> Option<Box<dyn Allocator>> {
@@ -155,10 +157,9 @@ pub const MODELS: &[ModelInfo] = &[
             parameter("count", "6000", "blocks in each pool"),
             parameter("align", "8", "of the blocks; Unikraft's lwIP has 1"),
             GENERAL,
+            GENERAL_BLOCKS,
         ],
-        build: |set| {
-            boxed(Pools::new(set.heap, set.sizes(), set.count, set.align, set.general)?, set)
-        },
+        build: |set| boxed(Pools::new(set)?, set),
         ..USUAL
     },
     ModelInfo {
@@ -182,10 +183,9 @@ pub const MODELS: &[ModelInfo] = &[
             parameter("classes", "16", "how many sizes to take from the trace"),
             parameter("sizes", FROM_TRACE, "those that get a list, as in 16/32/80"),
             GENERAL,
+            GENERAL_BLOCKS,
         ],
-        build: |set| {
-            boxed(CustoMalloc::new(set.sizes(), General::new(set.general, set.heap)?), set)
-        },
+        build: |set| boxed(CustoMalloc::new(set.sizes(), General::new(set, set.heap)?), set),
         ..USUAL
     },
     ModelInfo {

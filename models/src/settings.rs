@@ -28,6 +28,7 @@ pub(crate) struct Settings {
     pub ifmalloc: bool,
     pub cores: Option<u32>,
     pub blocks: u32,
+    /// In ascending order.
     pub sizes: Option<Vec<u64>>,
     pub classes: usize,
     pub count: u64,

@@ -84,8 +84,11 @@ impl ModelSpec {
     }
 
     /// What no single value shows.
-    fn conflict(&self) -> Option<&'static str> {
+    fn conflict(&self, default_heap: u64) -> Option<&'static str> {
         match self.info.name {
+            "bbuddy" if !self.settings.regions.is_empty() && self.settings.heap != default_heap => {
+                Some("bbuddy takes a heap or regions, not both")
+            }
             "ucat" if self.settings.dram + self.settings.nvm == 0 => {
                 Some("ucat needs a share of dram or of nvm")
             }
@@ -110,6 +113,7 @@ impl FromStr for ModelSpec {
             spec.set(parameter.name, &parameter.default.to_lowercase())
                 .expect("defaults are valid");
         }
+        let default_heap = spec.settings.heap;
         for parameter in parameters.split_terminator(',') {
             let (key, value) = parameter.split_once('=').unwrap_or((parameter, ""));
             spec.set(key.trim(), value.trim()).map_err(|expected| {
@@ -118,7 +122,8 @@ impl FromStr for ModelSpec {
                 ))
             })?;
         }
-        spec.conflict().map_or(Ok(()), |reason| Err(SpecError::BadParameter(reason.into())))?;
+        spec.conflict(default_heap)
+            .map_or(Ok(()), |reason| Err(SpecError::BadParameter(reason.into())))?;
         Ok(spec)
     }
 }

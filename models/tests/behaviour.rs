@@ -27,9 +27,10 @@ fn each_model_rounds_as_its_original_does() {
     let cost = |spec, size, align_log2| {
         place(spec, &[Call::new(Malloc, 0, size).aligned(align_log2)]).placed[0].bytes
     };
-    let cases: [(&str, u8, &[u64], &[u64]); 18] = [
+    let cases: [(&str, u8, &[u64], &[u64]); 19] = [
         ("tlsf", 0, &[1, 17, 1025, 4368], &[32, 48, 1072, 4496]),
         ("tlsf:ifmalloc=true", 0, &[1], &[48]),
+        ("tlsf:ifmalloc=true", 3, &[16], &[48]),
         ("tlsf:ifmalloc=true", 4, &[1], &[64]),
         ("bbuddy", 0, &[1, 4064, 4065, 8161], &[4096, 4096, 8192, 16384]),
         ("bbuddy", 12, &[4096, 4097], &[8192, 16384]),
@@ -169,6 +170,7 @@ fn wrong_parameters_are_named() {
         ("tlsf:blocks=3", "heap, ifmalloc"),
         ("bbuddy:heap=1", "64KiB"),
         ("bbuddy:regions=0x1000-0x9000/0x8000-0x20000", "apart"),
+        ("bbuddy:regions=0x1000-0x9000,heap=1MiB", "not both"),
         ("tinyalloc:blocks=0", "positive"),
         ("osv:cores=65", "1 to 64"),
         ("pools:sizes=256/x", "256/512/1560"),

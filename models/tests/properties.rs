@@ -11,7 +11,9 @@ use support::Shadow;
 
 const THREADS: u32 = 3;
 const OBJECTS: usize = 600;
-const VARIANTS: [&str; 10] = [
+const VARIANTS: [&str; 12] = [
+    "mimalloc-unikraft:port=true",
+    "bbuddy:regions=0x900000-0x1100000/0x11000-0xa0000/0x347000-0x8ff000",
     "tlsf:ifmalloc=true",
     "tinyalloc:ifmalloc=true",
     "pools:count=20,general=bbuddy",
@@ -31,6 +33,8 @@ fn specs() -> impl Iterator<Item = (&'static str, ModelSpec)> {
     MODELS.iter().map(|model| model.name).chain(VARIANTS).map(move |name| {
         let spec: ModelSpec = name.parse().unwrap();
         let mib = match spec.info().name {
+            _ if name.contains("regions") => return (name, spec),
+            _ if name.contains("port") => 520,
             "mimalloc-unikraft" => 264,
             "ucat" => 60,
             "pools" => 32,
@@ -57,7 +61,7 @@ fn churn(
     for _ in 0..calls {
         let object = random.random_range(0..OBJECTS);
         let size = match random.random_range(0..400) {
-            0 => random.random::<u64>() >> 8,
+            0 => 1 << 56 >> random.random_range(0..11),
             1..4 => random.random_range(0..5 << 20),
             4..40 => {
                 (1u64 << random.random_range(3..15)).saturating_sub(random.random_range(0..3) * 8)
@@ -65,7 +69,7 @@ fn churn(
             _ => random.random::<u64>() >> random.random_range(47..64),
         };
         let align_log2 = if random.random_ratio(1, 50) {
-            random.random_range(15..48)
+            *[15, 18, 21, 22, 23, 26, 47].choose(&mut random).unwrap()
         } else {
             random.random_range(1..15)
         };
@@ -162,12 +166,7 @@ fn any_heap_gives_a_result_and_never_a_panic() {
         for (name, spec) in specs() {
             println!("{name} in {heap}");
             let mut allocator = spec.with_heap(heap).build();
-            // A vast heap would really serve the vast requests, page by page.
-            if heap < 1 << 44 {
-                churn(&mut *allocator, seed, 1500, Some(&mut Shadow::default()));
-            } else {
-                assert!(is_served(&mut *allocator, Call::new(Malloc, 0, 5000), None));
-            }
+            churn(&mut *allocator, seed, 1500, Some(&mut Shadow::default()));
             assert!(allocator.footprint().peak_bytes <= heap);
         }
     }

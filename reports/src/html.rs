@@ -7,7 +7,8 @@ use html_escape::encode_text;
 
 use crate::charts::{footprint_over_time, split_by_fit};
 use crate::recommendation::recommendation_lines;
-use crate::table::{Table, headline, remarks, tables};
+use crate::remarks::remarks;
+use crate::table::{Table, headline, tables};
 use crate::{Compared, command_line};
 
 const HEAD: &str = "<!doctype html>

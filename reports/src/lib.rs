@@ -10,6 +10,7 @@ mod html;
 mod json;
 mod miss_tables;
 mod recommendation;
+mod remarks;
 mod table;
 mod text;
 mod units;
@@ -19,7 +20,10 @@ pub use catalogue::{RealAllocator, allocators_json, allocators_text};
 pub use findings::{findings_json, findings_text};
 pub use html::comparison_page;
 pub use json::{comparison_json, info_json, trace_json};
-pub use text::{command_line, comparison_text, design_text, info_text, trace_text};
+pub use text::{
+    bare_design_text, command_line, comparison_text, design_text, heap_size_text, info_text,
+    trace_text,
+};
 
 /// A trace and its results.
 pub type Compared = (heapsmith_trace::Trace, heapsmith_simulator::Comparison);

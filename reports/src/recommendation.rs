@@ -102,8 +102,8 @@ impl Measure {
         let &(best, figure) = ranked.first()?;
         let rival = match ranked.get(1) {
             None => ", and there is no other to choose".into(),
-            Some(&(next, other)) if other == figure => {
-                format!(", the same as for {}", next.allocator)
+            Some(&(next, other)) if (self.show)(other) == (self.show)(figure) => {
+                format!(", much the same as for {}", next.allocator)
             }
             Some(&(next, other)) => {
                 let doubt = if self.has_rounds && lost_a_round(best, next) {
@@ -123,19 +123,27 @@ fn within_limit<'a>(
     speed: Measure,
     limit: u64,
 ) -> Option<(Option<&'a AllocatorResult>, String)> {
-    let (fitting, others): (Vec<&AllocatorResult>, Vec<_>) =
-        results.iter().partition(|result| needed_bytes(result) <= limit);
+    let (fitting, others): (Vec<&AllocatorResult>, Vec<_>) = results.iter().partition(|result| {
+        needed_bytes(result) <= limit && result.completes_at_max_heap != Some(false)
+    });
     let limit = bytes(limit);
     if fitting.is_empty() {
-        let nearest = others.into_iter().min_by_key(|result| needed_bytes(result))?;
-        return Some((
-            None,
-            format!(
+        let reason = match others.into_iter().min_by_key(|result| needed_bytes(result)) {
+            None => "None completed the trace".into(),
+            Some(nearest) if nearest.completes_at_max_heap.is_some() => {
+                format!(
+                    "{} completes in {}, but happens to fail in just {limit}",
+                    nearest.allocator,
+                    bytes(needed_bytes(nearest))
+                )
+            }
+            Some(nearest) => format!(
                 "None fits in {limit}: the smallest, {}, needs {}",
                 nearest.allocator,
                 bytes(needed_bytes(nearest))
             ),
-        ));
+        };
+        return Some((None, reason));
     }
     let by = |measure: Measure, quality| Some((measure.choose(&fitting)?.0, quality));
     let (best, quality) = by(speed, "fastest").or_else(|| by(MEMORY, "smallest"))?;
@@ -197,7 +205,11 @@ pub(crate) fn recommendations<'a>(
     summary: &Summary,
     comparison: &'a Comparison,
 ) -> Vec<Recommendation<'a>> {
-    let bases = [Basis::Measured, Basis::Simulated].into_iter().filter(|_| summary.calls() > 0);
+    let bases = [Basis::Measured, Basis::Simulated]
+        .into_iter()
+        .filter(|_| summary.calls() > 0 || summary.peak_mapped_bytes > 0);
+    let bases =
+        bases.filter(|&basis| comparison.results.iter().any(|result| result.basis == basis));
     bases.flat_map(|basis| among(basis, summary, comparison)).collect()
 }
 

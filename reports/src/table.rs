@@ -31,6 +31,9 @@ pub(crate) fn tables(summary: &Summary, comparison: &Comparison) -> Vec<Table> {
         .max_by_key(|all| all.len());
     let heaps: Vec<u64> =
         start_ups.into_iter().flatten().map(|start_up| start_up.heap_bytes).collect();
+    let columns = heaps
+        .len()
+        .max(comparison.results.iter().any(|result| result.start_up_ns.is_some()).into());
     let tables = [
         Table {
             title: "Memory".into(),
@@ -47,7 +50,7 @@ pub(crate) fn tables(summary: &Summary, comparison: &Comparison) -> Vec<Table> {
             ]
             .map(String::from)
             .into(),
-            rows: rows(&|result| Some(memory_cells(result, summary))),
+            rows: rows(&|result| Some(memory_cells(result))),
             note: "The lower bound is the peak of aligned live bytes. Fragmentation and free memory are taken when live bytes peak.",
         },
         Table {
@@ -63,10 +66,10 @@ pub(crate) fn tables(summary: &Summary, comparison: &Comparison) -> Vec<Table> {
             title: "Start-up, by heap size, and code".into(),
             header: (["allocator", "basis"].map(String::from).into_iter())
                 .chain(heaps.iter().map(|&heap| whole_bytes(heap)))
-                .chain(heaps.is_empty().then(|| "start-up".into()))
+                .chain((columns > heaps.len()).then(|| "start-up".into()))
                 .chain(["code".into()])
                 .collect(),
-            rows: rows(&|result| start_up_cells(result, heaps.len().max(1))),
+            rows: rows(&|result| start_up_cells(result, columns)),
             note: "Start-up runs to the end of a first small call. A real allocator has no fixed heap, and so one figure.",
         },
     ];
@@ -81,10 +84,10 @@ fn basis_cell(basis: Basis) -> String {
     if basis == Basis::Measured { "measured" } else { "simulated" }.into()
 }
 
-fn memory_cells(result: &AllocatorResult, summary: &Summary) -> Vec<String> {
+fn memory_cells(result: &AllocatorResult) -> Vec<String> {
     let footprint = result.peak_footprint_bytes;
-    let times_live = (summary.peak_live_bytes > 0)
-        .then(|| format!("{:.3}", footprint as f64 / summary.peak_live_bytes as f64));
+    let times_live = (result.peak_requested_bytes > 0)
+        .then(|| format!("{:.3}", footprint as f64 / result.peak_requested_bytes as f64));
     let at_peak = result.fragmentation;
     let cells = [
         Some(basis_cell(result.basis)),
@@ -126,64 +129,4 @@ fn latency_cells(basis: Basis, latency: &Latency) -> Vec<String> {
 /// The trace in a sentence.
 pub(crate) fn headline(summary: &Summary) -> String {
     format!("{} calls, {} live at the peak", count(summary.calls()), bytes(summary.peak_live_bytes))
-}
-
-/// Who gave up, and what limits the figures.
-pub(crate) fn remarks(summary: &Summary, comparison: &Comparison) -> Vec<String> {
-    let failures = comparison.results.iter().filter_map(|result| {
-        let (name, held, failure) =
-            (&result.allocator, bytes(result.peak_footprint_bytes), result.failure.as_ref()?);
-        let enough = result
-            .smallest_heap_bytes
-            .map(|heap| format!(" It would complete with heap={}KiB.", heap >> 10));
-        let enough = enough.filter(|_| result.component_peak_bytes.len() == 1).unwrap_or_default();
-        Some(format!(
-            "{name} gave up at call {}, having held {held}: {}.{enough}",
-            count(failure.call),
-            failure.reason
-        ))
-    });
-    let complete = || comparison.results.iter().filter(|result| result.failure.is_none());
-    let names = |has: &dyn Fn(&AllocatorResult) -> bool| {
-        let names: Vec<&str> = complete()
-            .filter(|result| has(result))
-            .map(|result| result.allocator.as_str())
-            .collect();
-        (!names.is_empty()).then(|| names.join(", "))
-    };
-    let components =
-        complete().filter(|result| result.component_peak_bytes.len() > 1).map(|result| {
-            let peaks: Vec<String> =
-                result.component_peak_bytes.iter().copied().map(bytes).collect();
-            format!("The parts of {} peaked at {}.", result.allocator, peaks.join(" + "))
-        });
-    let mappings =
-        names(&|result| result.serves_mappings && summary.peak_mapped_bytes > 0).map(|names| {
-            format!(
-                "The program's own mappings, {} at their peak, are in the memory of {names}.",
-                bytes(summary.peak_mapped_bytes)
-            )
-        });
-    let walks = names(&|result| result.machines.iter().any(|on| on.unsimulated_steps > 0)).map(|names| {
-        format!("The linear searches of {names} were counted in full, but only a sample went through the caches.")
-    });
-    let never_frees = names(&|result| !result.frees)
-        .filter(|_| complete().any(|result| result.frees && result.basis == Basis::Simulated));
-    let never_frees = never_frees
-        .map(|names| format!("Not recommended, since memory is never used again: {names}."));
-    let has_real = complete().any(|result| result.basis == Basis::Measured);
-    let threads = (summary.threads > 1 && has_real).then(|| {
-        format!(
-            "For real allocators, the calls of all {} threads were replayed on one, in their recorded order, \
-             so per-thread heaps do not keep their objects apart.",
-            summary.threads
-        )
-    });
-    let truncated = summary
-        .truncated
-        .then(|| "The trace is truncated: the program ran on past its end.".to_owned());
-    failures
-        .chain(components)
-        .chain([mappings, walks, never_frees, threads, truncated].into_iter().flatten())
-        .collect()
 }

@@ -4,12 +4,13 @@ use std::fmt::Write;
 
 use comfy_table::{CellAlignment, presets};
 use heapsmith_sites::Usage;
-use heapsmith_synth::Design;
+use heapsmith_synth::{Design, HeapSize};
 use heapsmith_trace::Trace;
 
 use crate::Compared;
 use crate::recommendation::recommendation_lines;
-use crate::table::{headline, remarks, tables};
+use crate::remarks::remarks;
+use crate::table::{headline, tables};
 use crate::units::{bytes, count};
 use crate::usage::usage_text;
 
@@ -134,13 +135,28 @@ pub(crate) fn layout(
     layout.trim_fmt()
 }
 
-/// A design in a sentence.
+/// A design for Linux in a sentence.
 pub fn design_text(design: &Design) -> String {
     format!(
-        "{} size classes up to {}; other sizes coalesce, and from {} each has its own mapping",
-        design.classes.len(),
-        bytes(design.classes.last().map_or(0, |class| class.bytes.into())),
+        "{}, and from {} each has its own mapping",
+        bare_design_text(design),
         bytes(u64::from(design.direct_kib) << 10)
+    )
+}
+
+/// The same for a target with no mappings.
+pub fn bare_design_text(design: &Design) -> String {
+    let largest = bytes(design.classes.last().map_or(0, |class| class.bytes.into()));
+    format!("{} size classes up to {largest}; other sizes coalesce", design.classes.len())
+}
+
+/// The heap to give a freestanding allocator, in two sentences.
+pub fn heap_size_text(size: HeapSize, peak_live_bytes: u64) -> String {
+    format!(
+        "Give it a heap of {} KiB, which includes a margin. Replayed on its code, {} of live objects took {}.",
+        size.with_margin_bytes >> 10,
+        bytes(peak_live_bytes),
+        bytes(size.needed_bytes)
     )
 }
 

@@ -6,6 +6,8 @@ use heapsmith_trace::{Error, Event, Events, MappingId, Trace};
 use crate::lower_bound::LowerBounds;
 use crate::machine::PAGE_BYTES;
 
+const MOST_MAPPING_CALLS: usize = 1 << 14;
+
 pub(crate) struct Batches<'a> {
     events: Events<'a>,
     calls: Vec<Call>,
@@ -22,6 +24,7 @@ struct Mappings {
     calls: Vec<(usize, MappingCall)>,
     /// By mapping: it only holds address space.
     is_reserved: Vec<bool>,
+    largest_reserved: u64,
 }
 
 impl<'a> Batches<'a> {
@@ -35,22 +38,33 @@ impl<'a> Batches<'a> {
         }
     }
 
-    /// Moves on to the next batch, of at most `most` events. Returns false at the end.
+    /// Moves on to the next batch, of at most `most` calls. Returns false at the end.
     pub fn advance(&mut self, most: usize) -> Result<bool, Error> {
         self.start = self.end();
         self.calls.clear();
         self.mappings.calls.clear();
+        let mut events = 0;
+        while self.calls.len() < most && self.mappings.calls.len() < MOST_MAPPING_CALLS {
+            match self.read(most - self.calls.len())? {
+                0 => break,
+                more => events += more,
+            }
+        }
+        Ok(events > 0)
+    }
+
+    fn read(&mut self, most_events: usize) -> Result<usize, Error> {
         let (calls, mappings, mut bounds) = (&mut self.calls, &mut self.mappings, self.bounds);
         let events = self.events.read(
-            most,
+            most_events,
             #[inline(always)]
             |event| match call_of(event, &mut bounds) {
                 Some(call) => calls.push(call),
                 None => bounds = mappings.add(event, calls.len(), bounds),
             },
-        )?;
+        );
         self.bounds = bounds;
-        Ok(events > 0)
+        events
     }
 
     pub fn calls(&self) -> &[Call] {
@@ -76,6 +90,10 @@ impl<'a> Batches<'a> {
             done = end;
         }
         Ok(())
+    }
+
+    pub fn largest_reservation_bytes(&self) -> u64 {
+        self.mappings.largest_reserved
     }
 
     /// Calls up to the end of this batch.
@@ -119,6 +137,7 @@ impl Mappings {
         let (thread, mapping, old_bytes, bytes) = match event {
             Event::Map { thread, mapping, size, reserved, .. } => {
                 *self.is_reserved(mapping) = reserved;
+                self.largest_reserved = self.largest_reserved.max(if reserved { size } else { 0 });
                 (thread, mapping, 0, size)
             }
             Event::Remap { thread, mapping, old_size, size, .. } => {

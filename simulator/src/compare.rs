@@ -19,7 +19,7 @@ use crate::native::{Launcher, NativeAllocator};
 use crate::placement::place;
 use crate::placer::Placer;
 use crate::simulation::Simulation;
-use crate::smallest_heap::add_smallest_heaps;
+use crate::smallest_heap::{add_smallest_heaps, try_limit};
 use crate::{
     AccessTracer, AllocatorResult, Basis, Comparison, Contender, Machine, addresses, start_up,
     timing,
@@ -117,6 +117,9 @@ impl Comparer {
         if self.options.smallest_heap {
             add_smallest_heaps(trace, &assemblies, results, &|done| progress("sizing", done))?;
         }
+        if let Some(limit) = self.options.max_heap_bytes {
+            try_limit(trace, &assemblies, results, limit)?;
+        }
         if !placement_only {
             results.par_iter_mut().zip(&assemblies).for_each(|(result, assembly)| {
                 let Some(assembly) = assembly else { return };
@@ -144,6 +147,10 @@ impl Comparer {
         base: Option<u64>,
         out: impl Write,
     ) -> Result<()> {
+        ensure!(
+            base.is_none_or(|base| base.is_multiple_of(4096) && base < 1 << 63),
+            "the base must be a multiple of 4096, and under 2^63"
+        );
         check_room(trace, std::slice::from_ref(contender), 1)?;
         let mut allocator: Box<dyn Allocator> = match &contender.implementation {
             Implementation::Model(assembly) => assembly.fitted(trace)?.build(),

@@ -61,6 +61,9 @@ fn assembly_named(text: &str) -> Result<Assembly> {
         Err(SpecError::UnknownModel(_)) if library_named(name.trim())?.is_some() => {
             bail!("`{name}` is real code, and only models can be combined")
         }
+        Err(SpecError::UnknownModel(start)) if library_named(&start)?.is_some() => {
+            bail!("{start} is real code, and takes no parameters")
+        }
         Err(SpecError::UnknownModel(_)) => {
             let known = known_names().collect::<Vec<_>>().join(", ");
             bail!("unknown allocator `{name}`; choose from {known} and lib:PATH")

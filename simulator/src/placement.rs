@@ -46,7 +46,12 @@ pub(crate) fn place(
         if !has_calls && !has_accesses {
             let results =
                 placers.into_iter().map(|placer| placer.finish(summary, &batches.bounds)).collect();
-            return Ok(Comparison { results, live_bytes, max_heap_bytes: None });
+            return Ok(Comparison {
+                results,
+                live_bytes,
+                max_heap_bytes: None,
+                largest_reservation_bytes: batches.largest_reservation_bytes(),
+            });
         }
         let due = runs.partition_point(|run| run.calls <= batches.end());
         let step = Step { calls: &batches, accesses: &accesses, runs };

@@ -37,11 +37,14 @@ impl<'a> Placer<'a> {
             lower_bound_bytes: 0,
             serves_mappings: instances[0].serves_mappings(),
             unserved_mapping_bytes: 0,
+            peak_requested_bytes: 0,
             smallest_heap_bytes: None,
+            completes_at_max_heap: None,
             start_up_ns: None,
             start_up_by_heap: Vec::new(),
             code_bytes,
-            frees: assembly.is_none_or(|assembly| assembly.specs[0].info().frees),
+            frees: assembly
+                .is_none_or(|assembly| assembly.specs.iter().all(|spec| spec.info().frees)),
             fragmentation: None,
             latency_ns: None,
             misses: None,
@@ -101,14 +104,22 @@ impl<'a> Placer<'a> {
 
     pub fn finish(self, summary: &Summary, bounds: &LowerBounds) -> AllocatorResult {
         let lower_bound_bytes = bounds.bytes(self.alignment, self.result.serves_mappings);
+        let rise = bounds.bytes(self.alignment, true) - bounds.bytes(self.alignment, false);
+        // A real allocator's pages can go to a mapping later. A model's heap is its own for good.
+        let (served, unserved) = match (self.result.serves_mappings, self.result.basis) {
+            (true, _) => (rise, 0),
+            (false, Basis::Measured) => (0, rise),
+            (false, Basis::Simulated) => (0, summary.peak_mapped_bytes),
+        };
         AllocatorResult {
+            peak_requested_bytes: summary.peak_live_bytes + served,
             component_peak_bytes: self.instances[0]
                 .footprints()
                 .iter()
                 .map(|part| part.peak_bytes)
                 .collect(),
             lower_bound_bytes,
-            unserved_mapping_bytes: bounds.bytes(self.alignment, true) - lower_bound_bytes,
+            unserved_mapping_bytes: unserved,
             peak_footprint_bytes: self.instances[0].footprint().peak_bytes,
             machines: self
                 .simulations

@@ -15,6 +15,8 @@ pub struct Comparison {
     pub live_bytes: Vec<Sample>,
     /// From the [`Options`](crate::Options).
     pub max_heap_bytes: Option<u64>,
+    /// The largest mapping that the program made with no access rights. No figure includes those.
+    pub largest_reservation_bytes: u64,
 }
 
 /// Where footprint and latency figures come from.
@@ -46,10 +48,16 @@ pub struct AllocatorResult {
     pub lower_bound_bytes: u64,
     /// Whether its footprint, lower bound and smallest heap include the program's own mappings.
     pub serves_mappings: bool,
-    /// If not, what those add to the lower bound.
+    /// If not, the memory that those need besides.
     pub unserved_mapping_bytes: u64,
+    /// Peak live bytes, with the mappings that it serves.
+    #[serde(skip)]
+    pub peak_requested_bytes: u64,
     /// For a model, if it was searched for and there is one.
     pub smallest_heap_bytes: Option<u64>,
+    /// For a model that could be small enough: whether it completes in a heap of just the stated limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub completes_at_max_heap: Option<bool>,
     /// Up to the end of its first call: measured, or simulated with the largest heap below.
     pub start_up_ns: Option<f64>,
     /// For a model, on the first machine.
@@ -212,6 +220,9 @@ pub struct MachineResult {
     pub unsimulated_steps: u64,
     /// Whether any of the heap has 2 MiB pages, by the machine's choice or the allocator's.
     pub huge_pages: bool,
+    /// The allocator asks for a tier of memory that the machine does not have.
+    #[serde(skip)]
+    pub lacks_tier: bool,
     /// The program's, recorded or not.
     pub accesses: u64,
     /// Page-table entries that the walks read.

@@ -135,6 +135,26 @@ pub(crate) fn add_smallest_heaps(
     Ok(())
 }
 
+/// A larger heap is not always enough too, so each single model is tried in just what the limit leaves it.
+pub(crate) fn try_limit(
+    trace: &Trace,
+    assemblies: &[Option<Assembly>],
+    results: &mut [AllocatorResult],
+    limit: u64,
+) -> Result<()> {
+    let (trials, results): (Vec<Assembly>, Vec<_>) = (assemblies.iter().zip(results))
+        .filter_map(|(assembly, result)| {
+            let assembly = assembly.as_ref().filter(|assembly| assembly.specs.len() == 1)?;
+            let heap = limit.checked_sub(result.unserved_mapping_bytes)?;
+            (result.smallest_heap_bytes? <= heap).then(|| (assembly.with_heap(0, heap), result))
+        })
+        .unzip();
+    for (result, completed) in results.into_iter().zip(replay(trace, &trials, &|_| ())?) {
+        result.completes_at_max_heap = Some(completed.is_some());
+    }
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

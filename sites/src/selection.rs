@@ -87,7 +87,7 @@ pub fn select_stacks(trace: &Trace, selectors: &[Selector]) -> Result<Vec<Option
         let modules: Vec<&str> =
             modules.into_iter().filter(|name| !name.is_empty()).take(MODULES_SHOWN).collect();
         bail!(
-            "`@{}` picks no call in {path}. Its modules include {}; `heapsmith info` shows functions and lines",
+            "`@{}` picks no call in {path}, or only those that another selector gets. Its modules include {}; `heapsmith info` shows functions and lines",
             selectors[idle].0,
             modules.join(", ").escape_debug()
         );

@@ -13,6 +13,12 @@ use heapsmith_trace::{CallStacks, FrameId, Location, Module};
 pub struct Symbolizer(blazesym::symbolize::Symbolizer);
 
 impl Symbolizer {
+    /// The file at `path`, with its build id if it has one.
+    pub fn module_at(path: &Path) -> Module {
+        let build_id = read_elf_build_id(&path).ok().flatten().unwrap_or_default();
+        Module::new(&path.to_string_lossy(), &hex::encode(build_id))
+    }
+
     /// Locations for the frames that have none, in a trace that has just been recorded.
     pub fn locate(&self, stacks: &CallStacks) -> Vec<(FrameId, Vec<Location>)> {
         self.locate_where(stacks, |_, locations| locations.is_empty())

@@ -22,7 +22,30 @@ fn choice<'a>(output: &'a Value, goal: &str, basis: &str) -> &'a Value {
 fn models_give_the_addresses_that_the_real_code_gave() {
     let scratch = Scratch::new();
     scratch.run("heapsmith generate random -o shared.hst --threads 6 --count 300 --size 200");
-    let checked: [(&str, u32); 0] = [];
+    let checked = [
+        ("tlsf:ifmalloc=true,heap=1000MiB", 0x8adec4e5),
+        ("tinyalloc:blocks=200000,ifmalloc=true", 0x43fa9d9f),
+        ("bbuddy:heap=8GiB,mappings=false", 0xc3f6e5f9),
+        ("region", 0xe313f6b1),
+        ("mimalloc-unikraft:port=true,heap=8GiB", 0x8e31be25),
+        ("pools:align=1", 0x855bd329),
+        ("slub:heap=8GiB,mappings=false,cores=1", 0xf044ee6e),
+        ("slub:heap=8GiB,mappings=false,cores=8", 0x562d3574),
+        ("slab:heap=8GiB,mappings=false,cores=1", 0xe16638c4),
+        ("slab:heap=8GiB,mappings=false,cores=8", 0x57543771),
+        ("slob:heap=8GiB,mappings=false", 0xb863fc47),
+        ("buddy:heap=8GiB,mappings=false", 0x16bfef6d),
+        ("osv:heap=8GiB,mappings=false,cores=1", 0x0c5c81e3),
+        ("osv:heap=8GiB,mappings=false,cores=8", 0x503b5fff),
+        ("osv-llfree:heap=8GiB,mappings=false,cores=1", 0xd7311662),
+        ("osv-llfree:heap=8GiB,mappings=false,cores=8", 0x91233982),
+        ("l4-list:heap=8GiB,mappings=false", 0x3020d82e),
+    ];
+    for model in scratch.json("heapsmith allocators --json")["models"].as_array().unwrap() {
+        let has_checksum =
+            checked.iter().any(|(spec, _)| spec.split(':').next() == model["name"].as_str());
+        assert_eq!(has_checksum, model["checked_against"].is_string(), "{}", model["name"]);
+    }
     for (model, expected) in checked {
         let logs = scratch.run(&format!(
             "for trace in \"$REPO/traces/redis.hst\" \"$REPO/traces/cpython.hst\" shared.hst; do
@@ -98,9 +121,25 @@ fn page_level_models_serve_the_programs_mappings() {
     let mib = |field| column(&output, field).iter().map(|bytes| bytes >> 20).collect::<Vec<_>>();
     assert_eq!(mib("peak_footprint_bytes"), [25, 37, 2, 2]);
     assert_eq!(mib("lower_bound_bytes"), [25, 25, 2, 2]);
-    assert_eq!(mib("unserved_mapping_bytes"), [0, 0, 23, 23]);
+    assert_eq!(mib("unserved_mapping_bytes"), [0, 0, 25, 25]);
     assert!(
         choice(&output, "memory", "simulated")["reason"].as_str().unwrap().contains("25.00 MiB")
+    );
+
+    let paged = scratch.json(
+        "heapsmith generate fill --mappings --count 1 --size 65MiB -o m.hst
+         heapsmith compare m.hst --placement-only --max-heap 70MiB --json --allocators slub,osv,bbuddy",
+    );
+    let smallest = column(&paged, "smallest_heap_bytes");
+    assert!(
+        smallest[0] < 68 << 20 && smallest[1] < 68 << 20 && smallest[2] > 128 << 20,
+        "{smallest:?}"
+    );
+    assert!(
+        choice(&paged, "max_heap", "simulated")["reason"]
+            .as_str()
+            .unwrap()
+            .contains("of the 2 that fit")
     );
 }
 
@@ -169,6 +208,31 @@ fn each_goal_gets_the_best_and_a_limit_is_kept_to() {
         text.lines().last().unwrap().contains("None fits in 100.00 KiB: the smallest, l4-bitmap"),
         "{text}"
     );
+}
+
+#[test]
+fn a_model_that_fails_at_just_the_limit_is_not_recommended_for_it() {
+    let scratch = Scratch::new();
+    let mut verdicts = Vec::new();
+    for kib in (3500..3580).step_by(12) {
+        let output = scratch.json(&format!(
+            "heapsmith compare \"$REPO/traces/redis.hst\" --placement-only --json --max-heap {kib}KiB --allocators osv,osv:heap={kib}KiB"
+        ));
+        let is_chosen = !choice(&output, "max_heap", "simulated")["allocator"].is_null();
+        assert!(!is_chosen || output["results"][1]["failure"].is_null(), "{kib}");
+        verdicts.push(output["results"][0]["completes_at_max_heap"].as_bool());
+    }
+    assert!(verdicts.contains(&Some(true)) && verdicts.contains(&Some(false)), "{verdicts:?}");
+}
+
+#[test]
+fn free_memory_is_part_of_what_a_paging_model_holds() {
+    let output = Scratch::new().json(
+        "heapsmith compare \"$REPO/traces/cpython.hst\" --placement-only --json --allocators osv,ucat:nvm=4",
+    );
+    let [free, peak] = ["free_bytes", "peak_footprint_bytes"].map(|field| column(&output, field));
+    let live = column(&output, "peak_live_bytes")[0];
+    assert!((0..2).all(|index| free[index] + live < peak[index]), "{free:?} {peak:?}");
 }
 
 #[test]

@@ -4,49 +4,29 @@
 use std::ops::Range;
 
 use crate::model::{HEAP_BASE, HEAP_FULL, HUGE_PAGE, Mapper, Model, PAGE, Placed};
-use crate::parts::extents::{Extent, Extents};
+use crate::parts::address_space::AddressSpace;
 use crate::parts::list::NONE;
 use crate::parts::osv_pools::OsvPools;
 use crate::parts::page_pools::PagePools;
 use crate::parts::page_ranges::{PageRanges, large_layout};
-use crate::parts::paging::{Frames, Paging};
+use crate::parts::paging::Frames;
 use crate::probe::{Probe, Unobserved};
 use crate::{Cause, Footprint};
 
 pub(crate) struct Osv {
     pools: OsvPools,
     pages: PagePools,
-    paging: Paging,
-    unmapped: Extents,
+    space: AddressSpace,
 }
 
 impl Osv {
     pub fn new(heap_bytes: u64, cores: usize) -> Self {
-        let (ranges, paging) = (
-            PageRanges::new(HEAP_BASE..HEAP_BASE + heap_bytes / PAGE * PAGE),
-            Paging::new(heap_bytes),
-        );
-        let Range { start, end } = paging.addresses();
+        let ranges = PageRanges::new(HEAP_BASE..HEAP_BASE + heap_bytes / PAGE * PAGE);
         Self {
             pools: OsvPools::new(cores),
             pages: PagePools::new(ranges, cores),
-            paging,
-            unmapped: Extents::of(start, end - start),
+            space: AddressSpace::new(heap_bytes),
         }
-    }
-
-    fn map_pages(&mut self, bytes: u64, probe: &mut impl Probe) -> Result<Range<u64>, Cause> {
-        let align = if bytes < HUGE_PAGE { PAGE } else { HUGE_PAGE };
-        let hole = self.unmapped.first_fit(bytes, align).ok_or(HEAP_FULL)?;
-        let mapped = Extent::new(hole.start.next_multiple_of(align), bytes);
-        self.paging.populate(mapped.start..mapped.end(), &mut self.pages, probe)?;
-        self.unmapped.cut(hole, mapped);
-        Ok(mapped.start..mapped.end())
-    }
-
-    fn unmap_pages(&mut self, pages: Range<u64>, probe: &mut impl Probe) {
-        self.unmapped.merge(Extent::new(pages.start, pages.end - pages.start));
-        self.paging.release(pages, &mut self.pages, probe);
     }
 
     fn allocate_large(
@@ -62,7 +42,7 @@ impl Osv {
             return Ok(placed);
         }
         // OSv's own mappings miss an alignment of more than a page.
-        let pages = self.map_pages(bytes + align.saturating_sub(PAGE), probe)?;
+        let pages = self.space.map(bytes + align.saturating_sub(PAGE), &mut self.pages, probe)?;
         probe.write(pages.start, 8);
         Ok(Placed::whole(pages.start, pages.end - pages.start, NONE).offset(offset, align))
     }
@@ -98,7 +78,7 @@ impl Model for Osv {
         } else if self.pages.ranges.memory.contains(&block.start) {
             self.pages.ranges.give(block.start..block.end(), probe);
         } else {
-            self.unmap_pages(block.start..block.end(), probe);
+            self.space.unmap(block.start..block.end(), &mut self.pages, probe);
         }
     }
 
@@ -107,7 +87,7 @@ impl Model for Osv {
     }
 
     fn holds_page(&self, address: u64) -> bool {
-        self.pages.ranges.is_taken(address)
+        self.pages.ranges.is_taken(address) && !self.space.uses(address)
     }
 
     fn start_up(&self, probe: &mut impl Probe) {
@@ -122,10 +102,10 @@ impl Model for Osv {
 
 impl Mapper for Osv {
     fn map(&mut self, thread: u32, bytes: u64) -> Result<Range<u64>, Cause> {
-        self.map_pages(bytes, &mut Unobserved(thread))
+        self.space.map(bytes, &mut self.pages, &mut Unobserved(thread))
     }
 
     fn unmap(&mut self, thread: u32, pages: Range<u64>) {
-        self.unmap_pages(pages, &mut Unobserved(thread));
+        self.space.unmap(pages, &mut self.pages, &mut Unobserved(thread));
     }
 }

@@ -33,7 +33,7 @@ impl OsvLlFree {
     pub fn new(heap_bytes: u64, cores: usize) -> Self {
         Self {
             pools: OsvPools::new(cores),
-            frames: LlFree::new(heap_bytes),
+            frames: LlFree::new(heap_bytes, cores),
             paging: Paging::new(heap_bytes),
             owners: Vec::new(),
             unmapped: vec![Extents::default(); cores],

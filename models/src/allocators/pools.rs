@@ -2,8 +2,9 @@
 //! fits and has a block. Where lwIP would then fail, it goes to a general allocator.
 
 use crate::model::{HEAP_BASE, Model, PAGE, Placed, STATIC_BASE};
-use crate::parts::general::{General, GeneralName};
+use crate::parts::general::General;
 use crate::probe::Probe;
+use crate::settings::Settings;
 use crate::{Cause, Footprint, HEAP_BYTES};
 
 /// Before each object: which pool it is from.
@@ -32,20 +33,16 @@ fn head_address(index: usize) -> u64 {
 }
 
 impl Pools {
-    /// `sizes` ascend.
-    pub fn new(
-        heap_bytes: u64,
-        sizes: &[u64],
-        count: u64,
-        align: u64,
-        general: GeneralName,
-    ) -> Option<Self> {
+    pub fn new(settings: &Settings) -> Option<Self> {
+        let (sizes, &Settings { heap, count, align, .. }) = (settings.sizes(), settings);
         let header_bytes = POOL_NUMBER_BYTES.next_multiple_of(align);
         let strides = || sizes.iter().map(|size| (size + header_bytes).next_multiple_of(align));
         let pool_bytes = strides().sum::<u64>() * count;
-        let general_bytes = heap_bytes.checked_sub(pool_bytes)? / PAGE * PAGE;
-        let general =
-            General::new(general, Some(general_bytes).filter(|bytes| HEAP_BYTES.contains(bytes))?)?;
+        let general_bytes = heap.checked_sub(pool_bytes)? / PAGE * PAGE;
+        let general = General::new(
+            settings,
+            Some(general_bytes).filter(|bytes| HEAP_BYTES.contains(bytes))?,
+        )?;
         let pools = strides().scan(HEAP_BASE + general_bytes, |next, stride| {
             let start = std::mem::replace(next, *next + stride * count);
             Some(Pool { start, stride, freed: Vec::new(), unused: count })

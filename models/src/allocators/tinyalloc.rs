@@ -10,7 +10,7 @@ const CONTROL_BYTES: u64 = 40;
 const DESCRIPTOR_BYTES: u64 = 24;
 const SPLIT_THRESHOLD: u64 = 16;
 const NO_DESCRIPTOR: Cause =
-    Cause::OutOfMemory("no block descriptor is left; raise N in tinyalloc:blocks=N");
+    Cause::OutOfMemory("no block descriptor is left; raise N in its blocks=N");
 
 /// An extent's tag is its descriptor.
 pub(crate) struct TinyAlloc {

@@ -3,6 +3,8 @@
 //! The originals walk a list or a bitmap. This treap finds the same block, and how many lie before
 //! it, in logarithmic time, so that a model can report a walk without making it.
 
+use crate::model::PAGE;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Extent {
     pub start: u64,
@@ -33,6 +35,8 @@ struct Node {
     count: u32,
     total_bytes: u64,
     largest: u64,
+    /// The same, counted from a page boundary.
+    largest_paged: u64,
     /// Below the highest set bit lies the best alignment of any address in an extent.
     alignments: u64,
 }
@@ -172,13 +176,15 @@ impl Extents {
         node.count = left.count + 1 + right.count;
         node.total_bytes = left.total_bytes + own.bytes + right.total_bytes;
         node.largest = left.largest.max(own.bytes).max(right.largest);
+        let paged = own.end().saturating_sub(own.start.wrapping_add(PAGE - 1) & !(PAGE - 1));
+        node.largest_paged = left.largest_paged.max(paged).max(right.largest_paged);
         node.alignments = left.alignments | ((own.start - 1) ^ (own.end() - 1)) | right.alignments;
         id
     }
 
     fn first_fit_in(&self, id: usize, bytes: u64, align: u64) -> Option<Extent> {
-        let Node { extent, largest, alignments, .. } = &self.nodes[id];
-        if *largest < bytes || *alignments < align {
+        let Node { extent, largest, largest_paged, alignments, .. } = &self.nodes[id];
+        if *(if align < PAGE { largest } else { largest_paged }) < bytes || *alignments < align {
             return None;
         }
         let fits = ((extent.start + align - 1) & !(align - 1)) + bytes <= extent.end();

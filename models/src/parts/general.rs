@@ -5,10 +5,8 @@ use strum::{EnumString, VariantNames};
 use crate::allocators::{BinaryBuddy, TinyAlloc, Tlsf};
 use crate::model::{Model, Placed};
 use crate::probe::Probe;
+use crate::settings::Settings;
 use crate::{Cause, Footprint};
-
-/// As many as Unikraft's nginx is given.
-const TINYALLOC_BLOCKS: u32 = 200_000;
 
 #[derive(Clone, Copy, Debug, Default, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
@@ -26,12 +24,12 @@ pub(crate) enum General {
 }
 
 impl General {
-    pub fn new(name: GeneralName, heap_bytes: u64) -> Option<Self> {
-        Some(match name {
+    pub fn new(settings: &Settings, heap_bytes: u64) -> Option<Self> {
+        Some(match settings.general {
             GeneralName::Tlsf => Self::Tlsf(Tlsf::new(heap_bytes).into()),
             GeneralName::Bbuddy => Self::Bbuddy(BinaryBuddy::new(heap_bytes).into()),
             GeneralName::Tinyalloc => {
-                Self::Tinyalloc(TinyAlloc::new(heap_bytes, TINYALLOC_BLOCKS)?.into())
+                Self::Tinyalloc(TinyAlloc::new(heap_bytes, settings.blocks)?.into())
             }
         })
     }

@@ -23,7 +23,7 @@ impl<M: Model> IfMalloc<M> {
 }
 
 impl<M: Model> Model for IfMalloc<M> {
-    /// Any aligned call is padded, even if the block would be aligned anyway.
+    /// A call for 16 or more is padded, even if the block would be aligned anyway.
     const ALIGNMENT: u64 = 1;
 
     fn allocate(&mut self, size: u64, probe: &mut impl Probe) -> Result<Placed, Cause> {
@@ -36,6 +36,10 @@ impl<M: Model> Model for IfMalloc<M> {
         align: u64,
         probe: &mut impl Probe,
     ) -> Result<Placed, Cause> {
+        // The real code also rounds the address up to 16, which can push an object out of an 8-aligned block.
+        if align < HEADER_BYTES && align <= M::ALIGNMENT {
+            return self.allocate(size, probe);
+        }
         self.wrap(size + HEADER_BYTES + align, align, probe)
     }
 

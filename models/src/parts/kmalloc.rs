@@ -1,9 +1,12 @@
 //! Linux's `kmalloc`: small objects from [`Caches`], and the rest straight from the page allocator.
 
+use std::ops::Range;
+
+use super::address_space::AddressSpace;
 use super::linux_pages::{LinuxPages, STRUCT_PAGE_BYTES};
 use super::list::NONE;
 use crate::model::{HEAP_BASE, Mapper, Model, PAGE, Placed};
-use crate::probe::Probe;
+use crate::probe::{Probe, Unobserved};
 use crate::{Cause, Footprint};
 
 pub(crate) const CACHE_SIZES: [u64; 13] =
@@ -39,11 +42,16 @@ pub(crate) trait Caches: Send {
 pub(crate) struct Kmalloc<C> {
     caches: C,
     pages: LinuxPages,
+    space: AddressSpace,
 }
 
 impl<C> Kmalloc<C> {
     pub fn new(heap_bytes: u64, caches: C) -> Self {
-        Self { caches, pages: LinuxPages::with_heap(heap_bytes) }
+        Self {
+            caches,
+            pages: LinuxPages::with_heap(heap_bytes),
+            space: AddressSpace::new(heap_bytes),
+        }
     }
 }
 
@@ -92,7 +100,7 @@ impl<C: Caches> Model for Kmalloc<C> {
     }
 
     fn holds_page(&self, address: u64) -> bool {
-        self.pages.holds_page(address)
+        self.pages.holds_page(address) && !self.space.uses(address)
     }
 
     fn start_up(&self, probe: &mut impl Probe) {
@@ -102,6 +110,16 @@ impl<C: Caches> Model for Kmalloc<C> {
     }
 
     fn mapper(&mut self) -> Option<&mut dyn Mapper> {
-        Some(&mut self.pages)
+        Some(self)
+    }
+}
+
+impl<C> Mapper for Kmalloc<C> {
+    fn map(&mut self, thread: u32, bytes: u64) -> Result<Range<u64>, Cause> {
+        self.space.map(bytes, &mut self.pages, &mut Unobserved(thread))
+    }
+
+    fn unmap(&mut self, thread: u32, pages: Range<u64>) {
+        self.space.unmap(pages, &mut self.pages, &mut Unobserved(thread));
     }
 }

@@ -1,17 +1,17 @@
 //! Linux's page allocator, with one zone and no per-CPU lists. It keeps its lists in an array of
 //! `struct page` at the start of memory, and never touches a free page.
 
-use std::ops::Range;
-
 use super::buddy::{Buddy, Layout};
-use crate::Cause;
-use crate::model::{HEAP_BASE, Mapper, PAGE, STATIC_BASE};
-use crate::probe::{Probe, Unobserved};
+use super::paging::Frames;
+use crate::model::{HEAP_BASE, PAGE, STATIC_BASE};
+use crate::probe::Probe;
 
 pub(crate) const STRUCT_PAGE_BYTES: u64 = 64;
 /// Where the caches above the page allocator keep their descriptors.
 pub(crate) const CACHES_BASE: u64 = STATIC_BASE + PAGE;
 const FREE_AREA_BYTES: u64 = 104;
+/// The largest block that a real kernel has.
+const MOST_COMPOUND_PAGES: u64 = 1024;
 
 pub(crate) type LinuxPages = Buddy<PageArray>;
 
@@ -51,8 +51,8 @@ impl Layout for PageArray {
 
     /// Each page of a compound one points to its head.
     fn note_use(&self, block: u64, bytes: u64, probe: &mut impl Probe) {
-        let pages = (block..block + bytes).step_by(PAGE as usize);
-        probe.walk(|| (bytes / PAGE, pages.map(struct_page)));
+        probe
+            .write(struct_page(block), (bytes / PAGE).min(MOST_COMPOUND_PAGES) * STRUCT_PAGE_BYTES);
     }
 
     fn note_test(&self, block: u64, probe: &mut impl Probe) {
@@ -60,17 +60,12 @@ impl Layout for PageArray {
     }
 }
 
-impl Mapper for LinuxPages {
-    /// Linux maps page by page, so nothing is lost to rounding.
-    fn map(&mut self, thread: u32, bytes: u64) -> Result<Range<u64>, Cause> {
-        let peak_before = self.taken.peak_bytes;
-        let block = self.take(bytes, &mut Unobserved(thread))?;
-        self.unmap(thread, block.start + bytes..block.end);
-        self.taken.peak_bytes = peak_before.max(self.taken.bytes);
-        Ok(block.start..block.start + bytes)
+impl Frames for LinuxPages {
+    fn take(&mut self, bytes: u64, probe: &mut impl Probe) -> Option<u64> {
+        Buddy::take(self, bytes, probe).ok().map(|block| block.start)
     }
 
-    fn unmap(&mut self, thread: u32, pages: Range<u64>) {
-        self.give(pages, &mut Unobserved(thread));
+    fn give(&mut self, frame: u64, bytes: u64, probe: &mut impl Probe) {
+        Buddy::give(self, frame..frame + bytes, probe);
     }
 }

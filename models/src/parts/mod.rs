@@ -1,5 +1,6 @@
 //! What models are composed of.
 
+pub(crate) mod address_space;
 pub(crate) mod arena;
 pub(crate) mod buddy;
 pub(crate) mod chunks;

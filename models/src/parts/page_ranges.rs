@@ -47,7 +47,7 @@ impl PageRanges {
     /// `memory` is two whole pages or more.
     pub fn new(memory: Range<u64>) -> Self {
         let mut ranges = Self {
-            memory: memory.clone(),
+            memory,
             ranges: Arena::default(),
             by_start: BTreeMap::new(),
             lists: std::array::from_fn(|order| List::at(STATIC_BASE + 16 * order as u64)),
@@ -55,8 +55,7 @@ impl PageRanges {
             arrivals: 0,
             taken: Footprint::default(),
         };
-        let first = (ranges.bitmap_word(memory.end - PAGE) + 8).next_multiple_of(PAGE);
-        ranges.insert(first..memory.end, &mut Unobserved(0));
+        ranges.insert(ranges.past_bitmap(), &mut Unobserved(0));
         ranges
     }
 
@@ -152,7 +151,7 @@ impl PageRanges {
 
     pub fn is_taken(&self, address: u64) -> bool {
         let nearest = self.by_start.range(..=address).next_back().map(|(_, &id)| self.ranges[id]);
-        self.memory.contains(&address)
+        self.past_bitmap().contains(&address)
             && nearest.is_none_or(|free| free.start + free.bytes <= address)
     }
 
@@ -162,6 +161,10 @@ impl PageRanges {
         probe.write(start, self.bitmap_word(end - PAGE) + 8 - start);
         self.by_start.keys().for_each(|&first| probe.write(first, HEADER_BYTES));
         probe.write(end - 8, 8);
+    }
+
+    fn past_bitmap(&self) -> Range<u64> {
+        (self.bitmap_word(self.memory.end - PAGE) + 8).next_multiple_of(PAGE)..self.memory.end
     }
 
     fn bitmap_word(&self, page: u64) -> u64 {

@@ -41,6 +41,11 @@ impl Paging {
         start..start + 2 * self.heap_bytes.next_multiple_of(GIB) + 128 * GIB
     }
 
+    /// Those that back pages, each with its size.
+    pub fn frames(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.entries.values().copied()
+    }
+
     /// Changes nothing if it fails.
     pub fn populate(
         &mut self,

@@ -74,7 +74,12 @@ fn costs(trace: &Trace) -> Result<Vec<(CallCost, f64)>> {
 
 pub(super) fn sqlite(lab: &Lab) -> Result<Vec<Finding>> {
     let [alone, long_run] = record_sqlite(lab, 60_000)?;
-    let mut findings = memory(&long_run, SQLITE_TINYALLOC, [946.0, 261.0, 42.0, 37.0])?;
+    let mut findings = vec![Finding::context(
+        "what is measured",
+        "a whole guest on ramfs",
+        "SQLite, with ramfs's leak added".into(),
+    )];
+    findings.extend(memory(&long_run, SQLITE_TINYALLOC, [946.0, 261.0, 42.0, 37.0])?);
     let [without] = replay(&alone, [BBUDDY], Depth::SmallestHeap)?;
     findings.push(Finding::context(
         "bbuddy without the file system",

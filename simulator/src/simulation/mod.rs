@@ -84,6 +84,7 @@ pub(crate) struct Simulation<'a> {
     attribution: Option<Attribution<'a>>,
     /// If only a part of the heap has huge pages, because the allocator asks for them.
     huge_pages: Option<Vec<Range<u64>>>,
+    lacks_tier: bool,
     /// By [`Access::owner`].
     bases: Vec<u64>,
     warm_up_left: u64,
@@ -111,6 +112,7 @@ impl<'a> Simulation<'a> {
         Self {
             machine,
             program: Watched::new(&specification, backing),
+            lacks_tier: backing.tiers.iter().any(|&(_, tier)| tier >= specification.memory.len()),
             huge_pages: asks_for_huge_pages.then(|| backing.huge_pages.clone()),
             own,
             attribution: usage.map(Attribution::new),
@@ -179,6 +181,7 @@ impl<'a> Simulation<'a> {
             malloc_ns,
             free_ns,
             unsimulated_steps,
+            lacks_tier: self.lacks_tier,
             huge_pages: specification.huge_pages || self.huge_pages.is_some(),
             accesses: summary.accesses.saturating_add(summary.skipped_accesses)
                 + self.estimated_accesses,

@@ -24,6 +24,8 @@ const BINS: usize = 74;
 const HUGE: usize = BINS - 1;
 const QUEUES_OFFSET: u64 = 1048;
 const HEAP_BYTES: u64 = 3040;
+/// The address of the empty heap that threads share until they allocate.
+const NOT_SET_UP: u64 = STATIC_BASE + PAGE;
 
 /// Even numbers of words up to 8, and then four sizes to each doubling.
 #[inline(always)]
@@ -58,6 +60,17 @@ struct Heap {
     delayed: Vec<Placed>,
 }
 
+impl Heap {
+    fn at(address: u64) -> Self {
+        Self {
+            address,
+            bins: std::array::from_fn(|bin| List::at(address + QUEUES_OFFSET + 24 * bin as u64)),
+            segments: Queues::at(address + HEAP_BYTES),
+            delayed: Vec::new(),
+        }
+    }
+}
+
 pub(crate) struct Mimalloc {
     /// By thread.
     heaps: Vec<Heap>,
@@ -71,22 +84,15 @@ impl Mimalloc {
         Self { heaps: Vec::new(), pages: Arena::default(), segments }
     }
 
-    /// The first thread's is static.
+    /// The first thread's is static. A thread that only frees has none.
     #[cold]
     fn add_heap(&mut self, probe: &mut impl Probe) -> Result<(), Cause> {
-        let address = if self.heaps.is_empty() {
-            STATIC_BASE
-        } else {
-            self.segments.regions.bump(PAGE, 8)?
-        };
+        let thread = probe.thread();
+        let address =
+            if thread == 0 { STATIC_BASE } else { self.segments.regions.bump(PAGE, 8)? };
         probe.write(address, PAGE);
-        let bins = std::array::from_fn(|bin| List::at(address + QUEUES_OFFSET + 24 * bin as u64));
-        self.heaps.push(Heap {
-            address,
-            bins,
-            segments: Queues::at(address + HEAP_BYTES),
-            delayed: Vec::new(),
-        });
+        self.heaps.resize_with(self.heaps.len().max(thread + 1), || Heap::at(NOT_SET_UP));
+        self.heaps[thread] = Heap::at(address);
         Ok(())
     }
 
@@ -110,7 +116,7 @@ impl Mimalloc {
     #[inline(never)]
     fn find_page(&mut self, size: u64, probe: &mut impl Probe) -> Result<u32, Cause> {
         let thread = probe.thread();
-        while self.heaps.len() <= thread {
+        if self.heaps.get(thread).is_none_or(|heap| heap.address == NOT_SET_UP) {
             self.add_heap(probe)?;
         }
         probe.write(self.heaps[thread].address + HEAP_BYTES - 216, 8);

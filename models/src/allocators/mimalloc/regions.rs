@@ -1,6 +1,7 @@
 //! Where mimalloc's segments come from: 256 MiB regions, which Unikraft's port cuts from a bump
 //! allocator and never gets back.
 
+use super::huge_block_bytes;
 use crate::Cause;
 use crate::model::{HEAP_BASE, PAGE, STATIC_BASE};
 use crate::probe::Probe;
@@ -62,6 +63,9 @@ impl Regions {
         for index in (*latest..count).chain(0..*latest) {
             probe.write(TABLE_ADDRESS + 64 * index as u64, 64);
             let region = &mut self.regions[index];
+            if region.in_use == u64::MAX {
+                continue;
+            }
             if let Some(first) =
                 (0..=bits.leading_zeros()).find(|first| region.in_use & bits << first == 0)
             {
@@ -91,6 +95,7 @@ impl Regions {
     }
 
     fn take_from_system(&mut self, bytes: u64) -> Result<u64, Cause> {
+        let bytes = huge_block_bytes(bytes);
         if !self.asks_twice {
             return self.bump(bytes, SEGMENT);
         }

@@ -46,6 +46,8 @@ struct Request {
 pub(crate) struct LlFree {
     lower: Lower,
     trees: Vec<Tree>,
+    /// Those of the machine. LLFree has as many as its trees allow, whatever this is.
+    processors: usize,
     /// By core and kind.
     reservations: Vec<[Option<Reservation>; KINDS]>,
     /// At the end of the heap: reservations, trees, and then the lower level's.
@@ -54,7 +56,7 @@ pub(crate) struct LlFree {
 }
 
 impl LlFree {
-    pub fn new(heap_bytes: u64) -> Self {
+    pub fn new(heap_bytes: u64, processors: usize) -> Self {
         let most_frames = heap_bytes / PAGE;
         let upper_bytes = 64 * CORES + (2 * most_frames.div_ceil(TREE)).next_multiple_of(64);
         let bytes = upper_bytes + Lower::metadata_bytes(most_frames);
@@ -68,6 +70,7 @@ impl LlFree {
         Self {
             lower: Lower::new(frames, address + upper_bytes),
             trees: (0..frames).step_by(TREE as usize).map(tree).collect(),
+            processors,
             reservations: vec![[None; KINDS]; CORES.min(frames.div_ceil(TREE)) as usize],
             metadata: address..address + bytes,
             taken: Footprint::default(),
@@ -218,7 +221,7 @@ impl Frames for LlFree {
     fn take(&mut self, bytes: u64, probe: &mut impl Probe) -> Option<u64> {
         let (count, cores) = (bytes / PAGE, self.reservations.len());
         let kind = if count == CHILD && self.trees.len() >= KINDS * cores { HUGE } else { SMALL };
-        let request = Request { core: probe.core(cores), kind, count };
+        let request = Request { core: probe.core(self.processors) % cores, kind, count };
         let latest_tree = self.reservations[request.core][kind].map(|own| own.latest_frame / TREE);
         let reserved = (self.trees.len() > KINDS * cores).then(|| {
             (self.take_from_reservation(request, probe))
