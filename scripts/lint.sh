@@ -8,20 +8,31 @@ cargo fmt --all --check
 cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 shellcheck .ci/run scripts/*.sh examples/*.sh examples/*/*.sh
 
-strict="-O2 -Wall -Wextra -Werror -fPIC -fno-builtin -Itracer/c -Isynth/c -Isynth/tests/c -c -o /dev/null"
+strict="-O2 -Wall -Wextra -Werror -fPIC -fno-builtin -Itracer/c -c -o /dev/null"
+linux="-Isynth/c -Isynth/c/common -Isynth/tests/c"
+bare="-Isynth/c/bare -Isynth/c/common -Isynth/tests/c"
 dynamorio=${DYNAMORIO_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/heapsmith/dynamorio-11.90.1}
 # shellcheck disable=SC2086 # one word per flag
 for compiler in gcc clang; do
-    for file in */c/*.c */tests/*/*.c cli/benches/figures/inputs/*.c; do
-        $compiler -std=c11 $strict "$file"
+    for file in */c/*.c */tests/*/*.c cli/benches/figures/inputs/*.c synth/c/bare/*.c \
+        tracer/guest/*.c tracer/guest/unikraft/*.c examples/unikernel/*.c; do
+        case $file in
+        *bare* | *guest* | examples/*) includes="$bare -Itracer/guest -Iexamples/unikernel -Icli/tests/guests" ;;
+        *) includes=$linux ;;
+        esac
+        $compiler -std=c11 $strict $includes "$file"
     done
     for file in tracer/dynamorio/*.c; do
         $compiler -std=gnu11 $strict -DIN_DYNAMORIO -DLINUX -DX86_64 -DDR_DO_NOT_DEFINE_bool \
             -isystem "$dynamorio/include" -isystem "$dynamorio/ext/include" "$file"
     done
     # A layer's functions are for the layers above it to use.
-    for file in */c/*.h; do
-        echo "#include \"$file\"" | $compiler -std=c11 $strict -Wno-unused-function -x c -
+    for file in */c/*.h synth/c/*/*.h; do
+        case $file in
+        *bare*) includes=$bare ;;
+        *) includes=$linux ;;
+        esac
+        echo "#include \"$file\"" | $compiler -std=c11 $strict $includes -Wno-unused-function -x c -
     done
     for variant in -UOWN_POOL -DOWN_POOL; do
         $compiler -std=c++17 -fsized-deallocation $strict $variant cli/tests/programs/new_forms.cpp

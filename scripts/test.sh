@@ -3,8 +3,9 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-packages="bsdutils clang cmake curl g++ heaptrack libjemalloc2 libmimalloc-dev libtcmalloc-minimal4
-    libxml2-utils llvm-dev lua5.4 make memcached nginx-light ninja-build perl python3 redis-server
+packages="bsdutils clang cmake curl g++ gcc-aarch64-linux-gnu heaptrack libc6-dev-arm64-cross
+    libjemalloc2 libmimalloc-dev libsqlite3-dev libtcmalloc-minimal4 libxml2-utils llvm-dev lua5.4 make
+    memcached musl-tools nginx-light ninja-build perl python3 qemu-system-x86 qemu-user redis-server
     shellcheck sqlite3 tcl time valgrind xz-utils zip zstd"
 
 if command -v apt-get >/dev/null; then

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use bytesize::ByteSize;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use heapsmith_papers::{Experiment, Pattern};
 use heapsmith_trace::{LogFormat, MAX_STACK_DEPTH, Trace};
 use strum::VariantNames;
@@ -26,7 +26,7 @@ pub enum Command {
     Demo(DemoArguments),
     /// Run a program and store its allocator calls as a trace
     Record(RecordArguments),
-    /// Write the recorder as a library to link in, for static programs and custom allocators
+    /// Write the recorder as a library to link in, for static programs, custom allocators and guests
     Recorder(RecorderArguments),
     /// Clang, for building a C program that `record --tracer llvm` can follow
     Cc(CompilerArguments),
@@ -55,6 +55,8 @@ pub enum Command {
     Machine(MachineArguments),
     /// Generate a C allocator from traces, or from an edited design.toml
     Synth(SynthArguments),
+    /// Find the least RAM in which a guest under QEMU passes a check
+    LeastRam(LeastRamArguments),
     #[command(hide = true)]
     DemoWorkload(WorkloadArguments),
     #[command(hide = true)]
@@ -80,6 +82,7 @@ pub struct WorkloadArguments {
 }
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("waits").args(["drive", "tracer"]).multiple(true)))]
 pub struct RecordArguments {
     /// Where to store the trace; those of other processes go beside it, as T.PROGRAM.PID.hst
     #[arg(short, long, value_name = "T.hst", default_value = "trace.hst")]
@@ -108,9 +111,12 @@ pub struct RecordArguments {
     /// A shell command that succeeds once the server is ready [default: it listens on a socket]
     #[arg(long, value_name = "PROBE", requires = "drive")]
     pub ready: Option<String>,
-    /// How long the server may take to become ready, and to stop [default: 30]
-    #[arg(long, value_name = "SECONDS", requires = "drive")]
+    /// How long a server may take to become ready and to stop, or a guest to boot [default: 30]
+    #[arg(long, value_name = "SECONDS", requires = "waits")]
     pub patience: Option<u64>,
+    /// How records leave a guest [default: port]
+    #[arg(long, ignore_case = true, requires = "tracer")]
+    pub channel: Option<Channel>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,
@@ -124,6 +130,45 @@ pub enum Tracer {
     Llvm,
     /// Accesses too, of an unmodified program
     Dynamorio,
+    /// Allocator calls of a guest that has the recorder built in; the command is QEMU's
+    Qemu,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Channel {
+    /// An I/O port, which needs nothing of the guest's memory
+    Port,
+    /// A ring in the guest's RAM, for long runs
+    Memory,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Target {
+    Linux,
+    /// No C library, system calls or thread-local storage
+    Freestanding,
+    /// An external library for Unikraft
+    Unikraft,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("checks").args(["expect", "check"]).multiple(true).required(true)))]
+pub struct LeastRamArguments {
+    /// The guest passes once this text appears in QEMU's output
+    #[arg(long, value_name = "TEXT")]
+    pub expect: Option<String>,
+    /// Or, after that, once this shell command succeeds; it is tried until then
+    #[arg(long, value_name = "CLIENT")]
+    pub check: Option<String>,
+    /// How long one boot may take to pass [default: 60]
+    #[arg(long, value_name = "SECONDS")]
+    pub patience: Option<u64>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// QEMU and its arguments, with an -m that is enough
+    #[arg(required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -153,6 +198,9 @@ pub struct RecorderArguments {
     /// The folder for the library, its header and the linker's options
     #[arg(short, long, value_name = "DIR")]
     pub output: PathBuf,
+    /// Where the recorder will run
+    #[arg(long, default_value = "linux", ignore_case = true)]
+    pub target: Target,
 }
 
 #[derive(Args)]
@@ -355,18 +403,18 @@ pub enum Goal {
 
 #[derive(Args)]
 pub struct SynthArguments {
-    /// Traces to design for, or one design.toml to build as it stands
+    /// Traces to design for, or one design.toml to build as it stands; off Linux, traces after it size its heap
     #[arg(value_name = "T.hst", required = true)]
     pub inputs: Vec<PathBuf>,
-    /// The folder for design.toml, the C source and the shared library
+    /// The folder for design.toml, the C source and, for Linux, the shared library
     #[arg(short, long, value_name = "DIR")]
     pub output: PathBuf,
     /// How to trade time against memory [default: balanced]
     #[arg(long, ignore_case = true)]
     pub goal: Option<Goal>,
     /// Where the allocator will run
-    #[arg(long, default_value = "linux", value_parser = ["linux"])]
-    target: String,
+    #[arg(long, default_value = "linux", ignore_case = true)]
+    pub target: Target,
     #[command(flatten)]
     pub reading: Reading,
 }

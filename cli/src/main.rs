@@ -7,6 +7,7 @@ mod demo;
 mod demo_workload;
 mod export;
 mod folder;
+mod guest;
 mod import;
 mod info;
 mod papers;
@@ -42,6 +43,7 @@ fn main() -> ExitCode {
         Command::Reproduce(arguments) => papers::reproduce(&arguments).map(done),
         Command::Machine(arguments) => compare::show_machine(&arguments).map(done),
         Command::Synth(arguments) => synth::run(&arguments).map(done),
+        Command::LeastRam(arguments) => guest::run(&arguments).map(done),
         Command::DemoWorkload(arguments) => demo_workload::run(&arguments).map(done),
         Command::InsertWorkload { database, rows } => {
             heapsmith_papers::insert_rows(&database, rows).map(done)

@@ -4,12 +4,12 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use heapsmith_reports::command_line;
-use heapsmith_tracer::{Accesses, Drive, Options, Recording, Tracer};
+use heapsmith_tracer::{Accesses, Channel, Drive, GuestKind, Options, Recording, Tracer};
 use nix::sys::resource::{Resource, setrlimit};
 
-use crate::arguments::{self, RecordArguments, RecorderArguments};
+use crate::arguments::{self, RecordArguments, RecorderArguments, Target};
 use crate::{print, tell};
 
 const OTHER_TRACES_NAMED: usize = 4;
@@ -23,6 +23,14 @@ pub fn run(arguments: RecordArguments) -> Result<ExitCode> {
     options.real_usable_size = arguments.real_usable_size;
     options.other_traces = !arguments.one_trace;
     (options.tracer, options.accesses) = method(&arguments);
+    ensure!(
+        arguments.channel.is_none() || options.tracer == Tracer::Qemu,
+        "--channel is for --tracer qemu"
+    );
+    if let Some(arguments::Channel::Memory) = arguments.channel {
+        options.channel = Channel::Memory;
+    }
+    options.guest_patience = arguments.patience.map_or(options.guest_patience, Duration::from_secs);
     options.drive = arguments.drive.map(|client| {
         let mut drive = Drive::new(&client);
         drive.ready = arguments.ready;
@@ -40,7 +48,7 @@ pub fn run(arguments: RecordArguments) -> Result<ExitCode> {
         "recorded {calls} calls{accesses} of `{program}` in {}",
         arguments.output.display()
     ));
-    remarks(&recording).for_each(|remark| tell(&remark));
+    remarks(&recording, options.tracer == Tracer::Qemu).for_each(|remark| tell(&remark));
     Ok(end_as(recording.status))
 }
 
@@ -55,14 +63,19 @@ fn method(given: &RecordArguments) -> (Tracer, Accesses) {
         (Some(arguments::Tracer::Preload), _) | (None, None | Some(Accesses::None)) => {
             Tracer::Preload
         }
+        (Some(arguments::Tracer::Qemu), _) => Tracer::Qemu,
         (Some(arguments::Tracer::Llvm), _) => Tracer::Llvm,
         (Some(arguments::Tracer::Dynamorio) | None, _) => Tracer::DynamoRio,
     };
-    let usual = if tracer == Tracer::Preload { Accesses::None } else { Accesses::Sampled };
+    let usual = if matches!(tracer, Tracer::Preload | Tracer::Qemu) {
+        Accesses::None
+    } else {
+        Accesses::Sampled
+    };
     (tracer, accesses.unwrap_or(usual))
 }
 
-fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
+fn remarks(recording: &Recording, is_guest: bool) -> impl Iterator<Item = String> {
     let Recording { summary, other_traces, failed_processes, .. } = recording;
     let others = other_traces.iter().take(OTHER_TRACES_NAMED).map(|other| {
         format!(
@@ -80,7 +93,10 @@ fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
                 "{failed_processes} went unrecorded: TMPDIR is full, or `ulimit -f` is under 24 KiB"
             ),
         ),
-        (summary.truncated, "the trace is truncated: its process outlived the recording".into()),
+        (
+            summary.truncated && !is_guest,
+            "the trace is truncated: its process outlived the recording".into(),
+        ),
         (
             summary.unknown_blocks > 0,
             format!(
@@ -94,6 +110,27 @@ fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
 }
 
 pub fn write_library(arguments: &RecorderArguments) -> Result<()> {
+    let folder = command_line(&[std::path::absolute(&arguments.output)?.display().to_string()]);
+    let (kind, usage) = match arguments.target {
+        Target::Linux => return write_linux_library(arguments),
+        Target::Freestanding => (
+            GuestKind::Freestanding,
+            format!(
+                "Compile {folder}/heapsmith_guest.c into the guest, and call its functions from the allocator."
+            ),
+        ),
+        Target::Unikraft => (
+            GuestKind::Unikraft,
+            format!(
+                "Add {folder} to Unikraft's external libraries (L=), and configure and build again."
+            ),
+        ),
+    };
+    heapsmith_tracer::write_guest_recorder(kind, &arguments.output)?;
+    print(&format!("{usage}\nThen run: heapsmith record --tracer qemu -- qemu-system-x86_64 ...\n"))
+}
+
+fn write_linux_library(arguments: &RecorderArguments) -> Result<()> {
     heapsmith_tracer::write_recorder(&arguments.output)?;
     let folder = command_line(&[arguments.output.display().to_string()]);
     print(&format!(

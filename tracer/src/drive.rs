@@ -40,8 +40,18 @@ impl Drive {
     }
 
     pub(crate) fn run(&self, server: &mut Command, interrupts: &mut Interrupts) -> Result<Ending> {
+        self.run_when(server, &|| true, interrupts)
+    }
+
+    /// Without a probe, a server that listens is ready only once it `has_settled` too.
+    pub(crate) fn run_when(
+        &self,
+        server: &mut Command,
+        has_settled: &dyn Fn() -> bool,
+        interrupts: &mut Interrupts,
+    ) -> Result<Ending> {
         let mut server = Group::spawn(server)?;
-        if let Err(error) = self.await_readiness(&mut server, interrupts) {
+        if let Err(error) = self.await_readiness(&mut server, has_settled, interrupts) {
             self.stop(server, interrupts)?;
             return Err(error);
         }
@@ -50,7 +60,12 @@ impl Drive {
         Ok(if server.status.success() { client } else { server })
     }
 
-    fn await_readiness(&self, server: &mut Group, interrupts: &mut Interrupts) -> Result<()> {
+    fn await_readiness(
+        &self,
+        server: &mut Group,
+        has_settled: &dyn Fn() -> bool,
+        interrupts: &mut Interrupts,
+    ) -> Result<()> {
         let start = Instant::now();
         let mut probe: Option<Group> = None;
         loop {
@@ -63,7 +78,11 @@ impl Drive {
                 bail!("interrupted before the server was ready");
             }
             match (&self.ready, &mut probe) {
-                (None, _) if server.members().any(|member| is_listening(&member)) => return Ok(()),
+                (None, _)
+                    if has_settled() && server.members().any(|member| is_listening(&member)) =>
+                {
+                    return Ok(());
+                }
                 (None, _) => {}
                 (Some(ready), None) => {
                     probe = Some(Group::spawn(
@@ -79,6 +98,8 @@ impl Drive {
             if start.elapsed() > self.patience {
                 let sign = if self.ready.is_some() {
                     "the --ready command never succeeded"
+                } else if server.members().any(|member| is_listening(&member)) {
+                    "it never stopped allocating"
                 } else {
                     "it listens on no socket"
                 };
@@ -134,7 +155,7 @@ impl Drive {
     }
 }
 
-fn shell(script: &str) -> Command {
+pub(crate) fn shell(script: &str) -> Command {
     let mut command = Command::new("sh");
     command.args(["-c", script]).stdin(Stdio::null());
     command

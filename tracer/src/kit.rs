@@ -1,4 +1,4 @@
-//! The recorder as a library to link in, for programs that a preload cannot see into.
+//! The recorder as a library to link in, for programs that a preload cannot see into, and for guests.
 
 use std::fs;
 use std::path::Path;
@@ -18,14 +18,41 @@ pub fn write_recorder(folder: &Path) -> Result<()> {
     // The C library comes later on the command line, and may be the only caller. The unwinder needs
     // the index of its tables, which some compilers leave out of a static program.
     let flags = wraps + "-Wl,--undefined=__wrap_malloc\n-Wl,--eh-frame-hdr\n";
-    fs::create_dir_all(folder)
-        .with_context(|| format!("cannot create the folder {}", folder.display()))?;
     let files = [
         ("libheapsmith_record.a", ARCHIVE),
         ("heapsmith_record.h", HEADER),
         ("wrap.flags", flags.as_bytes()),
     ];
-    files.into_iter().try_for_each(|(name, bytes)| {
+    write_all(folder, &files)
+}
+
+/// What a guest is built on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GuestKind {
+    /// Anything. Its allocator calls the recorder's functions.
+    Freestanding,
+    /// Unikraft, which takes the recorder as an external library.
+    Unikraft,
+}
+
+/// Writes the C source of the recorder for a guest under QEMU into `folder`.
+pub fn write_guest_recorder(kind: GuestKind, folder: &Path) -> Result<()> {
+    let files: [(&str, &[u8]); 6] = [
+        ("heapsmith_guest.c", include_bytes!("../guest/heapsmith_guest.c")),
+        ("heapsmith_guest.h", include_bytes!("../guest/heapsmith_guest.h")),
+        ("glue.c", include_bytes!("../guest/unikraft/glue.c")),
+        ("Config.uk", include_bytes!("../guest/unikraft/Config.uk")),
+        ("Makefile.uk", include_bytes!("../guest/unikraft/Makefile.uk")),
+        ("exportsyms.uk", include_bytes!("../guest/unikraft/exportsyms.uk")),
+    ];
+    write_all(folder, if kind == GuestKind::Unikraft { &files } else { &files[..2] })
+}
+
+fn write_all(folder: &Path, files: &[(&str, &[u8])]) -> Result<()> {
+    fs::create_dir_all(folder)
+        .with_context(|| format!("cannot create the folder {}", folder.display()))?;
+    files.iter().try_for_each(|(name, bytes)| {
         let path = folder.join(name);
         StagedFile::containing(&path, bytes)
             .and_then(StagedFile::commit)

@@ -3,7 +3,8 @@
 //! A preloaded library (`c/`) appends raw records to a ring in shared memory, one ring per
 //! process. This crate runs the program, drains the rings, turns addresses into objects and
 //! writes the trace, so nothing is lost however the program ends. Memory accesses come through the
-//! same rings, from a compiler plugin (`llvm/`) or a DynamoRIO client (`dynamorio/`).
+//! same rings, from a compiler plugin (`llvm/`) or a DynamoRIO client (`dynamorio/`). A guest under
+//! QEMU has a library of its own (`guest/`), which writes to a port or to a ring in its RAM.
 //!
 //! ```no_run
 //! use std::{path::Path, process::Command};
@@ -21,6 +22,7 @@ mod drive;
 mod extents;
 mod finisher;
 mod folder;
+mod guest;
 mod kit;
 mod listening;
 mod mappings;
@@ -35,7 +37,8 @@ mod tools;
 mod verdict;
 
 pub use drive::Drive;
-pub use kit::write_recorder;
-pub use method::{Accesses, Tracer};
+pub use guest::{GuestCheck, Trial, least_ram};
+pub use kit::{GuestKind, write_guest_recorder, write_recorder};
+pub use method::{Accesses, Channel, Tracer};
 pub use record::{Options, OtherTrace, Recording, record, record_with};
 pub use tools::{Clang, DynamoRio, Language, Notify};

@@ -13,6 +13,19 @@ pub enum Tracer {
     /// [`DynamoRio`](crate::DynamoRio), which sees all that an unmodified program does. Of the
     /// command, it keeps the arguments, environment and folder, but no redirection.
     DynamoRio,
+    /// A library inside a guest. The command is QEMU's, and gets options added at its end.
+    Qemu,
+}
+
+/// How records leave a guest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Channel {
+    /// An I/O port, a byte at a time.
+    #[default]
+    Port,
+    /// A ring in the guest's RAM, which heapsmith then backs. It is much faster.
+    Memory,
 }
 
 /// Which memory accesses are recorded. The numbers follow `c/protocol.h`.

@@ -3,6 +3,8 @@
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -18,6 +20,7 @@ const TIME_TO_WITNESS: Duration = Duration::from_millis(100);
 pub(crate) struct Interrupts {
     signals: Signals,
     any_arrived: bool,
+    giving_up: Arc<AtomicBool>,
 }
 
 impl Interrupts {
@@ -30,11 +33,16 @@ impl Interrupts {
         let is_heeded = |signal: &i32| ignored >> (signal - 1) & 1 == 0;
         if is_heeded(&SIGXFSZ) {
             // A trace that reaches the file size limit then fails as on a full disk.
-            signal_hook::flag::register(SIGXFSZ, std::sync::Arc::default())?;
+            signal_hook::flag::register(SIGXFSZ, Arc::default())?;
         }
         let signals =
             Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT].into_iter().filter(is_heeded))?;
-        Ok(Self { signals, any_arrived: false })
+        Ok(Self { signals, any_arrived: false, giving_up: Arc::default() })
+    }
+
+    /// Once another thread has set this, a SIGTERM is always pending.
+    pub fn giving_up(&self) -> Arc<AtomicBool> {
+        self.giving_up.clone()
     }
 
     pub fn any_arrived(&mut self) -> bool {
@@ -42,6 +50,9 @@ impl Interrupts {
     }
 
     pub fn take(&mut self) -> Option<Signal> {
+        if self.giving_up.load(Ordering::Acquire) {
+            return Some(Signal::SIGTERM);
+        }
         let number = self.signals.pending().next()?;
         self.any_arrived = true;
         Signal::try_from(number).ok()

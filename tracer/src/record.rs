@@ -13,10 +13,11 @@ use crate::choice::meant;
 use crate::collector::{Alarm, Collected, collect};
 use crate::drive::{Drive, Ending};
 use crate::folder::Folder;
+use crate::guest::record_guest;
 use crate::outputs::Outputs;
 use crate::process::{Interrupts, run_in_foreground};
 use crate::verdict::{judge, why_unrecordable};
-use crate::{Accesses, DynamoRio, Tracer};
+use crate::{Accesses, Channel, DynamoRio, Tracer};
 
 /// Ctrl-C ends a wrapper at once, while the program behind it may still be shutting down.
 const GRACE_AFTER_INTERRUPT: Duration = Duration::from_secs(3);
@@ -37,6 +38,10 @@ pub struct Options {
     pub tracer: Tracer,
     /// Which accesses it records, if it can see any.
     pub accesses: Accesses,
+    /// For a guest: how its records leave it.
+    pub channel: Channel,
+    /// For a guest: how long it may take to report its first call.
+    pub guest_patience: Duration,
 }
 
 impl Default for Options {
@@ -48,6 +53,8 @@ impl Default for Options {
             other_traces: true,
             tracer: Tracer::Preload,
             accesses: Accesses::None,
+            channel: Channel::Port,
+            guest_patience: Duration::from_secs(30),
         }
     }
 }
@@ -112,6 +119,9 @@ pub fn record_with(
         options.tracer != Tracer::Preload || options.accesses == Accesses::None,
         "the preload tracer cannot see accesses; choose the dynamorio or llvm tracer"
     );
+    if options.tracer == Tracer::Qemu {
+        return record_guest(command, output, options);
+    }
     let outputs = Outputs::new(output)?;
     let is_preloaded = options.tracer != Tracer::DynamoRio;
     let dynamorio = if is_preloaded { None } else { Some(DynamoRio::find()?.build(warn)?) };

@@ -4,6 +4,7 @@ mod accesses;
 mod bad_input;
 mod compare;
 mod drive;
+mod guests;
 mod import;
 mod interruptions;
 mod linked;

@@ -1,0 +1,187 @@
+//! Guests under QEMU: recording them, generating for them, and sizing their RAM.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::support::{Scratch, text};
+
+const BOOT: &str = "\"$REPO/examples/unikernel/boot.sh\" -m 64 -pidfile qemu.pid -kernel guest.elf";
+const BUILD: &str = "\"$REPO/examples/unikernel/build.sh\" guest.elf -Wall -Wextra -Werror";
+
+/// With `tests/guests/scenes.c` as `guest.elf`.
+fn scenes() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.run(&format!(
+        "heapsmith recorder --target freestanding -o kit
+         {BUILD} -Ikit kit/heapsmith_guest.c \"$REPO/examples/unikernel/first_heap.c\" \"$REPO/cli/tests/guests/scenes.c\""
+    ));
+    scratch
+}
+
+fn record(options: &str, scene: &str) -> String {
+    format!(
+        "heapsmith record --tracer qemu {options} -- {BOOT} -name \"$PWD\" -append '{scene}' >console"
+    )
+}
+
+fn info(scratch: &Scratch) -> Value {
+    scratch.json("heapsmith info trace.hst --json")
+}
+
+fn assert_no_qemu_is_left(scratch: &Scratch) {
+    let folder = scratch.run("printf %s \"$PWD\"");
+    let is_ours = |process: &Path| {
+        std::fs::read(process.join("cmdline")).is_ok_and(|line| text(&line).contains(&folder))
+    };
+    let mut processes = std::fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().path());
+    assert_eq!(processes.find(|process| is_ours(process)), None);
+}
+
+#[test]
+fn sqlite_boots_on_bare_metal_with_its_generated_allocator() {
+    let scratch = Scratch::new();
+    let story = scratch.run("CFLAGS=-O0 \"$REPO/examples/unikernel/run.sh\"");
+    assert!(story.ends_with("the same answers on its generated allocator.\n"), "{story}");
+    let (mut state, mut customers, mut letters) = (2u32, std::collections::HashSet::new(), 0);
+    for _ in 0..20_000 {
+        state = (state * 1103 + 12345) % 1_000_003;
+        customers.insert(state % 5000);
+        letters += 1 + state % 199;
+    }
+    assert_eq!(
+        scratch.run("cat generated.answers"),
+        format!("20000|{}|{letters}\nintegrity: ok\n", customers.len())
+    );
+    assert!(scratch.run("heapsmith info training.hst").contains("sqlite3.c:"));
+}
+
+#[test]
+fn both_channels_carry_every_call_of_a_guest_that_crashes() {
+    let scratch = scenes();
+    // The long scene goes several times round the ring.
+    for (channel, scene, calls) in [("port", "aa", 2000), ("memory", "Aa", 101_000)] {
+        scratch.run(&record(&format!("--channel {channel}"), scene));
+        let info = info(&scratch);
+        assert_eq!([&info["allocations"], &info["frees"]], [calls, calls], "{channel}");
+        assert_eq!((&info["truncated"], &info["peak_live_bytes"]), (&false.into(), &106.into()));
+        assert!(scratch.run("heapsmith info trace.hst").contains("churn"), "{channel}");
+    }
+    assert_eq!(scratch.run(&format!("{BOOT} -append am")), "there was room\n");
+}
+
+#[test]
+fn a_guest_that_is_stopped_or_driven_leaves_a_whole_trace() {
+    let scratch = scenes();
+    let waiting = "grep -q waiting console";
+    for channel in ["--channel port", "--channel memory"] {
+        let stopped = |signal_and_target: &str| {
+            format!(
+                "{} & until {waiting}; do kill -0 $!; sleep 0.1; done; kill {signal_and_target}; wait",
+                record(channel, "aw")
+            )
+        };
+        let scripts = [
+            stopped("-TERM $!"),
+            stopped("-KILL $(cat qemu.pid)"),
+            record(&format!("{channel} --ready '{waiting}' --drive 'touch driven'"), "aw")
+                + "; rm driven",
+        ];
+        for script in scripts {
+            scratch.run(&format!("rm -f trace.hst; : >console; {script}"));
+            assert_eq!(info(&scratch)["frees"], 1000, "{script}");
+            assert_no_qemu_is_left(&scratch);
+        }
+    }
+}
+
+#[test]
+fn a_bad_guest_ends_with_the_reason_and_leaves_no_qemu() {
+    let scratch = scenes();
+    let cases = [
+        (record("--patience 1", "w"), "reported nothing within 1s"),
+        (record("--patience 1 --channel memory --drive true", "w"), "reported nothing within 1s"),
+        (record("", ""), "ended without reporting anything"),
+        (record("", "gw"), "the guest wrote garbage"),
+        (record("", "agw"), "trace.hst has its first 2000 calls"),
+    ];
+    for (script, cause) in cases {
+        let output = scratch.output(&script);
+        let message = text(&output.stderr);
+        assert!(output.status.code() == Some(1) && message.contains(cause), "{script}\n{message}");
+        assert_eq!(scratch.path("trace.hst").exists(), cause.contains("has its first"), "{script}");
+        assert_no_qemu_is_left(&scratch);
+    }
+    let output = scratch.output(&format!("rm guest.elf; {}", record("", "a")));
+    assert!(text(&output.stderr).contains("before the guest reported anything"));
+    assert_eq!(info(&scratch)["frees"], 1000);
+    scratch.refuses("heapsmith record --tracer qemu --channel memory qemu-system-x86_64", "add -m");
+    scratch.refuses("heapsmith record --tracer qemu no-such-qemu", "no-such-qemu");
+}
+
+#[test]
+fn the_least_ram_is_the_first_that_passes() {
+    let scratch = scenes();
+    let least_ram = |options: &str, scene: &str| {
+        format!("heapsmith least-ram {options} -- {BOOT} -name \"$PWD\" -m 30 -append {scene}")
+    };
+    // The block takes 8 MiB, above an image that lies in the second.
+    let found = scratch.json(&least_ram("--expect 'was room' --json", "m"));
+    assert_eq!(found["least_ram_mib"], 10, "{found}");
+    let found =
+        scratch.json(&least_ram("--expect 'was room' --check true --patience 3 --json", "mw"));
+    assert_eq!(found["least_ram_mib"], 10, "{found}");
+    scratch.refuses(&least_ram("--expect never", "m"), "its last line was \"there was room\"");
+    scratch.refuses(
+        &least_ram("--check false --patience 1", "w"),
+        "the check had not succeeded after 1s",
+    );
+    assert_no_qemu_is_left(&scratch);
+}
+
+#[test]
+fn both_unikraft_libraries_work_on_a_double_of_uk_alloc() {
+    let scratch = Scratch::new();
+    scratch.run(
+        "heapsmith synth \"$REPO/traces/redis.hst\" --target unikraft -o heap
+         heapsmith recorder --target unikraft -o tracing",
+    );
+    let configurations =
+        ["", "-DCONFIG_LIBUKALLOC_IFSTATS -DCONFIG_HAVE_SMP", "-DCONFIG_LIBHEAPSMITH_BOUNDED_TIME"];
+    for options in configurations {
+        // The hooks are taken from the libraries' own makefiles.
+        scratch.run(&format!(
+            "{BUILD} {options} $(grep -oh -e '-D.*' -e '-Wl,.*' */Makefile.uk) -I\"$REPO/cli/tests/guests\" \
+                 \"$REPO\"/cli/tests/guests/uk_*.c heap/glue.c tracing/glue.c
+             for name in $(cat */exportsyms.uk); do nm guest.elf | grep \" T $name$\"; done
+             {}",
+            record("", "")
+        ));
+        assert_eq!(scratch.run("cat console"), "all held\n", "{options}");
+        let info = info(&scratch);
+        let counts =
+            ["allocations", "reallocations", "frees", "unknown_blocks"].map(|field| &info[field]);
+        assert_eq!(counts, [6, 1, 6, 0], "{options}");
+    }
+    assert!(scratch.run("heapsmith info trace.hst").contains("make_buffer"));
+}
+
+#[test]
+fn synth_tells_a_heap_size_that_is_enough_and_not_much_more() {
+    let scratch = Scratch::new();
+    scratch.fill_trace("fill.hst", 10_000, 1100);
+    let told_kib = |inputs: &str| -> u32 {
+        let story = scratch.run(&format!("heapsmith synth {inputs} --target freestanding -o heap"));
+        story.split_once("a heap of ").unwrap().1.split(' ').next().unwrap().parse().unwrap()
+    };
+    let kib = told_kib("fill.hst");
+    assert_eq!(told_kib("heap/design.toml fill.hst"), kib);
+    scratch.run("cc -Iheap \"$REPO/cli/tests/guests/fill_heap.c\" heap/heapsmith_alloc.c -o fill");
+    let fits =
+        |percent: u32| scratch.output(&format!("./fill {}", kib * percent / 100)).status.success();
+    assert_eq!([100, 90, 87].map(fits), [true, true, false]);
+
+    scratch.fill_trace("huge.hst", 1, 3 << 30);
+    scratch.refuses("heapsmith synth huge.hst --target unikraft -o none", "2 GiB or more");
+    assert!(!scratch.path("none").exists());
+}

@@ -1,0 +1,2 @@
+#pragma once
+#define __PAGE_SIZE 4096ul

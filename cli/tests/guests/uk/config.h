@@ -1,0 +1,2 @@
+/* The tests define options on the command line. */
+#pragma once

@@ -1,0 +1,160 @@
+/* The guest's half of `heapsmith record --tracer qemu`; heapsmith has the other.
+ *
+ * The stream starts on an I/O port with "HSG1" and a HELLO. It goes on there, or in a ring that the
+ * host reads from the guest's RAM. A record is a kind, numbers in LEB128, and a check byte that
+ * covers the whole stream so far. The guest waits for the host, so no record is ever dropped. */
+#include "heapsmith_guest.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* For a guest whose static data is not mapped one to one. */
+#ifndef HEAPSMITH_PHYSICAL_ADDRESS
+#define HEAPSMITH_PHYSICAL_ADDRESS(address) ((uintptr_t)(address))
+#endif
+
+/* Reading the port gives the host's wishes: a channel, and a depth for stacks. With no device it
+ * gives all ones. */
+enum { PORT = 0x4e9, CHANNEL_BITS = 0xc0, BY_PORT = 0x80, BY_MEMORY = 0x40, MOST_FRAMES = 0x3f };
+enum kind { HELLO, MALLOC, CALLOC, REALLOC, FREE, STACK };
+enum { RING_BYTES = 128 << 10, STACK_SLOTS = 4096, LARGEST_STACK = 1 << 20 };
+
+static struct {
+    uint64_t written, read; /* bytes so far, by the guest and by the host */
+    uint8_t bytes[RING_BYTES];
+} ring __attribute__((aligned(64)));
+
+static uint64_t stack_hashes[STACK_SLOTS], last_address, unpublished;
+static uint8_t wishes, check;
+static bool has_started, uses_ring;
+
+static void put_byte(uint8_t byte)
+{
+    check = (uint8_t)(check * 33 + byte + 1);
+    if (!uses_ring) {
+        __asm__ volatile("outb %0, %1" : : "a"(byte), "d"((uint16_t)PORT));
+        return;
+    }
+    while (unpublished - __atomic_load_n(&ring.read, __ATOMIC_ACQUIRE) >= RING_BYTES)
+        __asm__ volatile("pause");
+    ring.bytes[unpublished++ % RING_BYTES] = byte;
+}
+
+static void put_number(uint64_t number)
+{
+    for (; number > 0x7f; number >>= 7)
+        put_byte((uint8_t)(number | 0x80));
+    put_byte((uint8_t)number);
+}
+
+/* Most are near the one before. */
+static void put_address(const void *address)
+{
+    put_number((uintptr_t)address ^ last_address);
+    last_address = (uintptr_t)address;
+}
+
+static void end_record(void)
+{
+    put_byte(check);
+    __atomic_store_n(&ring.written, unpublished, __ATOMIC_RELEASE);
+}
+
+static bool is_recorded(void)
+{
+    return (wishes & CHANNEL_BITS) == BY_PORT || (wishes & CHANNEL_BITS) == BY_MEMORY;
+}
+
+static void start(void)
+{
+    has_started = true;
+    __asm__ volatile("inb %1, %0" : "=a"(wishes) : "d"((uint16_t)PORT));
+    if (!is_recorded())
+        return;
+    for (const char *magic = "HSG1"; *magic; magic++)
+        put_byte((uint8_t)*magic);
+    bool wants_ring = (wishes & CHANNEL_BITS) == BY_MEMORY;
+    put_byte(HELLO);
+    put_number(wants_ring ? HEAPSMITH_PHYSICAL_ADDRESS(&ring) : 0);
+    put_number(wants_ring ? RING_BYTES : 0);
+    end_record();
+    uses_ring = wants_ring;
+}
+
+/* Returns a number for the stack, or 0 for none. One that the host has not seen is sent first. */
+static unsigned put_stack(const void *frame)
+{
+    uintptr_t returns[MOST_FRAMES];
+    unsigned depth = 0;
+    uint64_t hash = 1;
+    for (const uintptr_t *link = frame; link && depth < (wishes & MOST_FRAMES) && link[1];) {
+        returns[depth++] = link[1];
+        hash = (hash ^ link[1]) * 0x9e3779b97f4a7c15;
+        hash ^= hash >> 29;
+        /* Code without frame pointers leaves anything here, so only a step up the stack is taken. */
+        uintptr_t next = link[0];
+        bool is_sound = next > (uintptr_t)link && next - (uintptr_t)frame < LARGEST_STACK;
+        link = is_sound && next % sizeof next == 0 ? (const uintptr_t *)next : NULL;
+    }
+    unsigned slot = depth ? hash % (STACK_SLOTS - 1) + 1 : 0;
+    if (slot && stack_hashes[slot] != hash) {
+        stack_hashes[slot] = hash;
+        put_byte(STACK);
+        put_number(slot);
+        put_number(depth);
+        for (unsigned index = 0; index < depth; index++)
+            put_address((const void *)returns[index]);
+        end_record();
+    }
+    return slot;
+}
+
+/* `detail` is the alignment of a MALLOC, or the old block of a REALLOC. */
+static void report(enum kind kind, const void *block, size_t size, uintptr_t detail,
+                   const void *frame)
+{
+    if (has_started && !is_recorded())
+        return;
+    uint64_t flags;
+    __asm__ volatile("pushfq; popq %0; cli" : "=r"(flags) : : "memory");
+    if (!has_started)
+        start();
+    if (is_recorded()) {
+        unsigned stack = kind == FREE ? 0 : put_stack(frame);
+        put_byte(kind);
+        put_address(block);
+        if (kind != FREE) {
+            put_number(size);
+            put_number(detail);
+            put_number(stack);
+        }
+        end_record();
+    }
+    __asm__ volatile("pushq %0; popfq" : : "r"(flags) : "memory", "cc");
+}
+
+void heapsmith_guest_allocated(void *block, size_t size, size_t alignment, const void *frame)
+{
+    if (block)
+        report(MALLOC, block, size, alignment, frame);
+}
+
+void heapsmith_guest_allocated_zeroed(void *block, size_t size, const void *frame)
+{
+    if (block)
+        report(CALLOC, block, size, 0, frame);
+}
+
+void heapsmith_guest_reallocated(void *old, void *block, size_t size, const void *frame)
+{
+    if (block)
+        report(old ? REALLOC : MALLOC, block, size, (uintptr_t)old, frame);
+    else if (size == 0)
+        heapsmith_guest_freed(old);
+}
+
+void heapsmith_guest_freed(void *block)
+{
+    if (block)
+        report(FREE, block, 0, 0, NULL);
+}

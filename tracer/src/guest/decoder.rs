@@ -1,0 +1,161 @@
+//! Reads a guest's stream, as `guest/heapsmith_guest.c` describes it, into raw records.
+
+use std::io::{self, BufRead, ErrorKind, Read};
+
+use heapsmith_trace::Module;
+
+use super::stream::MOST_FRAMES;
+use crate::ring::{Kind, Record};
+
+const MAGIC: [u8; 4] = *b"HSG1";
+const HELLO: u8 = 0;
+const MALLOC: u8 = 1;
+const CALLOC: u8 = 2;
+const REALLOC: u8 = 3;
+const FREE: u8 = 4;
+const STACK: u8 = 5;
+const STACK_SLOTS: u64 = 4096;
+/// A raw frame has 48 bits of address, under the number of its module.
+const ADDRESS_BITS: u32 = 48;
+/// The kernel is two modules, for either half of the address space. These are the bits above.
+const HALVES: [u64; 2] = [0, u64::MAX << ADDRESS_BITS];
+
+pub(super) struct Decoder<'a> {
+    pub source: Box<dyn BufRead + 'a>,
+    check: u8,
+    last_address: u64,
+    /// By slot: a hash for its latest stack, whose top bits are the slot.
+    hashes: Vec<u64>,
+}
+
+/// A raw record with its text.
+pub(super) type Decoded = (Record, Vec<u8>);
+
+fn garbage(what: &str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, what)
+}
+
+fn record(kind: Kind, address: u64, size: u64, stack: u64) -> Record {
+    Record { kind, thread: 0, address, size, stack, align_log2: 0 }
+}
+
+/// Those that must precede any stack.
+pub(super) fn module_records(kernel: &Module) -> [Decoded; 2] {
+    let build_id = hex::decode(&kernel.build_id).unwrap_or_default();
+    [0, 1].map(|half| {
+        let number = (build_id.len() as u64) << 32 | half as u64;
+        (
+            record(Kind::Module, HALVES[half].wrapping_neg(), 0, number),
+            [&build_id, kernel.path.as_bytes()].concat(),
+        )
+    })
+}
+
+impl Read for Decoder<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.source.read(buffer)?;
+        self.check = buffer[..count].iter().fold(self.check, |check, &byte| {
+            check.wrapping_mul(33).wrapping_add(byte).wrapping_add(1)
+        });
+        Ok(count)
+    }
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(source: impl BufRead + 'a) -> Self {
+        Self {
+            source: Box::new(source),
+            check: 0,
+            last_address: 0,
+            hashes: (0..STACK_SLOTS).map(|slot| slot << ADDRESS_BITS).collect(),
+        }
+    }
+
+    /// The ring's address and size, which are 0 if it uses the port.
+    pub fn greeting(&mut self) -> io::Result<(u64, u64)> {
+        for expected in MAGIC.into_iter().chain([HELLO]) {
+            if self.byte()? != expected {
+                return Err(garbage("it does not start as heapsmith's tracing library does"));
+            }
+        }
+        let ring = (self.number()?, self.number()?);
+        self.end_record().map(|()| ring)
+    }
+
+    /// Nothing at the end of the stream.
+    pub fn next(&mut self) -> io::Result<Vec<Decoded>> {
+        if self.source.fill_buf()?.is_empty() {
+            return Ok(Vec::new());
+        }
+        let records = match self.byte()? {
+            FREE => vec![(record(Kind::Free, self.address()?, 0, 0), Vec::new())],
+            kind @ (MALLOC | CALLOC | REALLOC) => {
+                self.allocation(kind)?.into_iter().map(|record| (record, Vec::new())).collect()
+            }
+            STACK => vec![self.stack()?],
+            _ => return Err(garbage("a record is of no known kind")),
+        };
+        self.end_record().map(|()| records)
+    }
+
+    fn allocation(&mut self, kind: u8) -> io::Result<Vec<Record>> {
+        let (address, size, detail, stack) =
+            (self.address()?, self.number()?, self.number()?, *self.hash()?);
+        let align_log2 = detail.checked_next_power_of_two().map_or(u64::BITS, u64::ilog2) as u8;
+        Ok(match kind {
+            MALLOC => vec![Record { align_log2, ..record(Kind::Malloc, address, size, stack) }],
+            CALLOC => vec![record(Kind::Calloc, address, size, stack)],
+            _ => vec![
+                record(Kind::ReallocBegin, detail, 0, 0),
+                record(Kind::ReallocEnd, address, size, stack),
+            ],
+        })
+    }
+
+    fn stack(&mut self) -> io::Result<Decoded> {
+        let hash = self.hash()?;
+        *hash += 1;
+        let (hash, depth) = (*hash, self.number()?);
+        if !(1..=MOST_FRAMES.into()).contains(&depth) {
+            return Err(garbage("a stack has no frames or too many"));
+        }
+        let mut frames = Vec::new();
+        for _ in 0..depth {
+            // A return address is just past the call.
+            let call = self.address()?.wrapping_sub(1);
+            frames.extend((call >> 63 << ADDRESS_BITS | call & !HALVES[1]).to_ne_bytes());
+        }
+        Ok((record(Kind::Stack, 0, 0, hash), frames))
+    }
+
+    fn hash(&mut self) -> io::Result<&mut u64> {
+        let slot = self.number()? as usize;
+        self.hashes.get_mut(slot).ok_or_else(|| garbage("a stack's number is too high"))
+    }
+
+    fn byte(&mut self) -> io::Result<u8> {
+        let mut byte = [0];
+        self.read_exact(&mut byte).map(|()| byte[0])
+    }
+
+    fn number(&mut self) -> io::Result<u64> {
+        leb128::read::unsigned(self).map_err(|error| match error {
+            leb128::read::Error::IoError(error) => error,
+            leb128::read::Error::Overflow => garbage("a number is too long"),
+        })
+    }
+
+    fn address(&mut self) -> io::Result<u64> {
+        self.last_address ^= self.number()?;
+        Ok(self.last_address)
+    }
+
+    fn end_record(&mut self) -> io::Result<()> {
+        let expected = self.check;
+        if self.byte()? == expected {
+            Ok(())
+        } else {
+            Err(garbage("a record's check byte is wrong"))
+        }
+    }
+}

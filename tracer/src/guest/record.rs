@@ -1,0 +1,218 @@
+//! Runs QEMU with a channel added, and stores what the guest reports as a trace.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{BufReader, ErrorKind, PipeReader};
+use std::path::Path;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use heapsmith_sites::Symbolizer;
+use heapsmith_trace::{Module, Origin, Summary, TraceWriter};
+use nix::sys::signal::Signal;
+
+use super::decoder::{Decoder, module_records};
+use super::qemu;
+use super::stream::{Link, Ring};
+use crate::drive::Ending;
+use crate::numbering::Numbering;
+use crate::process::{Group, Interrupts, POLL};
+use crate::{Accesses, Options, Recording};
+
+/// QEMU listens on a forwarded port long before the guest does. A guest is taken to be up once it
+/// has made fewer calls than this in that time.
+const QUIET: (u64, Duration) = (100, Duration::from_millis(500));
+
+/// What the threads tell each other.
+#[derive(Default)]
+struct Progress {
+    has_greeted: AtomicBool,
+    records: AtomicU64,
+    qemu_has_ended: AtomicBool,
+}
+
+/// Why the stream was not read to its end.
+enum Break {
+    /// QEMU ended in the middle of a record.
+    Cut,
+    Garbage(anyhow::Error),
+}
+
+fn follow(
+    port: PipeReader,
+    ram: Option<File>,
+    numbering: &mut Numbering,
+    progress: &Progress,
+) -> Result<()> {
+    let mut decoder = Decoder::new(BufReader::new(port));
+    let (start, bytes) = decoder.greeting()?;
+    progress.has_greeted.store(true, Ordering::Release);
+    // The port stays open, or QEMU would fail to write to it.
+    let _port =
+        (ram.map(|ram| Ring::new(&ram, start, bytes, &progress.qemu_has_ended)).transpose()?)
+            .map(|ring| std::mem::replace(&mut decoder.source, Box::new(BufReader::new(ring))));
+    loop {
+        let records = decoder.next()?;
+        if records.is_empty() {
+            return Ok(());
+        }
+        records.into_iter().try_for_each(|(record, text)| numbering.add(record, &text))?;
+        progress.records.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+/// Until QEMU ends or is told to.
+fn run_undriven(
+    mut qemu: Group,
+    patience: Duration,
+    interrupts: &mut Interrupts,
+) -> Result<Ending> {
+    while qemu.status()?.is_none() && interrupts.take().is_none() {
+        std::thread::sleep(POLL);
+    }
+    qemu.signal(Signal::SIGTERM);
+    let status = qemu.wait(patience, interrupts)?;
+    let trouble = status.is_none().then(|| "QEMU did not stop on SIGTERM and was killed".into());
+    Ok(Ending { status: status.unwrap_or_default(), trouble })
+}
+
+fn run(
+    command: &mut Command,
+    options: &Options,
+    progress: &Progress,
+    interrupts: &mut Interrupts,
+) -> Result<Ending> {
+    let Some(drive) = &options.drive else {
+        return run_undriven(Group::spawn(command)?, options.guest_patience, interrupts);
+    };
+    let latest_look = Cell::new((0, Instant::now()));
+    let has_settled = || {
+        let (records, (before, then)) =
+            (progress.records.load(Ordering::Relaxed), latest_look.get());
+        if records == 0 || records - before >= QUIET.0 {
+            latest_look.set((records, Instant::now()));
+            return false;
+        }
+        then.elapsed() >= QUIET.1
+    };
+    drive.run_when(command, &has_settled, interrupts)
+}
+
+fn finish(mut numbering: Numbering) -> Result<Summary> {
+    numbering.settle()?;
+    let table = numbering.writer.stacks();
+    for (frame, locations) in Symbolizer::default().locate(table.call_stacks()) {
+        table.name(frame, locations);
+    }
+    Ok(numbering.writer.finish()?)
+}
+
+fn silence(ending: &Result<Ending>, has_timed_out: bool, patience: Duration) -> anyhow::Error {
+    const ADVICE: &str =
+        "it did not boot, or lacks the tracing library (see `heapsmith recorder --target`)";
+    match ending {
+        _ if has_timed_out => {
+            anyhow!("the guest reported nothing within {patience:?} (see --patience): {ADVICE}")
+        }
+        Ok(Ending { status, .. }) if !status.success() => {
+            anyhow!("QEMU ended ({status}) before the guest reported anything")
+        }
+        Ok(_) => anyhow!("the guest ended without reporting anything: {ADVICE}"),
+        Err(error) => anyhow!("the guest reported nothing, and {error:#}"),
+    }
+}
+
+pub(crate) fn record_guest(
+    mut command: Command,
+    output: &Path,
+    options: &Options,
+) -> Result<Recording> {
+    ensure!(options.accesses == Accesses::None, "the qemu tracer cannot see accesses");
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let origin =
+        Origin::new(words.map(|word| word.to_string_lossy().into_owned()).collect(), "qemu");
+    let mut numbering = Numbering::new(TraceWriter::create(output, &origin)?, false);
+    let kernel = qemu::symbol_file(&command)
+        .map_or_else(Module::default, |path| Symbolizer::module_at(&path));
+    module_records(&kernel)
+        .into_iter()
+        .try_for_each(|(record, text)| numbering.add(record, &text))?;
+    let Link { port, port_for_qemu, ram } =
+        Link::add_to(&mut command, options.channel, options.stack_depth)?;
+    qemu::keep_on_leash(&mut command);
+
+    let (mut interrupts, progress) = (Interrupts::catch()?, Progress::default());
+    let (give_up, has_ended) =
+        (interrupts.giving_up(), || progress.qemu_has_ended.load(Ordering::Acquire));
+    // QEMU opens the RAM by this process's descriptor, which must outlast the reader's.
+    let readers_ram = ram.as_ref().map(File::try_clone).transpose()?;
+    let (ending, broken, has_timed_out) = std::thread::scope(|scope| {
+        let reader = scope.spawn(|| {
+            let error = follow(port, readers_ram, &mut numbering, &progress).err()?;
+            if error
+                .downcast_ref()
+                .is_some_and(|error: &std::io::Error| error.kind() == ErrorKind::UnexpectedEof)
+            {
+                return Some(Break::Cut);
+            }
+            give_up.store(true, Ordering::Release);
+            Some(Break::Garbage(error))
+        });
+        let watchdog = scope.spawn(|| {
+            let start = Instant::now();
+            while !progress.has_greeted.load(Ordering::Acquire) && !has_ended() {
+                if start.elapsed() >= options.guest_patience {
+                    give_up.store(true, Ordering::Release);
+                    return true;
+                }
+                std::thread::sleep(POLL);
+            }
+            false
+        });
+        let ending = run(&mut command, options, &progress, &mut interrupts);
+        progress.qemu_has_ended.store(true, Ordering::Release);
+        drop(port_for_qemu);
+        (
+            ending,
+            reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            watchdog.join().unwrap_or(false),
+        )
+    });
+
+    let has_records = progress.records.load(Ordering::Relaxed) > 0;
+    match broken {
+        Some(Break::Garbage(error)) if !has_records => {
+            return Err(error.context("the guest wrote garbage"));
+        }
+        _ if !has_records => return Err(silence(&ending, has_timed_out, options.guest_patience)),
+        None => {}
+        Some(_) => numbering.writer.mark_truncated(),
+    }
+    let summary = finish(numbering)?;
+    let kept = || format!("{} has its first {} calls", output.display(), summary.calls());
+    let mut warnings = Vec::new();
+    match broken {
+        Some(Break::Garbage(error)) => bail!("the guest wrote garbage: {error:#}; {}", kept()),
+        Some(Break::Cut) => {
+            warnings.push("the guest stopped in the middle of its last record".into())
+        }
+        None => {}
+    }
+    if kernel.path.is_empty() && options.stack_depth > 0 {
+        warnings.push("call sites have no names, since the command has no -kernel FILE".into());
+    }
+    let Ending { status, trouble } = ending.with_context(kept)?;
+    let command = origin.command;
+    Ok(Recording {
+        status,
+        trouble,
+        command,
+        other_processes: 0,
+        failed_processes: 0,
+        summary,
+        other_traces: Vec::new(),
+        warnings,
+    })
+}
