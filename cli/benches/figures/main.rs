@@ -6,6 +6,7 @@
 mod access_cost;
 mod accuracy;
 mod allocators;
+mod bare;
 mod models;
 mod placement;
 mod plain_loop;
@@ -22,7 +23,8 @@ use anyhow::{Result, ensure};
 use crate::workloads::{Recorded, Workload};
 
 const WORKLOADS: [Workload; 3] = [Workload::Sqlite, Workload::Redis, Workload::CPython];
-const WORKLOAD_PARTS: [&str; 5] = ["allocators", "programs", "placement", "models", "recording"];
+const WORKLOAD_PARTS: [&str; 6] =
+    ["allocators", "bare", "programs", "placement", "models", "recording"];
 const SUBJECT_PARTS: [&str; 3] = ["accuracy", "prediction", "speed"];
 const PARTS: [&[&str]; 3] = [&WORKLOAD_PARTS, &SUBJECT_PARTS, &["long", "tracers"]];
 /// Redis's trace varies from run to run, so each workload is recorded and designed for afresh.
@@ -35,6 +37,12 @@ fn main() -> Result<()> {
         && mode == plain_loop::ARGUMENT
     {
         return plain_loop::run(trace.as_ref());
+    }
+    if let [part, training, held_out] = &arguments[..]
+        && part == "bare"
+        && training.ends_with(".hst")
+    {
+        return bare::report(training.as_ref(), held_out.as_ref());
     }
     let (libraries, parts): (Vec<String>, Vec<String>) =
         arguments.into_iter().partition(|argument| argument.starts_with("lib:"));
@@ -58,6 +66,9 @@ fn main() -> Result<()> {
         println!("## {workload:?}\n");
         if wanted("allocators") {
             allocators::report(&recordings, &libraries)?;
+        }
+        if wanted("bare") {
+            bare::report(&recordings[0].training(), &recordings[0].held_out())?;
         }
         if wanted("programs") {
             programs::report(workload, &recordings[0])?;

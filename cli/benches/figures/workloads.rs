@@ -32,6 +32,10 @@ pub struct Recorded {
 }
 
 impl Recorded {
+    pub fn training(&self) -> PathBuf {
+        self.folder.path().join("training.hst")
+    }
+
     pub fn held_out(&self) -> PathBuf {
         self.folder.path().join("held-out.hst")
     }
