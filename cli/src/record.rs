@@ -48,7 +48,7 @@ pub fn run(arguments: RecordArguments) -> Result<ExitCode> {
         "recorded {calls} calls{accesses} of `{program}` in {}",
         arguments.output.display()
     ));
-    remarks(&recording, options.tracer == Tracer::Qemu).for_each(|remark| tell(&remark));
+    remarks(&recording).for_each(|remark| tell(&remark));
     Ok(end_as(recording.status))
 }
 
@@ -75,7 +75,7 @@ fn method(given: &RecordArguments) -> (Tracer, Accesses) {
     (tracer, accesses.unwrap_or(usual))
 }
 
-fn remarks(recording: &Recording, is_guest: bool) -> impl Iterator<Item = String> {
+fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
     let Recording { summary, other_traces, failed_processes, .. } = recording;
     let others = other_traces.iter().take(OTHER_TRACES_NAMED).map(|other| {
         format!(
@@ -93,10 +93,7 @@ fn remarks(recording: &Recording, is_guest: bool) -> impl Iterator<Item = String
                 "{failed_processes} went unrecorded: TMPDIR is full, or `ulimit -f` is under 24 KiB"
             ),
         ),
-        (
-            summary.truncated && !is_guest,
-            "the trace is truncated: its process outlived the recording".into(),
-        ),
+        (summary.truncated, "the trace is truncated: its process outlived the recording".into()),
         (
             summary.unknown_blocks > 0,
             format!(

@@ -60,7 +60,7 @@ fn sqlite_boots_on_bare_metal_with_its_generated_allocator() {
 fn both_channels_carry_every_call_of_a_guest_that_crashes() {
     let scratch = scenes();
     // The long scene goes several times round the ring.
-    for (channel, scene, calls) in [("port", "aa", 2000), ("memory", "Aa", 101_000)] {
+    for (channel, scene, calls) in [("port", "aah", 2000), ("memory", "Aa", 101_000)] {
         scratch.run(&record(&format!("--channel {channel}"), scene));
         let info = info(&scratch);
         assert_eq!([&info["allocations"], &info["frees"]], [calls, calls], "{channel}");

@@ -12,9 +12,9 @@ __attribute__((noinline)) static void churn(int count)
         free(malloc(100 + (size_t)index % 7));
 }
 
-static void write_garbage(void)
+static void write_to_port(const char *bytes)
 {
-    for (const char *byte = "neither a greeting nor a record"; *byte; byte++)
+    for (const char *byte = bytes; *byte; byte++)
         __asm__ volatile("outb %0, %1" : : "a"(*byte), "d"((unsigned short)0x4e9));
 }
 
@@ -30,7 +30,10 @@ void run(const char *command_line)
             churn(100000);
             break;
         case 'g':
-            write_garbage();
+            write_to_port("neither a greeting nor a record");
+            break;
+        case 'h':
+            write_to_port("\4"); /* half a record */
             break;
         case 'm':
             print((kept = malloc(5 << 20)) ? "there was room\n" : "out of memory\n");

@@ -187,17 +187,16 @@ pub(crate) fn record_guest(
             return Err(error.context("the guest wrote garbage"));
         }
         _ if !has_records => return Err(silence(&ending, has_timed_out, options.guest_patience)),
-        None => {}
-        Some(_) => numbering.writer.mark_truncated(),
+        Some(Break::Garbage(_)) => numbering.writer.mark_truncated(),
+        Some(Break::Cut) | None => {}
     }
     let summary = finish(numbering)?;
     let kept = || format!("{} has its first {} calls", output.display(), summary.calls());
     let mut warnings = Vec::new();
     match broken {
         Some(Break::Garbage(error)) => bail!("the guest wrote garbage: {error:#}; {}", kept()),
-        Some(Break::Cut) => {
-            warnings.push("the guest stopped in the middle of its last record".into())
-        }
+        Some(Break::Cut) => warnings
+            .push("the guest stopped inside a call, which never returned and is left out".into()),
         None => {}
     }
     if kernel.path.is_empty() && options.stack_depth > 0 {
