@@ -97,7 +97,7 @@ fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
         (
             summary.unknown_blocks > 0,
             format!(
-                "{} calls were on blocks from outside the trace, such as a forked child inherits",
+                "{} calls were on blocks from outside the trace, such as a forked child inherits or an unreported function makes",
                 summary.unknown_blocks
             ),
         ),

@@ -65,6 +65,9 @@ fn usage(target: Target, arguments: &SynthArguments) -> Result<String> {
     let folder = command_line(&[folder.display().to_string()]);
     Ok(match target {
         Target::Freestanding => format!("Compile {folder}/heapsmith_alloc.c in, and give it memory with heapsmith_init."),
+        Target::Unikraft if library.contains([' ', ':']) => {
+            "Unikraft's L= cannot name a path with a space or colon, so move the folder before you add it.".to_owned()
+        }
         Target::Unikraft => format!("Add {folder} to Unikraft's external libraries (L=), as its README.md shows."),
         _ if library.contains([' ', ':']) => {
             "LD_PRELOAD cannot name a path with a space or colon, so move the library before you preload it.".to_owned()

@@ -102,6 +102,19 @@ void *valloc(size_t size) SAME_AS(heapsmith_valloc);
 void *pvalloc(size_t size) SAME_AS(heapsmith_pvalloc);
 int malloc_trim(size_t padding) SAME_AS(heapsmith_malloc_trim);
 
+/* In a static program, a call to one of these would link glibc's malloc as well. */
+#if defined __GLIBC__ && !defined IN_SHARED_LIBRARY
+/* clang-format off */
+__attribute__((weak)) int mallopt(int option, int value) { return (void)option, (void)value, 1; }
+__attribute__((weak)) int malloc_info(int options, FILE *stream) { return (void)options, (void)stream, 0; }
+__attribute__((weak)) void malloc_stats(void) {}
+__attribute__((weak)) struct mallinfo mallinfo(void) { return (struct mallinfo){0}; }
+#if __GLIBC_PREREQ(2, 33)
+__attribute__((weak)) struct mallinfo2 mallinfo2(void) { return (struct mallinfo2){0}; }
+#endif
+/* clang-format on */
+#endif
+
 EXPORTED void free_sized(void *block, size_t size)
 {
     (void)size;

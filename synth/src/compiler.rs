@@ -6,6 +6,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
+/// Names the compiler for what heapsmith itself runs, since `CC` may be for another machine.
+pub(crate) const HOST: &str = "HOSTCC";
+
 /// What the compiler made. It is removed with this value.
 pub(crate) struct Built {
     folder: TempDir,
@@ -17,8 +20,13 @@ impl Built {
     }
 }
 
-/// Compiles those of the `files` that end in `.c` with `$CC` or `cc`.
-pub(crate) fn compile(files: &[(&str, &str)], flags: &[&str], libraries: &[&str]) -> Result<Built> {
+/// Compiles those of the `files` that end in `.c` with the compiler that `variable` names, or `cc`.
+pub(crate) fn compile(
+    variable: &str,
+    files: &[(&str, &str)],
+    flags: &[&str],
+    libraries: &[&str],
+) -> Result<Built> {
     let folder = TempDir::with_prefix("heapsmith-")
         .context("cannot make a temporary folder (see TMPDIR)")?;
     let built = Built { folder };
@@ -28,8 +36,9 @@ pub(crate) fn compile(files: &[(&str, &str)], flags: &[&str], libraries: &[&str]
         std::fs::write(path, text).context("cannot write to the temporary folder (see TMPDIR)")?;
     }
 
-    let setting = std::env::var("CC").unwrap_or_default();
-    let words = shlex::split(&setting).context("CC has an unclosed quote")?;
+    let setting = std::env::var(variable).unwrap_or_default();
+    let words =
+        shlex::split(&setting).with_context(|| format!("{variable} has an unclosed quote"))?;
     let (compiler, own_flags) =
         words.split_first().map_or(("cc", &[][..]), |(first, rest)| (first, rest));
     let output = Command::new(compiler)
@@ -43,7 +52,9 @@ pub(crate) fn compile(files: &[(&str, &str)], flags: &[&str], libraries: &[&str]
         .stdin(Stdio::null())
         .output()
         .with_context(|| {
-            format!("cannot run the C compiler `{compiler}` (install gcc or clang, or set CC)")
+            format!(
+                "cannot run the C compiler `{compiler}` (install gcc or clang, or set {variable})"
+            )
         })?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use heapsmith_trace::StagedFile;
 
 use crate::compiler::compile;
@@ -24,13 +24,14 @@ pub fn generate(design: &Design, folder: &Path) -> Result<()> {
 /// Nothing is replaced until all are ready.
 pub fn generate_for(design: &Design, target: Target, folder: &Path) -> Result<()> {
     design.check()?;
+    check_folder(folder, target)?;
     let source = emit::source(design, target)?;
     let mut files: Vec<(&str, Vec<u8>)> = Vec::new();
     if target == Target::Linux {
         let flags = ["-fPIC", "-shared", "-pthread", "-Wl,-z,initfirst"];
         files.push((
             LIBRARY_FILE,
-            fs::read(compile(&[(SOURCE_FILE, &source)], &flags, &["-ldl"])?.path())?,
+            fs::read(compile("CC", &[(SOURCE_FILE, &source)], &flags, &["-ldl"])?.path())?,
         ));
     }
     files
@@ -53,4 +54,20 @@ pub fn generate_for(design: &Design, target: Target, folder: &Path) -> Result<()
         .into_iter()
         .try_for_each(StagedFile::commit)
         .with_context(|| format!("cannot write to {}", folder.display()))
+}
+
+/// Another target's files would go stale beside these, and an application's would be lost.
+fn check_folder(folder: &Path, target: Target) -> Result<()> {
+    let makefile = fs::read_to_string(folder.join("Makefile.uk")).ok();
+    let is_our_library =
+        makefile.as_ref().is_some_and(|text| text.contains("addlib_s,libheapsmith,"));
+    let (is_taken, by) = match target {
+        Target::Linux => (is_our_library, "an allocator for Unikraft"),
+        Target::Unikraft if makefile.is_some() => {
+            (!is_our_library, "the Makefile.uk of something else")
+        }
+        _ => (folder.join(LIBRARY_FILE).exists(), "an allocator for Linux"),
+    };
+    ensure!(!is_taken, "{} has {by}; give this one a folder of its own", folder.display());
+    Ok(())
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use heapsmith_trace::{Event, Trace};
 
-use crate::compiler::compile;
+use crate::compiler::{HOST, compile};
 use crate::generate::{HEADER_FILE, SOURCE_FILE};
 use crate::{Design, Target, emit};
 
@@ -57,7 +57,7 @@ fn replay(program: &Path, trace: &Trace, heap_bytes: u64) -> Result<Option<u64>>
         .stderr(Stdio::piped())
         .spawn()
         .context(
-            "cannot run the allocator here to size its heap; CC must build for this machine",
+            "cannot run the allocator here to size its heap; HOSTCC must build for this machine",
         )?;
     let written =
         write_calls(trace, child.stdin.take().ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?);
@@ -92,11 +92,12 @@ fn needed_bytes(program: &Path, trace: &Trace) -> Result<u64> {
 }
 
 impl HeapSize {
-    /// Compiles the design for [`Target::Freestanding`] with `$CC` or `cc`, and runs it here.
+    /// Compiles the design for [`Target::Freestanding`] with `$HOSTCC` or `cc`, and runs it here.
     pub fn of(design: &Design, traces: &[Trace]) -> Result<Self> {
         let (source, header) =
             (emit::source(design, Target::Freestanding)?, Target::Freestanding.blocks().header);
         let program = compile(
+            HOST,
             &[(SOURCE_FILE, &source), (HEADER_FILE, header), ("replay.c", REPLAY)],
             &[],
             &[],

@@ -46,6 +46,14 @@ pub fn write_guest_recorder(kind: GuestKind, folder: &Path) -> Result<()> {
         ("Makefile.uk", include_bytes!("../guest/unikraft/Makefile.uk")),
         ("exportsyms.uk", include_bytes!("../guest/unikraft/exportsyms.uk")),
     ];
+    let makefile = fs::read_to_string(folder.join("Makefile.uk"));
+    anyhow::ensure!(
+        kind != GuestKind::Unikraft
+            || makefile.is_err()
+            || makefile.is_ok_and(|text| text.contains("addlib_s,libheapsmithtrace,")),
+        "{} has the Makefile.uk of something else; give the library a folder of its own",
+        folder.display()
+    );
     write_all(folder, if kind == GuestKind::Unikraft { &files } else { &files[..2] })
 }
 

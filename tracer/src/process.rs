@@ -14,6 +14,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 pub(crate) const POLL: Duration = Duration::from_millis(5);
+/// For a QEMU that is given up on to restore the terminal.
+const GRACE: Duration = Duration::from_secs(1);
 const TIME_TO_WITNESS: Duration = Duration::from_millis(100);
 
 /// Requests to stop, caught for as long as this value lives.
@@ -151,7 +153,11 @@ impl Group {
         let start = Instant::now();
         loop {
             let status = self.status()?.filter(|_| self.members().next().is_none());
-            if status.is_some() || start.elapsed() >= patience || interrupts.take().is_some() {
+            let has_grace = interrupts.giving_up.load(Ordering::Acquire) && start.elapsed() < GRACE;
+            if status.is_some()
+                || start.elapsed() >= patience
+                || (!has_grace && interrupts.take().is_some())
+            {
                 return Ok(status);
             }
             std::thread::sleep(POLL);

@@ -102,6 +102,7 @@ fn a_bad_guest_ends_with_the_reason_and_leaves_no_qemu() {
         (record("--patience 1", "w"), "reported nothing within 1s"),
         (record("--patience 1 --channel memory --drive true", "w"), "reported nothing within 1s"),
         (record("", ""), "ended without reporting anything"),
+        (record("", "a").replace(" >", " -daemonize >"), "leave out -daemonize"),
         (record("", "gw"), "the guest wrote garbage"),
         (record("", "agw"), "trace.hst has its first 2000 calls"),
     ];
@@ -131,7 +132,13 @@ fn the_least_ram_is_the_first_that_passes() {
     let found =
         scratch.json(&least_ram("--expect 'was room' --check true --patience 3 --json", "mw"));
     assert_eq!(found["least_ram_mib"], 10, "{found}");
-    scratch.refuses(&least_ram("--expect never", "m"), "its last line was \"there was room\"");
+    scratch.refuses(
+        &least_ram("--check no-such-client --patience 1", "w"),
+        "no-such-client: not found",
+    );
+    scratch.refuses(&least_ram("--expect room", "m -daemonize"), "leave out -daemonize");
+    scratch
+        .refuses(&least_ram("--expect never", "m"), "the guest's last line was \"there was room\"");
     scratch.refuses(
         &least_ram("--check false --patience 1", "w"),
         "the check had not succeeded after 1s",
@@ -146,6 +153,12 @@ fn both_unikraft_libraries_work_on_a_double_of_uk_alloc() {
         "heapsmith synth \"$REPO/traces/redis.hst\" --target unikraft -o heap
          heapsmith recorder --target unikraft -o tracing",
     );
+    scratch.refuses("heapsmith recorder --target unikraft -o heap", "a folder of its own");
+    scratch.refuses(
+        "heapsmith synth heap/design.toml --target unikraft -o tracing",
+        "a folder of its own",
+    );
+    scratch.refuses("heapsmith synth heap/design.toml -o heap", "an allocator for Unikraft");
     let configurations =
         ["", "-DCONFIG_LIBUKALLOC_IFSTATS -DCONFIG_HAVE_SMP", "-DCONFIG_LIBHEAPSMITH_BOUNDED_TIME"];
     for options in configurations {
@@ -171,7 +184,9 @@ fn synth_tells_a_heap_size_that_is_enough_and_not_much_more() {
     let scratch = Scratch::new();
     scratch.fill_trace("fill.hst", 10_000, 1100);
     let told_kib = |inputs: &str| -> u32 {
-        let story = scratch.run(&format!("heapsmith synth {inputs} --target freestanding -o heap"));
+        let story = scratch.run(&format!(
+            "CC=aarch64-linux-gnu-gcc heapsmith synth {inputs} --target freestanding -o heap"
+        ));
         story.split_once("a heap of ").unwrap().1.split(' ').next().unwrap().parse().unwrap()
     };
     let kib = told_kib("fill.hst");

@@ -36,7 +36,7 @@ static inline size_t region_unused_bytes(const struct region *region)
 /* NULL if the memory is too small to hold a block, or overlaps a region. */
 static inline struct region *region_add(uintptr_t base, size_t bytes)
 {
-    if (!base || bytes < 4 * GRANULE_BYTES || bytes > UINTPTR_MAX - base)
+    if (!base || bytes < 4 * GRANULE_BYTES || bytes > SIZE_MAX - base)
         return NULL;
     struct region **link = &regions;
     for (struct region *other = regions; other; other = other->next) {

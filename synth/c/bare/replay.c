@@ -1,6 +1,7 @@
 /* Makes the calls on standard input on a freestanding allocator, given the heap's size and the
  * number of objects.
- * Prints how far apart its lowest and highest blocks lay, or "full". src/heap_size.rs runs it. */
+ * Prints how far apart its lowest and highest blocks lay, plus what
+ * aligning may cost at another address, or "full". src/heap_size.rs runs it. */
 #define _DEFAULT_SOURCE
 #include <stdint.h>
 #include <stdio.h>
@@ -8,6 +9,8 @@
 #include <sys/mman.h>
 
 #include "heapsmith_alloc.h"
+
+#define BOUNDARY ((size_t)1 << 31)
 
 enum kind { ALLOCATE, REALLOCATE, FREE };
 
@@ -35,7 +38,10 @@ int main(int argument_count, char **arguments)
         return 2;
     size_t heap_bytes = strtoull(arguments[1], NULL, 10);
     void **blocks = reserve(strtoull(arguments[2], NULL, 10) * sizeof *blocks);
-    heapsmith_init(reserve(heap_bytes), heap_bytes);
+    /* On a fixed boundary, so that the answer does not depend on where the kernel maps it. */
+    char *memory = reserve(heap_bytes + BOUNDARY);
+    heapsmith_init(memory + -(uintptr_t)memory % BOUNDARY, heap_bytes);
+    size_t widest_alignment = 0;
     uintptr_t lowest = UINTPTR_MAX, highest = 0;
     int is_full = 0;
     for (struct call call; fread(&call, sizeof call, 1, stdin) == 1;) {
@@ -50,10 +56,12 @@ int main(int argument_count, char **arguments)
                      ? heapsmith_realloc(*block, call.size)
                      : heapsmith_aligned_alloc((size_t)1 << call.align_log2, call.size);
         is_full = !*block;
+        if ((size_t)1 << call.align_log2 > widest_alignment)
+            widest_alignment = (size_t)1 << call.align_log2;
         if ((uintptr_t)*block < lowest)
             lowest = (uintptr_t)*block;
         if ((uintptr_t)*block + call.size > highest)
             highest = (uintptr_t)*block + call.size;
     }
-    return (is_full ? puts("full") : printf("%zu\n", highest - lowest)) < 0;
+    return (is_full ? puts("full") : printf("%zu\n", highest - lowest + widest_alignment)) < 0;
 }

@@ -14,16 +14,17 @@ static void *(*volatile resize)(void *, size_t) = realloc;
 
 #if defined TO_GLIBC
 void *__libc_malloc(size_t size);
+struct mallinfo __libc_mallinfo(void);
 
 static void pass_blocks(void)
 {
     for (size_t size = 2000; size < 200 * MIB; size *= 16) {
-        struct mallinfo2 before = mallinfo2();
+        struct mallinfo before = __libc_mallinfo();
         char *block = resize(strcpy(__libc_malloc(size), "kept"), 2 * size);
         CHECK(strcmp(block, "kept") == 0 && malloc_usable_size(block) >= 2 * size);
-        CHECK(mallinfo2().uordblks + mallinfo2().hblkhd >= before.uordblks + 2 * size);
+        CHECK(__libc_mallinfo().uordblks + __libc_mallinfo().hblkhd >= before.uordblks + 2 * (int)size);
         release(block);
-        CHECK(mallinfo2().uordblks + mallinfo2().hblkhd < before.uordblks + 2000);
+        CHECK(__libc_mallinfo().uordblks + __libc_mallinfo().hblkhd < before.uordblks + 2000);
     }
 }
 #elif defined TO_HOOKS

@@ -3,12 +3,16 @@
 #include "check.h"
 #include "heapsmith_alloc.h"
 
+#include <malloc.h>
 #include <string.h>
 
 int main(void)
 {
     char *copy = strdup("copy"), *formatted, *streamed, *line = NULL;
     size_t bytes, room = 0;
+#ifdef __GLIBC__
+    CHECK(mallopt(M_ARENA_MAX, 1) == 1 && mallinfo2().arena == 0);
+#endif
     CHECK(asprintf(&formatted, "%5000d", 1) == 5000);
     FILE *stream = open_memstream(&streamed, &bytes);
     CHECK(fprintf(stream, "%100000d\n", 2) > 0 && fclose(stream) == 0);

@@ -14,6 +14,7 @@ const CALLOC: u8 = 2;
 const REALLOC: u8 = 3;
 const FREE: u8 = 4;
 const STACK: u8 = 5;
+const LIMIT_BYTES: u64 = 1 << 46;
 const STACK_SLOTS: u64 = 4096;
 /// A raw frame has 48 bits of address, under the number of its module.
 const ADDRESS_BITS: u32 = 48;
@@ -101,7 +102,10 @@ impl<'a> Decoder<'a> {
     fn allocation(&mut self, kind: u8) -> io::Result<Vec<Record>> {
         let (address, size, detail, stack) =
             (self.address()?, self.number()?, self.number()?, *self.hash()?);
-        let align_log2 = detail.checked_next_power_of_two().map_or(u64::BITS, u64::ilog2) as u8;
+        if (size | if kind == MALLOC { detail } else { 0 }) >= LIMIT_BYTES {
+            return Err(garbage("a size or an alignment is impossible"));
+        }
+        let align_log2 = detail.min(LIMIT_BYTES).next_power_of_two().ilog2() as u8;
         Ok(match kind {
             MALLOC => vec![Record { align_log2, ..record(Kind::Malloc, address, size, stack) }],
             CALLOC => vec![record(Kind::Calloc, address, size, stack)],

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use tempfile::NamedTempFile;
+
 use super::qemu::{self, MIB};
 use crate::drive::shell;
 use crate::process::{Group, Interrupts};
@@ -47,14 +49,25 @@ impl Default for GuestCheck {
     }
 }
 
-/// QEMU's output, as far as it has been read.
+/// A command's output, as far as it has been read.
 struct Output {
+    log: NamedTempFile,
     file: File,
     /// Enough of its end to find the text in, and to show a last line.
     tail: Vec<u8>,
 }
 
 impl Output {
+    fn new() -> Result<Self> {
+        let log = NamedTempFile::with_prefix("heapsmith-")
+            .context("cannot make a temporary file (see TMPDIR)")?;
+        Ok(Self { file: log.reopen()?, log, tail: Vec::new() })
+    }
+
+    fn catch<'a>(&self, command: &'a mut Command) -> Result<&'a mut Command> {
+        Ok(command.stdout(self.log.as_file().try_clone()?).stderr(self.log.as_file().try_clone()?))
+    }
+
     /// Whether what has been added holds `text`.
     fn shows(&mut self, text: &str) -> Result<bool> {
         self.tail.drain(..self.tail.len().saturating_sub(text.len().max(1024)));
@@ -62,12 +75,10 @@ impl Output {
         Ok(memchr::memmem::find(&self.tail, text.as_bytes()).is_some())
     }
 
-    fn last_words(&self) -> String {
+    fn last_words(&self, whose: &str) -> String {
         let text = String::from_utf8_lossy(&self.tail);
         let line = text.lines().map(str::trim).rfind(|line| !line.is_empty());
-        line.map_or(String::new(), |line| {
-            format!("; its last line was \"{}\"", line.escape_debug())
-        })
+        line.map_or(String::new(), |line| format!("; {whose} last line was {line:?}"))
     }
 }
 
@@ -79,14 +90,8 @@ impl GuestCheck {
         patience: Duration,
         interrupts: &mut Interrupts,
     ) -> Result<Option<String>> {
-        let log = tempfile::NamedTempFile::with_prefix("heapsmith-")
-            .context("cannot make a temporary file (see TMPDIR)")?;
-        let mut output = Output { file: log.reopen()?, tail: Vec::new() };
-        qemu::keep_on_leash(
-            qemu.stdin(Stdio::null())
-                .stdout(log.as_file().try_clone()?)
-                .stderr(log.as_file().try_clone()?),
-        );
+        let (mut output, mut client_output) = (Output::new()?, Output::new()?);
+        qemu::keep_on_leash(output.catch(qemu.stdin(Stdio::null()))?)?;
         let (mut guest, start) = (Group::spawn(qemu)?, Instant::now());
         let (mut has_shown, mut client) = (false, None::<Group>);
         loop {
@@ -96,9 +101,7 @@ impl GuestCheck {
                 _ if !has_shown => {}
                 (None, _) => return Ok(None),
                 (Some(script), None) => {
-                    client = Some(Group::spawn(
-                        shell(script).stdout(Stdio::null()).stderr(Stdio::null()),
-                    )?)
+                    client = Some(Group::spawn(client_output.catch(&mut shell(script))?)?)
                 }
                 (Some(_), Some(running)) => match running.status()? {
                     Some(status) if status.success() => return Ok(None),
@@ -111,14 +114,14 @@ impl GuestCheck {
             }
             let lack =
                 if has_shown { "the check had not succeeded" } else { "the text had not appeared" };
+            client_output.shows("")?;
+            let last_words =
+                || output.last_words("the guest's") + &client_output.last_words("the check's");
             if let Some(status) = ending {
-                return Ok(Some(format!(
-                    "{lack} when QEMU ended ({status}){}",
-                    output.last_words()
-                )));
+                return Ok(Some(format!("{lack} when QEMU ended ({status}){}", last_words())));
             }
             if start.elapsed() > patience {
-                return Ok(Some(format!("{lack} after {:.0?}{}", patience, output.last_words())));
+                return Ok(Some(format!("{lack} after {:.0?}{}", patience, last_words())));
             }
             ensure!(interrupts.take().is_none(), "interrupted");
             std::thread::sleep(LOOK_INTERVAL);

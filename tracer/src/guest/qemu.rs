@@ -5,12 +5,11 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::Signal;
 
 pub(super) const MIB: u64 = 1 << 20;
-const DEFAULT_RAM: u64 = 128 * MIB;
 
 /// Of the last such option. QEMU takes one dash or two.
 pub(super) fn value_of<'a>(command: &'a Command, name: &str) -> Option<&'a OsStr> {
@@ -38,8 +37,10 @@ fn parse_ram(value: &str) -> Option<u64> {
     Some((bytes as u64).checked_next_multiple_of(8192)?).filter(|&bytes| bytes > 0)
 }
 
+/// There is no default, since a wrapper may set a size that is not seen here.
 pub(super) fn ram_bytes(command: &Command) -> Result<u64> {
-    let Some(value) = value_of(command, "m") else { return Ok(DEFAULT_RAM) };
+    let value = value_of(command, "m")
+        .context("the size of the guest's RAM is needed; add -m to the command")?;
     value
         .to_str()
         .and_then(parse_ram)
@@ -62,10 +63,15 @@ pub(super) fn symbol_file(command: &Command) -> Option<PathBuf> {
 }
 
 /// A guest that resets ends instead, and QEMU dies with the thread that starts it.
-pub(super) fn keep_on_leash(command: &mut Command) {
+pub(super) fn keep_on_leash(command: &mut Command) -> Result<()> {
+    ensure!(
+        !command.get_args().any(|argument| argument == "-daemonize" || argument == "--daemonize"),
+        "QEMU must stay in the foreground; leave out -daemonize"
+    );
     command.arg("-no-reboot");
     // SAFETY: prctl is async-signal-safe, and the closure neither allocates nor locks.
     unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGKILL)?)) };
+    Ok(())
 }
 
 #[cfg(test)]
@@ -75,15 +81,11 @@ mod tests {
     #[test]
     fn ram_is_read_as_qemu_reads_it() {
         let ram = |arguments: &str| ram_bytes(Command::new("qemu").args(arguments.split(' '))).ok();
-        let cases = [
-            ("-M q35", 128),
-            ("-m 64", 64),
-            ("-m 1g --m 1.5G", 1536),
-            ("-m slots=2,size=512M,maxmem=1G", 512),
-        ];
+        let cases =
+            [("-m 64", 64), ("-m 1g --m 1.5G", 1536), ("-m slots=2,size=512M,maxmem=1G", 512)];
         for (arguments, mib) in cases {
             assert_eq!(ram(arguments), Some(mib * MIB), "{arguments}");
         }
-        assert_eq!([ram("-m lots"), ram("-m 0")], [None, None]);
+        assert_eq!([ram("-m lots"), ram("-m 0"), ram("-M q35")], [None; 3]);
     }
 }

@@ -15,7 +15,7 @@ use nix::sys::signal::Signal;
 
 use super::decoder::{Decoder, module_records};
 use super::qemu;
-use super::stream::{Link, Ring};
+use super::stream::{Link, Port, Ring};
 use crate::drive::Ending;
 use crate::numbering::Numbering;
 use crate::process::{Group, Interrupts, POLL};
@@ -46,7 +46,8 @@ fn follow(
     numbering: &mut Numbering,
     progress: &Progress,
 ) -> Result<()> {
-    let mut decoder = Decoder::new(BufReader::new(port));
+    let mut decoder =
+        Decoder::new(BufReader::new(Port { pipe: port, qemu_has_ended: &progress.qemu_has_ended }));
     let (start, bytes) = decoder.greeting()?;
     progress.has_greeted.store(true, Ordering::Release);
     // The port stays open, or QEMU would fail to write to it.
@@ -141,7 +142,7 @@ pub(crate) fn record_guest(
         .try_for_each(|(record, text)| numbering.add(record, &text))?;
     let Link { port, port_for_qemu, ram } =
         Link::add_to(&mut command, options.channel, options.stack_depth)?;
-    qemu::keep_on_leash(&mut command);
+    qemu::keep_on_leash(&mut command)?;
 
     let (mut interrupts, progress) = (Interrupts::catch()?, Progress::default());
     let (give_up, has_ended) =
@@ -162,7 +163,7 @@ pub(crate) fn record_guest(
         });
         let watchdog = scope.spawn(|| {
             let start = Instant::now();
-            while !progress.has_greeted.load(Ordering::Acquire) && !has_ended() {
+            while progress.records.load(Ordering::Relaxed) == 0 && !has_ended() {
                 if start.elapsed() >= options.guest_patience {
                     give_up.store(true, Ordering::Release);
                     return true;
@@ -186,6 +187,9 @@ pub(crate) fn record_guest(
         Some(Break::Garbage(error)) if !has_records => {
             return Err(error.context("the guest wrote garbage"));
         }
+        _ if !has_records && progress.has_greeted.load(Ordering::Acquire) => bail!(
+            "the guest greeted heapsmith, but no call arrived; with the memory channel, define HEAPSMITH_PHYSICAL_ADDRESS or use --channel port"
+        ),
         _ if !has_records => return Err(silence(&ending, has_timed_out, options.guest_patience)),
         Some(Break::Garbage(_)) => numbering.writer.mark_truncated(),
         Some(Break::Cut) | None => {}

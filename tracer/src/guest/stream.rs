@@ -2,13 +2,15 @@
 
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use memmap2::MmapRaw;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::qemu;
@@ -20,6 +22,7 @@ const BY_PORT: u16 = 0x80;
 const BY_MEMORY: u16 = 0x40;
 pub(super) const MOST_FRAMES: u16 = 0x3f;
 const RING_HEADER_BYTES: u64 = 16;
+const POLL_MILLISECONDS: u8 = 20;
 const IDLE: Duration = Duration::from_micros(500);
 
 /// The host's ends of a channel.
@@ -56,11 +59,6 @@ impl Link {
             !qemu::has_memory_backend(command),
             "the memory channel needs to back the guest's RAM itself, and the command already does; use --channel port"
         );
-        // A wrapper may set a size that is not seen here.
-        ensure!(
-            qemu::value_of(command, "m").is_some(),
-            "the memory channel needs the size of the guest's RAM; add -m to the command"
-        );
         let (ram, bytes) = (
             File::from(memfd_create("heapsmith-guest", MFdFlags::MFD_CLOEXEC)?),
             qemu::ram_bytes(command)?,
@@ -73,6 +71,26 @@ impl Link {
         ]);
         command.args(["-machine", "memory-backend=heapsmith-ram"]);
         Ok(ram)
+    }
+}
+
+/// The port's pipe, which ends with QEMU even if a daemon that it left keeps the other end.
+pub(super) struct Port<'a> {
+    pub pipe: PipeReader,
+    pub qemu_has_ended: &'a AtomicBool,
+}
+
+impl Read for Port<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let has_ended = self.qemu_has_ended.load(Ordering::Acquire);
+            match poll(&mut [PollFd::new(self.pipe.as_fd(), PollFlags::POLLIN)], POLL_MILLISECONDS)
+            {
+                Ok(0) if has_ended => return Ok(0),
+                Ok(0) | Err(Errno::EINTR) => {}
+                _ => return self.pipe.read(buffer),
+            }
+        }
     }
 }
 
