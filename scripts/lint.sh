@@ -6,11 +6,12 @@ cd "$(dirname "$0")/.."
 
 cargo fmt --all --check
 cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
-shellcheck .ci/run scripts/*.sh examples/*.sh examples/*/*.sh
+shellcheck .ci/run scripts/*.sh examples/*.sh examples/*/*.sh cli/benches/figures/scripts/*.sh
 
-strict="-O2 -Wall -Wextra -Werror -fPIC -fno-builtin -Itracer/c -c -o /dev/null"
+strict="-O2 -Wall -Wextra -Werror -fPIC -fno-builtin -Itracer/c -DHEAPSMITH_CHECKER -DHEAPSMITH_STATISTICS -c -o /dev/null"
 linux="-Isynth/c -Isynth/c/common -Isynth/tests/c"
-bare="-Isynth/c/bare -Isynth/c/common -Isynth/tests/c"
+bare="-Isynth/c/bare -Isynth/c/common -Isynth/tests/c -Isynth/c"
+model="-UHEAPSMITH_STATISTICS -DCLASS_STEP=16 -DHARDENED=false -DDIRECT_BYTES=1048576 -Isynth/c/model $linux"
 dynamorio=${DYNAMORIO_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/heapsmith/dynamorio-11.90.1}
 # shellcheck disable=SC2086 # one word per flag
 for compiler in gcc clang; do
@@ -26,10 +27,12 @@ for compiler in gcc clang; do
         $compiler -std=gnu11 $strict -DIN_DYNAMORIO -DLINUX -DX86_64 -DDR_DO_NOT_DEFINE_bool \
             -isystem "$dynamorio/include" -isystem "$dynamorio/ext/include" "$file"
     done
+    $compiler -std=c11 $strict $model -Wno-unused-function -include kernel.h synth/c/model/replay.c
     # A layer's functions are for the layers above it to use.
     for file in */c/*.h synth/c/*/*.h; do
         case $file in
         *bare*) includes=$bare ;;
+        *model*) includes=$model ;;
         *) includes=$linux ;;
         esac
         echo "#include \"$file\"" | $compiler -std=c11 $strict $includes -Wno-unused-function -x c -

@@ -55,6 +55,8 @@ pub enum Command {
     Machine(MachineArguments),
     /// Generate a C allocator from traces, or from an edited design.toml
     Synth(SynthArguments),
+    /// Check a design against new traces, and fail if it has gone stale
+    Check(CheckArguments),
     /// Find the least RAM in which a guest under QEMU passes a check
     LeastRam(LeastRamArguments),
     #[command(hide = true)]
@@ -415,6 +417,58 @@ pub struct SynthArguments {
     /// Where the allocator will run
     #[arg(long, default_value = "linux", ignore_case = true)]
     pub target: Target,
+    /// The most memory that it may take on these traces, such as 64MiB; without --goal, the fastest that keeps to it
+    #[arg(long, value_name = "SIZE")]
+    pub max_heap: Option<ByteSize>,
+    /// Encode free lists, add guard pages, and stop at a double or invalid free
+    #[arg(long)]
+    pub harden: bool,
+    /// With 8, a size that is no multiple of 16 may be aligned to only 8 [default: 16]
+    #[arg(long, value_name = "BYTES", value_parser = PossibleValuesParser::new(["8", "16"]).try_map(|bytes| bytes.parse::<u32>()))]
+    pub alignment: Option<u32>,
+    #[command(flatten)]
+    pub search: SearchArguments,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "The search, for Linux")]
+pub struct SearchArguments {
+    /// A trace of another input, to judge designs by and not to make them from
+    #[arg(long, value_name = "T.hst")]
+    pub held_out: Vec<PathBuf>,
+    /// The same traces and seed give the same finalists [default: 0]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Take the model's choice, so that the C is the same on every run
+    #[arg(long)]
+    pub no_timing: bool,
+    /// Take this finalist, as an earlier run numbered it, with no timing
+    #[arg(long, value_name = "N")]
+    pub finalist: Option<NonZero<usize>>,
+    /// Real allocators to time beside the finalists, as for `compare` [default: those installed]
+    #[arg(long, value_name = "A,B", conflicts_with_all = ["no_timing", "finalist"])]
+    pub peers: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct CheckArguments {
+    /// The design in use
+    #[arg(value_name = "design.toml")]
+    pub design: PathBuf,
+    /// Traces of the program as it is now
+    #[arg(value_name = "T.hst", required = true)]
+    pub traces: Vec<PathBuf>,
+    /// How much more time than a fresh design it may take
+    #[arg(long, value_name = "PERCENT", default_value_t = 25)]
+    pub time_tolerance: u32,
+    /// How much more memory
+    #[arg(long, value_name = "PERCENT", default_value_t = 5)]
+    pub memory_tolerance: u32,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
     #[command(flatten)]
     pub reading: Reading,
 }

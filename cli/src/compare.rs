@@ -9,9 +9,9 @@ use heapsmith_reports::{Compared, comparison_json, comparison_page, comparison_t
 use heapsmith_simulator::{AccessTracer, Comparer, Contender, Machine, Options};
 use heapsmith_trace::{StagedFile, Trace};
 use heapsmith_tracer::DynamoRio;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::arguments::{CompareArguments, MachineArguments};
+use crate::progress::with_progress;
 use crate::{print, tell};
 
 pub fn run(arguments: &CompareArguments) -> Result<()> {
@@ -99,13 +99,7 @@ pub fn choose_contenders(
 }
 
 fn compare(comparer: &Comparer, trace: Trace, contenders: &[Contender]) -> Result<Compared> {
-    const STEPS: u64 = 1000;
-    let style = ProgressStyle::with_template("{msg:8} {bar:40} {percent}%")?;
-    let bar = ProgressBar::new(STEPS).with_style(style).with_finish(ProgressFinish::AndClear);
-    let comparison = comparer.compare(&trace, contenders, &|pass, done| {
-        bar.set_message(pass);
-        bar.set_position((done * STEPS as f64) as u64);
-    })?;
+    let comparison = with_progress(|progress| comparer.compare(&trace, contenders, progress))?;
     Ok((trace, comparison))
 }
 

@@ -11,6 +11,7 @@ mod guest;
 mod import;
 mod info;
 mod papers;
+mod progress;
 mod record;
 mod synth;
 mod tools;
@@ -43,6 +44,7 @@ fn main() -> ExitCode {
         Command::Reproduce(arguments) => papers::reproduce(&arguments).map(done),
         Command::Machine(arguments) => compare::show_machine(&arguments).map(done),
         Command::Synth(arguments) => synth::run(&arguments).map(done),
+        Command::Check(arguments) => synth::check(&arguments).map(done),
         Command::LeastRam(arguments) => guest::run(&arguments).map(done),
         Command::DemoWorkload(arguments) => demo_workload::run(&arguments).map(done),
         Command::InsertWorkload { database, rows } => {

@@ -1,13 +1,23 @@
-//! `heapsmith synth`.
+//! `heapsmith synth` and `heapsmith check`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
-use heapsmith_reports::{bare_design_text, command_line, design_text, heap_size_text};
-use heapsmith_synth::{Design, Goal, HeapSize, LIBRARY_FILE, Profile, Target, generate_for};
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
+use heapsmith_reports::{
+    bare_design_text, command_line, design_text, heap_size_text, search_text, staleness_text,
+};
+use heapsmith_simulator::{Basis, Comparer, Options};
+use heapsmith_synth::{
+    Design, Goal, HeapSize, LIBRARY_FILE, Race, Search, Staleness, Target, Wishes, generate_for,
+};
+use heapsmith_trace::Trace;
+use serde_json::json;
 
-use crate::arguments::{self, SynthArguments};
+use crate::arguments::{self, CheckArguments, SearchArguments, SynthArguments};
+use crate::compare::choose_contenders;
 use crate::print;
+use crate::progress::with_progress;
 
 pub fn run(arguments: &SynthArguments) -> Result<()> {
     let target = match arguments.target {
@@ -20,43 +30,163 @@ pub fn run(arguments: &SynthArguments) -> Result<()> {
     };
     let (designs, traces): (Vec<PathBuf>, Vec<PathBuf>) =
         arguments.inputs.iter().cloned().partition(is_design);
-    if let Some(path) = designs.first() {
-        let alone = designs.len() == 1
-            && (traces.is_empty() || target != Target::Linux)
-            && arguments.goal.is_none();
-        ensure!(
-            alone,
-            "{} is a finished design, so it takes no other input and no --goal",
-            path.display()
-        );
-    }
-    let traces = arguments.reading.open_all(&traces)?;
-    let design = match designs.first() {
-        Some(path) => Design::load(path)?,
-        None => {
-            let goal = match arguments.goal {
-                None | Some(arguments::Goal::Balanced) => Goal::Balanced,
-                Some(arguments::Goal::Speed) => Goal::Speed,
-                Some(arguments::Goal::Memory) => Goal::Memory,
-            };
-            Design::optimise(&Profile::of(&traces)?, goal)
+    let stored = designs
+        .first()
+        .map(|path| stored_design(path, designs.len() - 1, traces.len(), arguments))
+        .transpose()?;
+    let mut traces = arguments.reading.open_all(&traces)?;
+    let (design, mut story) = match (stored, target) {
+        (Some(design), _) => (design, String::new()),
+        (None, Target::Linux) => search(std::mem::take(&mut traces), arguments)?,
+        (None, _) => {
+            let SearchArguments { held_out, peers, finalist, .. } = &arguments.search;
+            ensure!(
+                held_out.is_empty() && peers.is_empty() && finalist.is_none(),
+                "only --target linux has a search, for --held-out, --peers or --finalist"
+            );
+            (wishes(arguments).usual_design(&traces)?, String::new())
         }
     };
-    let needs_size = target != Target::Linux && !traces.is_empty();
-    let heap_size = needs_size.then(|| HeapSize::of(&design, &traces)).transpose()?;
+    if target != Target::Linux && !traces.is_empty() {
+        let size = HeapSize::of(&design, &traces)?;
+        keep_to_limit(size.needed_bytes, arguments)?;
+        let peak_live_bytes = traces.iter().map(|trace| trace.summary().peak_live_bytes).max();
+        story = heap_size_text(size, peak_live_bytes.unwrap_or(0)) + "\n";
+    }
     generate_for(&design, target, &arguments.output)?;
 
     let summary =
         if target == Target::Linux { design_text(&design) } else { bare_design_text(&design) };
-    let peak_live_bytes =
-        traces.iter().map(|trace| trace.summary().peak_live_bytes).max().unwrap_or(0);
-    let heap =
-        heap_size.map(|size| heap_size_text(size, peak_live_bytes) + "\n").unwrap_or_default();
     print(&format!(
-        "Generated {}: {summary}.\n{heap}{}\n",
+        "Generated {}: {summary}.\n{story}{}\n",
         arguments.output.display(),
         usage(target, arguments)?
     ))
+}
+
+fn stored_design(
+    path: &Path,
+    other_designs: usize,
+    traces: usize,
+    arguments: &SynthArguments,
+) -> Result<Design> {
+    let SynthArguments { goal, max_heap, alignment, search, target, harden, .. } = arguments;
+    let is_sized = traces > 0 && !matches!(target, arguments::Target::Linux);
+    ensure!(
+        other_designs == 0 && (traces == 0 || is_sized) && goal.is_none(),
+        "{} is a finished design, so it takes no other input and no --goal",
+        path.display()
+    );
+    ensure!(
+        alignment.is_none()
+            && (max_heap.is_none() || is_sized)
+            && *search
+                == SearchArguments { no_timing: search.no_timing, ..SearchArguments::default() },
+        "{} is a finished design, so it takes no --alignment, --max-heap or option of the search",
+        path.display()
+    );
+    let mut design = Design::load(path)?;
+    design.hardened |= harden;
+    Ok(design)
+}
+
+fn wishes(arguments: &SynthArguments) -> Wishes {
+    let mut wishes = Wishes::default();
+    wishes.goal = match (arguments.goal, arguments.max_heap) {
+        (Some(arguments::Goal::Speed), _) => Goal::Speed,
+        (None, Some(_)) if matches!(arguments.target, arguments::Target::Linux) => Goal::Speed,
+        (Some(arguments::Goal::Memory), _) => Goal::Memory,
+        _ => Goal::Balanced,
+    };
+    wishes.max_heap_bytes = arguments.max_heap.map(|size| size.as_u64());
+    wishes.alignment = arguments.alignment.unwrap_or(wishes.alignment);
+    (wishes.hardened, wishes.seed) = (arguments.harden, arguments.search.seed.unwrap_or(0));
+    wishes
+}
+
+fn keep_to_limit(bytes: u64, arguments: &SynthArguments) -> Result<()> {
+    let limit = arguments.max_heap.unwrap_or(ByteSize(u64::MAX));
+    ensure!(
+        bytes <= limit.as_u64(),
+        "the design needs {}, which is over the --max-heap of {limit}",
+        ByteSize(bytes)
+    );
+    Ok(())
+}
+
+/// Returns the design, and the story of how it was chosen.
+fn search(mut traces: Vec<Trace>, arguments: &SynthArguments) -> Result<(Design, String)> {
+    let (given, wishes) = (&arguments.search, wishes(arguments));
+    let held_out = arguments.reading.open_all(&given.held_out)?;
+    let is_timed = !given.no_timing && given.finalist.is_none();
+    let (mut peers, _) = if is_timed {
+        choose_contenders(&Comparer::new(Options::default())?, &given.peers)?
+    } else {
+        Default::default()
+    };
+    let model = peers
+        .iter()
+        .find(|peer| peer.basis() != Basis::Measured)
+        .filter(|_| !given.peers.is_empty());
+    if let Some(model) = model {
+        anyhow::bail!(
+            "{} is a model, and only real allocators can be timed as --peers",
+            model.name()
+        );
+    }
+    peers.retain(|peer| peer.basis() == Basis::Measured);
+
+    let search = with_progress(|progress| {
+        Search::run(&traces, &held_out, &wishes, &|done| progress("searching", done))
+    })?;
+    traces.extend(held_out);
+    let race = is_timed
+        .then(|| with_progress(|progress| Race::run(&search.finalists, &peers, &traces, progress)))
+        .transpose()?;
+    let chosen = given
+        .finalist
+        .map(|number| number.get() - 1)
+        .or(race.as_ref().map(|race| race.winner(&wishes)))
+        .unwrap_or(0);
+    let finalist = search.finalists.get(chosen).with_context(|| {
+        format!("there is no finalist {}, only {}", chosen + 1, search.finalists.len())
+    })?;
+    keep_to_limit(
+        race.as_ref().map_or(finalist.estimate, |race| race.finalists[chosen]).peak_bytes,
+        arguments,
+    )?;
+    Ok((finalist.design.clone(), search_text(&search, race.as_ref(), chosen, &wishes)))
+}
+
+pub fn check(arguments: &CheckArguments) -> Result<()> {
+    let (design, traces) =
+        (Design::load(&arguments.design)?, arguments.reading.open_all(&arguments.traces)?);
+    let found = with_progress(|progress| {
+        Staleness::of(&design, &traces, &|done| progress("searching", done))
+    })?;
+    let exceeds = |ratio: f64, percent: u32| ratio > 1.0 + f64::from(percent) / 100.0;
+    let is_stale = found.is_over_limit
+        || exceeds(found.time_ratio, arguments.time_tolerance)
+        || exceeds(found.memory_ratio, arguments.memory_tolerance);
+    print(&if arguments.json {
+        let fields = json!({
+            "stale": is_stale,
+            "over_limit": found.is_over_limit,
+        "time_ratio": found.time_ratio,
+            "memory_ratio": found.memory_ratio,
+            "estimated_ns_per_call": found.estimate.ns_per_call,
+            "estimated_peak_bytes": found.estimate.peak_bytes,
+        });
+        format!("{fields:#}\n")
+    } else {
+        staleness_text(found)
+    })?;
+    ensure!(
+        !is_stale,
+        "{} has gone stale; run `heapsmith synth` on these traces",
+        arguments.design.display()
+    );
+    Ok(())
 }
 
 fn usage(target: Target, arguments: &SynthArguments) -> Result<String> {

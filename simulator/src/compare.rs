@@ -43,6 +43,8 @@ pub struct Options {
     pub rounds: NonZero<usize>,
     /// Whether to make them. If not, real allocators get no latency and no estimated cycles.
     pub timing: bool,
+    /// Whether to simulate the machines. If not, there are no misses, and models get no latency.
+    pub caches: bool,
     /// Work out footprint and fragmentation only.
     pub placement_only: bool,
     /// Search for each model's smallest heap, which takes several more replays.
@@ -59,6 +61,7 @@ impl Default for Options {
             allocator_tracer: None,
             rounds: const { NonZero::new(5).unwrap() },
             timing: true,
+            caches: true,
             placement_only: false,
             smallest_heap: false,
             max_heap_bytes: None,
@@ -95,9 +98,10 @@ impl Comparer {
     ) -> Result<Comparison> {
         check_room(trace, contenders, 1 + u64::from(self.options.allocator_tracer.is_some()))?;
         let Options { machine, more_machines, placement_only, .. } = &self.options;
+        let simulates = self.options.caches && !placement_only;
         let machines: Vec<&Machine> =
-            [machine].into_iter().chain(more_machines).filter(|_| !placement_only).collect();
-        let with_accesses = !placement_only && trace.summary().accesses > 0;
+            [machine].into_iter().chain(more_machines).filter(|_| simulates).collect();
+        let with_accesses = simulates && trace.summary().accesses > 0;
         let usage = with_accesses.then(|| Usage::of(trace, &[])).transpose()?;
         let assemblies: Vec<Option<Assembly>> = (contenders.iter())
             .map(|contender| {

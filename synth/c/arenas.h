@@ -23,15 +23,16 @@ static inline struct arena *arena_of(const void *block)
     return (struct arena *)((char *)segment_of(block)->heap - offsetof(struct arena, heap));
 }
 
+/* A process cannot gain a thread while its only one is in here. */
 static inline void arena_lock(struct arena *arena)
 {
-    if (LIKELY(!is_forking))
+    if (!HAS_ONE_THREAD && LIKELY(!is_forking))
         pthread_mutex_lock(&arena->lock);
 }
 
 static inline void arena_unlock(struct arena *arena)
 {
-    if (LIKELY(!is_forking))
+    if (!HAS_ONE_THREAD && LIKELY(!is_forking))
         pthread_mutex_unlock(&arena->lock);
 }
 
@@ -48,7 +49,7 @@ static inline void before_fork(void)
 {
     STREAM_LIST(lock);
     for (struct arena *arena = arenas; arena < arenas + ARENA_COUNT; arena++)
-        arena_lock(arena);
+        pthread_mutex_lock(&arena->lock);
     is_forking = true;
 }
 
@@ -56,7 +57,7 @@ static inline void unlock_after_fork(void)
 {
     is_forking = false;
     for (struct arena *arena = arenas; arena < arenas + ARENA_COUNT; arena++)
-        arena_unlock(arena);
+        pthread_mutex_unlock(&arena->lock);
 }
 
 static inline void after_fork_in_parent(void)
@@ -105,11 +106,12 @@ static inline bool arena_wants_scavenge(struct arena *arena)
 /* Returns a list of blocks of one class to their spans. */
 static inline void arenas_take_back(struct free_block *block, unsigned size_class)
 {
+    COUNT(flushes, block != NULL);
     while (block) {
         struct arena *arena = arena_of(block);
         arena_lock(arena);
         do {
-            struct free_block *next = block->next;
+            struct free_block *next = next_of(block);
             pool_give(&arena->heap, &arena->pools[size_class], block);
             block = next;
         } while (block && arena_of(block) == arena);

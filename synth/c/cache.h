@@ -15,9 +15,13 @@ enum cache_state { CACHE_UNOPENED, CACHE_OPEN, CACHE_CLOSED };
  * calls. If they opened a cache, nothing would ever close it. */
 enum { CALLS_BEFORE_OPENING = 32 };
 
+/* The header's inline functions know this layout. */
+static PER_THREAD struct heapsmith_list {
+    void *first;
+    size_t room;
+} lists[CLASS_COUNT];
+
 static PER_THREAD struct {
-    struct free_block *first[CLASS_COUNT];
-    uint32_t room[CLASS_COUNT];
     struct arena *arena;
     enum cache_state state;
     unsigned early_calls;
@@ -28,24 +32,24 @@ static _Atomic bool has_thread_exit_key;
 
 FAST_PATH void *cache_pop(size_t size_class)
 {
-    struct free_block *block = cache.first[size_class];
-    cache.first[size_class] = block->next;
-    cache.room[size_class]++;
+    struct free_block *block = lists[size_class].first;
+    lists[size_class].first = next_of(block);
+    lists[size_class].room++;
     return block;
 }
 
 FAST_PATH void cache_push(size_t size_class, struct free_block *block)
 {
-    block->next = cache.first[size_class];
-    cache.first[size_class] = block;
-    cache.room[size_class]--;
+    set_next(block, lists[size_class].first);
+    lists[size_class].first = block;
+    lists[size_class].room--;
 }
 
 static inline void cache_flush(unsigned size_class)
 {
-    struct free_block *blocks = cache.first[size_class];
-    cache.first[size_class] = NULL;
-    cache.room[size_class] = cache.state == CACHE_OPEN ? size_classes[size_class].cached_blocks : 0;
+    struct free_block *blocks = lists[size_class].first;
+    lists[size_class].first = NULL;
+    lists[size_class].room = cache.state == CACHE_OPEN ? size_classes[size_class].cached_blocks : 0;
     arenas_take_back(blocks, size_class);
 }
 
@@ -60,7 +64,7 @@ SLOW_PATH void cache_flush_all(void)
 SLOW_PATH void cache_scavenge(unsigned kept_class)
 {
     for (unsigned size_class = 1; size_class < CLASS_COUNT; size_class++) {
-        struct free_block *block = cache.first[size_class];
+        struct free_block *block = lists[size_class].first;
         if (block && size_class != kept_class &&
             __atomic_load_n(&arena_of(block)->pools[size_class].is_busy, __ATOMIC_RELAXED))
             cache_flush(size_class);
@@ -130,12 +134,12 @@ static inline void unlock_after_growth(struct arena *arena, unsigned kept_class)
 static inline void *cache_refill(unsigned size_class)
 {
     struct arena *arena = lock_own_arena();
-    unsigned most = cache.room[size_class] / 2 + 1;
+    unsigned most = (unsigned)lists[size_class].room / 2 + 1;
     struct batch batch = pool_take(&arena->heap, &arena->pools[size_class], size_class, most);
     unlock_after_growth(arena, size_class);
     if (batch.count > 1) {
-        cache.first[size_class] = batch.first->next;
-        cache.room[size_class] -= batch.count - 1;
+        lists[size_class].first = next_of(batch.first);
+        lists[size_class].room -= batch.count - 1;
     }
     return batch.first;
 }
@@ -146,10 +150,10 @@ static inline void cache_overflow(unsigned size_class, struct free_block *block)
     if (UNLIKELY(cache.state == CACHE_UNOPENED))
         cache_try_open();
     cache_flush(size_class);
-    if (cache.room[size_class]) {
+    if (lists[size_class].room) {
         cache_push(size_class, block);
     } else {
-        block->next = NULL;
+        set_next(block, NULL);
         arenas_take_back(block, size_class);
     }
 }

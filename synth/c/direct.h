@@ -4,7 +4,7 @@
 
 /* ==== Direct blocks: a mapping each, for the largest requests =================================
  * A direct block starts on a segment boundary, which no other block does. The page before it
- * holds the length of the mapping. */
+ * holds the length of the mapping. In a hardened design a guard page follows it. */
 
 /* Each mapping counts towards the kernel's limit of about 65,000. */
 enum { MOST_OPTIONAL_MAPPINGS = 4096 };
@@ -32,9 +32,14 @@ static inline size_t *direct_mapping(void *block)
     return (size_t *)((char *)block - page_bytes());
 }
 
+static inline size_t direct_overhead(void)
+{
+    return (HARDENED ? 2 : 1) * page_bytes();
+}
+
 static inline size_t direct_mapping_bytes(size_t size)
 {
-    return page_bytes() + round_up(size ? size : 1, page_bytes());
+    return direct_overhead() + round_up(size ? size : 1, page_bytes());
 }
 
 static inline void *direct_block_in(void *mapping, size_t bytes)
@@ -46,7 +51,7 @@ static inline void *direct_block_in(void *mapping, size_t bytes)
 
 static inline size_t direct_usable_bytes(void *block)
 {
-    return *direct_mapping(block) - page_bytes();
+    return *direct_mapping(block) - direct_overhead();
 }
 
 /* `size` is at most PTRDIFF_MAX, here and below. The block is zero-filled. */
@@ -56,6 +61,8 @@ static inline void *direct_allocate(size_t size, size_t alignment)
         direct_threshold = HEAP_LIMIT;
     size_t bytes = direct_mapping_bytes(size);
     char *mapping = system_map(bytes, larger(alignment, SEGMENT_BYTES), page_bytes());
+    if (HARDENED && mapping)
+        system_guard(mapping + bytes - page_bytes());
     return mapping ? direct_block_in(mapping, bytes) : NULL;
 }
 
@@ -74,6 +81,9 @@ static inline void *direct_resize(void *block, size_t size)
     size_t *mapping = direct_mapping(block), bytes = direct_mapping_bytes(size);
     if (bytes == *mapping)
         return block;
+    if (HARDENED)
+        return NULL;
+    COUNT(system_calls, 1);
     int saved_errno = errno;
     set_owned(OWNED_DIRECT_BLOCK, block, false);
     void *resized = mremap(mapping, *mapping, bytes, 0);

@@ -3,7 +3,8 @@
 
 /* ==== Foreign pointers: passed on to the allocator that this one displaced ====================
  * In a static program there is none, unless the program defines the heapsmith_foreign functions.
- * Then the block is left alone: free does nothing, and realloc fails. */
+ * Then the block is left alone: free does nothing, and realloc fails. A hardened
+ * design trusts only those functions, since such a pointer may be a block that is long gone. */
 
 #define OPTIONAL __attribute__((weak, visibility("default")))
 
@@ -12,12 +13,13 @@ OPTIONAL void *heapsmith_foreign_realloc(void *block, size_t size);
 OPTIONAL size_t heapsmith_foreign_usable_size(void *block);
 
 #ifdef HEAPSMITH_NO_OVERRIDE
-#define DISPLACED(name) name
+#define NEXT(name) name
 #else
 /* Weak, so that a static program does not link the loader for it. */
 #pragma weak dlsym
-#define DISPLACED(name) __extension__(__typeof__(&name))(dlsym ? dlsym(RTLD_NEXT, #name) : NULL)
+#define NEXT(name) __extension__(__typeof__(&name))(dlsym ? dlsym(RTLD_NEXT, #name) : NULL)
 #endif
+#define DISPLACED(name) (HARDENED ? corrupted("double or invalid free") : (void)0, NEXT(name))
 
 SLOW_PATH void foreign_free(void *block)
 {

@@ -32,6 +32,53 @@ void heapsmith_foreign_free(void *block);
 void *heapsmith_foreign_realloc(void *block, size_t size);
 size_t heapsmith_foreign_usable_size(void *block);
 
+/* With -DHEAPSMITH_CHECKER: walks the heap, and returns the first fault in words, or NULL. */
+const char *heapsmith_check(void);
+/* With -DHEAPSMITH_STATISTICS: stores a counter and returns its name; NULL past the last. */
+const char *heapsmith_counter(unsigned index, unsigned long long *value);
+
+#ifdef HEAPSMITH_INLINE
+/* The fast paths, for a program that compiles heapsmith_alloc.c in. With link-time optimisation a
+ * constant size needs no table. */
+extern __thread struct heapsmith_list {
+    void *first;
+    size_t room;
+} heapsmith_lists[] __attribute__((tls_model("initial-exec")));
+extern const unsigned char heapsmith_class_by_step[];
+extern const unsigned heapsmith_step_log2;
+extern const size_t heapsmith_inline_limit;
+
+static inline struct heapsmith_list *heapsmith_list_for(size_t size)
+{
+    size_t step = (size + ((size_t)1 << heapsmith_step_log2) - 1) >> heapsmith_step_log2;
+    return &heapsmith_lists[size < heapsmith_inline_limit ? heapsmith_class_by_step[step] : 0];
+}
+
+static inline void *heapsmith_inline_malloc(size_t size)
+{
+    struct heapsmith_list *list = heapsmith_list_for(size);
+    void *block = list->first;
+    if (__builtin_expect(!block, 0))
+        return heapsmith_malloc(size);
+    __builtin_memcpy(&list->first, block, sizeof block);
+    list->room++;
+    return block;
+}
+
+/* `block` is NULL, or from malloc or calloc of `size` bytes, and has not been through realloc. */
+static inline void heapsmith_inline_free(void *block, size_t size)
+{
+    struct heapsmith_list *list = heapsmith_list_for(size);
+    if (__builtin_expect(!block || !list->room, 0)) {
+        heapsmith_free(block);
+        return;
+    }
+    __builtin_memcpy(block, &list->first, sizeof block);
+    list->first = block;
+    list->room--;
+}
+#endif
+
 #ifdef __cplusplus
 }
 #endif

@@ -4,8 +4,6 @@
 
 /* ==== The interface: argument checks, and the standard names ================================== */
 
-#define EXPORTED __attribute__((visibility("default")))
-
 static inline void *invalid_argument(void)
 {
     errno = EINVAL;
@@ -50,7 +48,7 @@ EXPORTED void *heapsmith_aligned_alloc(size_t alignment, size_t size)
 /* Like glibc's, rounds the alignment up to a power of two. */
 EXPORTED void *heapsmith_memalign(size_t alignment, size_t size)
 {
-    size_t rounded = ALIGNMENT;
+    size_t rounded = CLASS_STEP;
     while (rounded && rounded < alignment)
         rounded *= 2;
     return rounded ? allocate_aligned(size, rounded) : invalid_argument();
@@ -86,9 +84,19 @@ EXPORTED int heapsmith_malloc_trim(size_t padding)
     return 1;
 }
 
-#ifndef HEAPSMITH_NO_OVERRIDE
-#define SAME_AS(function) __attribute__((alias(#function), visibility("default")))
+#define SAME_AS(name) __attribute__((alias(#name), visibility("default")))
 
+/* For the header's inline functions. They neither check nor count, so they are then sent here. */
+extern PER_THREAD struct heapsmith_list heapsmith_lists[CLASS_COUNT] SAME_AS(lists);
+extern __typeof__(class_by_step) heapsmith_class_by_step SAME_AS(class_by_step);
+EXPORTED const unsigned heapsmith_step_log2 = CLASS_STEP == 8 ? 3 : 4;
+#ifdef HEAPSMITH_STATISTICS
+EXPORTED const size_t heapsmith_inline_limit = 0;
+#else
+EXPORTED const size_t heapsmith_inline_limit = HARDENED ? 0 : LARGEST_IN_TABLE + 1;
+#endif
+
+#ifndef HEAPSMITH_NO_OVERRIDE
 void *malloc(size_t size) SAME_AS(heapsmith_malloc);
 void free(void *block) SAME_AS(heapsmith_free);
 void *calloc(size_t count, size_t size) SAME_AS(heapsmith_calloc);

@@ -20,15 +20,16 @@ static inline void *resize_without_copying(void *block, size_t size)
 SLOW_PATH void *reallocate_slowly(void *block, size_t size, size_t usable)
 {
     /* A block that grows in small steps gets room for the next few. */
-    if (size > usable && size - usable < usable / 16 && size > LARGEST_SMALL &&
-        belongs_in_heap(size, ALIGNMENT))
-        size = usable + usable / 16;
+    size_t roomy = usable + usable / 16 * REALLOC_ROOM_SIXTEENTHS;
+    if (size > usable && size < roomy && size > LARGEST_SMALL && belongs_in_heap(size, ALIGNMENT))
+        size = round_up(roomy, ALIGNMENT);
     void *resized = resize_without_copying(block, size);
     if (resized)
         return resized;
     /* Larger blocks go to the heap, where the next realloc can be in place. */
     void *moved = allocate_in(size <= LARGEST_SMALL ? class_for(size) : 0, size, ALIGNMENT, false);
     if (moved) {
+        COUNT(bytes_copied, smaller(size, usable));
         memcpy(moved, block, smaller(size, usable));
         deallocate(block);
     }
@@ -43,10 +44,10 @@ FAST_PATH void *reallocate(void *block, size_t size)
         deallocate(block);
         return NULL;
     }
-    if (UNLIKELY(!is_owned(OWNED_SEGMENT, block)) && !is_direct(block))
+    if (UNLIKELY(!is_in_heap(block)) && !is_direct(block))
         return foreign_realloc(block, size);
     size_t usable = usable_bytes(block);
-    if (is_close_fit(size, usable))
+    if (is_close_fit(block, usable, size))
         return block;
     return reallocate_slowly(block, size, usable);
 }

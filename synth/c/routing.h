@@ -3,6 +3,7 @@
 #include "classes.h"
 #include "direct.h"
 #include "foreign.h"
+#include "live.h"
 
 /* ==== Routing: which layer serves a request ===================================================
  * Each fast path has one exit, to a slow path that handles everything else. */
@@ -47,7 +48,7 @@ SLOW_PATH void *allocate_slowly(size_t size, size_t size_class, size_t alignment
     for (bool last_attempt = false;; last_attempt = true) {
         void *block = try_allocate(size, size_class, alignment, zeroed);
         if (LIKELY(block))
-            return block;
+            return handed_out(block);
         if (last_attempt)
             break;
         trim();
@@ -59,9 +60,10 @@ SLOW_PATH void *allocate_slowly(size_t size, size_t size_class, size_t alignment
 /* A table look-up and a pop: no lock, no atomic, no header. */
 FAST_PATH void *allocate_in(size_t size_class, size_t size, size_t alignment, bool zeroed)
 {
-    if (UNLIKELY(!cache.first[size_class]))
+    if (UNLIKELY(!lists[size_class].first))
         return allocate_slowly(size, size_class, alignment, zeroed);
-    return zeroed ? memset(cache_pop(size_class), 0, size) : cache_pop(size_class);
+    void *block = handed_out(cache_pop(size_class));
+    return zeroed ? memset(block, 0, size) : block;
 }
 
 FAST_PATH void *allocate(size_t size, bool zeroed)
@@ -71,14 +73,14 @@ FAST_PATH void *allocate(size_t size, bool zeroed)
 
 static inline void *allocate_aligned(size_t size, size_t alignment)
 {
-    if (alignment <= ALIGNMENT)
+    if (alignment <= CLASS_STEP)
         return allocate(size, false);
     return allocate_in(class_for_aligned(size, alignment), size, alignment, false);
 }
 
 SLOW_PATH void free_slowly(void *block)
 {
-    if (!is_owned(OWNED_SEGMENT, block)) {
+    if (!is_in_heap(block)) {
         if (is_direct(block))
             direct_free(block);
         else if (block)
@@ -96,9 +98,11 @@ SLOW_PATH void free_slowly(void *block)
 /* A bit test, a map look-up and a push, whichever thread the block came from. */
 FAST_PATH void deallocate(void *block)
 {
-    if (LIKELY(is_owned(OWNED_SEGMENT, block))) {
+    COUNT(frees, block != NULL);
+    if (LIKELY(is_in_heap(block))) {
+        taken_back(block);
         size_t size_class = granule_of(block)->size_class;
-        if (LIKELY(cache.room[size_class])) {
+        if (LIKELY(lists[size_class].room)) {
             cache_push(size_class, block);
             return;
         }
@@ -108,10 +112,11 @@ FAST_PATH void deallocate(void *block)
 
 FAST_PATH size_t usable_bytes(void *block)
 {
-    if (UNLIKELY(!is_owned(OWNED_SEGMENT, block)))
+    if (UNLIKELY(!is_in_heap(block)))
         return is_direct(block) ? direct_usable_bytes(block)
                : block          ? foreign_usable_bytes(block)
                                 : 0;
+    must_be_live(block);
     size_t size_class = granule_of(block)->size_class;
     return size_class ? size_classes[size_class].bytes : chunk_usable_bytes(block);
 }

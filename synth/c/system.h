@@ -1,5 +1,5 @@
 #pragma once
-#include "base.h"
+#include "counters.h"
 #include "design.h"
 
 /* ==== System: memory from the kernel ==========================================================
@@ -13,6 +13,7 @@ static inline size_t page_bytes(void)
 static inline void system_unmap(void *start, size_t bytes)
 {
     int saved_errno = errno;
+    COUNT(system_calls, bytes != 0);
     if (bytes)
         munmap(start, bytes);
     errno = saved_errno;
@@ -21,6 +22,7 @@ static inline void system_unmap(void *start, size_t bytes)
 static inline bool system_advise(void *start, size_t bytes, int advice)
 {
     int saved_errno = errno;
+    COUNT(system_calls, 1);
     bool taken = madvise(start, bytes, advice) == 0;
     errno = saved_errno;
     return taken;
@@ -33,6 +35,7 @@ static inline char *system_map(size_t bytes, size_t alignment, size_t lead)
     if (__builtin_add_overflow(bytes, alignment, &padded))
         return NULL;
     int saved_errno = errno;
+    COUNT(system_calls, 1);
     char *mapping = mmap(NULL, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     errno = saved_errno;
     if (mapping == MAP_FAILED)
@@ -60,4 +63,24 @@ static inline bool system_release(struct range pages)
 {
     return pages.start >= pages.end ||
            system_advise((void *)pages.start, pages.end - pages.start, MADV_DONTNEED);
+}
+
+/* Makes a page fault on any access. It costs a mapping, so it may fail, and is then left out. */
+static inline void system_guard(void *page)
+{
+    int saved_errno = errno;
+    COUNT(system_calls, 1);
+    mprotect(page, page_bytes(), PROT_NONE);
+    errno = saved_errno;
+}
+
+/* Never 0. Without randomness from the kernel, the stack's address has some. */
+static inline uintptr_t system_random(void)
+{
+    int saved_errno = errno;
+    uintptr_t random;
+    if (getrandom(&random, sizeof random, GRND_NONBLOCK) != sizeof random)
+        random = (uintptr_t)&random;
+    errno = saved_errno;
+    return random | 1;
 }

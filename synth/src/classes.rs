@@ -5,14 +5,13 @@
 
 use std::ops::RangeInclusive;
 
-use crate::design::{LARGEST_SMALL, MAX_CLASSES, STEP};
+use crate::design::{MAX_CLASSES, STEP};
 use crate::profile::{Profile, SizeUse};
+use crate::recipe::{Knob, Recipe};
 use crate::spans::SpanChoices;
 
 /// What a call to the back end costs beyond a cached call, in cached calls.
 const BACK_END_CALL: f64 = 5.0;
-/// Holes between blocks of unlike sizes, as a share of the bytes in the back end.
-const BACK_END_HOLES: f64 = 0.04;
 /// Other inputs will use small sizes that this one did not: this share of the peak is imagined
 /// to be spread evenly over them.
 const UNSEEN_SHARE: f64 = 0.05;
@@ -20,7 +19,6 @@ const UNSEEN_SHARE: f64 = 0.05;
 const CLASS_BYTES: f64 = 64.0;
 /// Half the limit, to leave room for edits, and because every thread has a list for each.
 const CLASS_BUDGET: usize = MAX_CLASSES / 2;
-const SMALL_STEPS: usize = (LARGEST_SMALL / STEP) as usize;
 
 /// Objects to plan memory for. Those that peak at another time than the heap count in part,
 /// since their memory can serve other sizes in between.
@@ -28,12 +26,15 @@ pub(crate) fn planned_objects(size: &SizeUse) -> f64 {
     0.75 * size.live_at_peak + 0.25 * size.most_live
 }
 
-/// Returns each class as a range of sizes in steps. `time_price` is the number of bytes that
-/// are as bad as doubling the time of an allocator whose every call is cached.
-pub(crate) fn choose(profile: &Profile, time_price: f64) -> Vec<RangeInclusive<usize>> {
+/// Returns each class as a range of sizes in steps.
+pub(crate) fn choose(
+    profile: &Profile,
+    recipe: &Recipe,
+    time_price: f64,
+) -> Vec<RangeInclusive<usize>> {
     let mut class_bytes = CLASS_BYTES;
     loop {
-        let classes = cheapest_partition(profile, time_price, class_bytes);
+        let classes = cheapest_partition(profile, recipe, time_price, class_bytes);
         if classes.len() <= CLASS_BUDGET {
             return classes;
         }
@@ -51,38 +52,47 @@ struct Plan {
 
 fn cheapest_partition(
     profile: &Profile,
+    recipe: &Recipe,
     time_price: f64,
     class_bytes: f64,
 ) -> Vec<RangeInclusive<usize>> {
+    let (step_bytes, holes) = (profile.step, recipe.value(Knob::BackEndHoles));
+    let small_steps = recipe.value(Knob::AlwaysClassed) as usize / step_bytes as usize;
+    let is_aligned = |step: usize| (step as u32 * step_bytes).is_multiple_of(STEP);
+    let is_used = |step: usize| profile.sizes[step].call_share > 0.0;
     let candidates: Vec<usize> = (1..profile.sizes.len())
-        .filter(|&step| step <= SMALL_STEPS || profile.sizes[step].call_share > 0.0)
+        .filter(|&step| {
+            step <= small_steps || is_used(step) || (!is_aligned(step - 1) && is_used(step - 1))
+        })
         .collect();
-    let unseen_bytes = UNSEEN_SHARE * profile.peak_live_bytes as f64 / SMALL_STEPS as f64;
+    let unseen_bytes = UNSEEN_SHARE * profile.peak_live_bytes as f64 / small_steps as f64;
 
     let mut plans = vec![Plan { cost: 0.0, class_start: None }];
     for (last, &top) in candidates.iter().enumerate() {
         let size = &profile.sizes[top];
-        let block_bytes = top as u32 * STEP;
-        let waste_per_object =
-            size.tag_spills * f64::from(STEP) + BACK_END_HOLES * f64::from(block_bytes);
+        let block_bytes = top as u32 * step_bytes;
+        let waste_per_object = size.tag_spills * f64::from(STEP) + holes * f64::from(block_bytes);
         let back_end =
             planned_objects(size) * waste_per_object + size.call_share * BACK_END_CALL * time_price;
-        let cost = if top <= SMALL_STEPS { f64::INFINITY } else { plans[last].cost + back_end };
+        let cost = if top <= small_steps { f64::INFINITY } else { plans[last].cost + back_end };
         let mut best = Plan { cost, class_start: None };
 
         let spans = SpanChoices::new(block_bytes);
         let (mut objects, mut rounding, mut is_used) = (0.0, 0.0, false);
-        for (first, &step) in candidates[..=last]
-            .iter()
-            .enumerate()
-            .rev()
-            .take_while(|&(_, &step)| may_share(step, top))
+        for (first, &step) in
+            candidates[..=last].iter().enumerate().rev().take_while(|&(_, &step)| {
+                step == top || (is_aligned(top) && may_share(step, top, step_bytes))
+            })
         {
             let size = &profile.sizes[step];
-            let unseen =
-                if step <= SMALL_STEPS { unseen_bytes / (step as u32 * STEP) as f64 } else { 0.0 };
+            let unseen = if step <= small_steps {
+                unseen_bytes / (step as u32 * step_bytes) as f64
+            } else {
+                0.0
+            };
             objects += planned_objects(size);
-            rounding += (planned_objects(size) + unseen) * f64::from((top - step) as u32 * STEP);
+            rounding +=
+                (planned_objects(size) + unseen) * f64::from((top - step) as u32 * step_bytes);
             is_used |= size.call_share > 0.0;
             // A class in use has about one block idle in the thread cache.
             let upkeep = if is_used { spans.best(objects).1 + f64::from(block_bytes) } else { 0.0 };
@@ -103,7 +113,7 @@ fn cheapest_partition(
     classes
 }
 
-/// However the profile looks, rounding never takes over a fifth of a block.
-fn may_share(step: usize, top: usize) -> bool {
-    step * 5 >= top * 4
+/// However the profile looks, rounding never takes over a fifth of a block, beyond a step of 16.
+fn may_share(step: usize, top: usize, step_bytes: u32) -> bool {
+    step.next_multiple_of((STEP / step_bytes) as usize) * 5 >= top * 4
 }

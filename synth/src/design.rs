@@ -7,18 +7,19 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+use crate::Goal;
 use crate::spans::{MAX_SPAN_KIB, blocks_in};
 
 const FORMAT: u32 = 1;
 const MAX_FILE_BYTES: u64 = 1 << 20;
-/// Block sizes are multiples of this.
+/// The usual alignment, and that of the back end.
 pub(crate) const STEP: u32 = 16;
-/// The optimiser gives every size up to this a class, and realloc uses no larger class.
+/// Realloc uses no larger class.
 pub(crate) const LARGEST_SMALL: u32 = 1024;
 pub(crate) const MAX_CLASSES: usize = 255;
 const DIRECT_KIB: std::ops::RangeInclusive<u32> = 256..=16 * 1024;
 pub(crate) const MAX_ARENAS: u32 = 256;
-const MAX_POLICY_KIB: u32 = 1 << 20;
+pub(crate) const MAX_POLICY_KIB: u32 = 1 << 20;
 
 /// Everything that makes one generated allocator differ from another.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -26,6 +27,12 @@ const MAX_POLICY_KIB: u32 = 1 << 20;
 #[non_exhaustive]
 pub struct Design {
     pub(crate) format: u32,
+    /// What it was made for, and what a check holds it to. It does not affect the C.
+    #[serde(default)]
+    pub goal: Goal,
+    /// Likewise; 0 for no limit.
+    #[serde(default)]
+    pub max_heap_bytes: u64,
     /// Requests from this size get a mapping of their own, until one as large has been freed.
     pub direct_kib: u32,
     /// Free memory that an arena keeps before it returns any to the system.
@@ -34,8 +41,29 @@ pub struct Design {
     pub scavenge_kib: u32,
     /// Independent heaps for threads to spread over.
     pub arenas: u32,
-    /// Ask for transparent huge pages; otherwise refuse them.
+    /// Ask for transparent huge pages everywhere.
     pub huge_pages: bool,
+    /// The first arena grows by huge pages until it would pass this size.
+    #[serde(default)]
+    pub huge_below_kib: u32,
+    /// Any arena does from this size on; 0 for never.
+    #[serde(default)]
+    pub huge_from_kib: u32,
+    /// Otherwise it asks for up to this much ahead in one call, and saves the page faults.
+    #[serde(default)]
+    pub populated_kib: u32,
+    /// Refill from the span that last got a free block, not from the first that did.
+    #[serde(default)]
+    pub newest_span_first: bool,
+    /// A block that grows by less than this much of its size is given as much.
+    #[serde(default = "usual_realloc_room")]
+    pub realloc_room_sixteenths: u32,
+    /// 16, or 8 for sizes that are no multiple of 16.
+    #[serde(default = "usual_alignment")]
+    pub alignment: u32,
+    /// Encode free lists, and stop at a double or invalid free.
+    #[serde(default)]
+    pub hardened: bool,
     /// In ascending order. Sizes that none covers go to the coalescing back end.
     pub classes: Vec<SizeClass>,
 }
@@ -57,15 +85,32 @@ pub struct SizeClass {
     pub cached_blocks: u16,
 }
 
+fn usual_realloc_room() -> u32 {
+    1
+}
+
+fn usual_alignment() -> u32 {
+    STEP
+}
+
 impl Design {
     pub(crate) fn with_classes(classes: Vec<SizeClass>) -> Self {
         Self {
             format: FORMAT,
+            goal: Goal::default(),
+            max_heap_bytes: 0,
             direct_kib: 1024,
             retained_kib: 2048,
             scavenge_kib: 64,
             arenas: 8,
             huge_pages: false,
+            huge_below_kib: 0,
+            huge_from_kib: 0,
+            populated_kib: 0,
+            newest_span_first: false,
+            realloc_room_sixteenths: usual_realloc_room(),
+            alignment: usual_alignment(),
+            hardened: false,
             classes,
         }
     }
@@ -100,9 +145,15 @@ impl Design {
     /// The text of `design.toml`, laid out and commented for editing.
     pub fn to_toml(&self) -> String {
         let Self { format, direct_kib, retained_kib, scavenge_kib, arenas, huge_pages, .. } = self;
+        let Self { huge_below_kib, huge_from_kib, populated_kib, newest_span_first, .. } = self;
+        let Self { realloc_room_sixteenths, alignment, hardened, .. } = self;
+        let (goal, max_heap_bytes) = (self.goal.name(), self.max_heap_bytes);
         let mut text = format!(
             "# After an edit, regenerate with: heapsmith synth design.toml -o .\n\
              format = {format}\n\n\
+             # What it was made for, and what `heapsmith check` holds it to (0: no limit).\n\
+             goal = \"{goal}\"\n\
+             max_heap_bytes = {max_heap_bytes}\n\n\
              # Requests from this size get a mapping of their own, until one as large has been freed.\n\
              direct_kib = {direct_kib}\n\
              # Free memory that an arena keeps before it returns any to the system.\n\
@@ -111,8 +162,21 @@ impl Design {
              scavenge_kib = {scavenge_kib}\n\
              # Independent heaps for threads to spread over.\n\
              arenas = {arenas}\n\
-             # Ask for transparent huge pages; otherwise refuse them.\n\
-             huge_pages = {huge_pages}\n\n\
+             # Ask for transparent huge pages everywhere.\n\
+             huge_pages = {huge_pages}\n\
+             # Or only for small blocks: while the first arena is below one size, and in any from another (0: never).\n\
+             huge_below_kib = {huge_below_kib}\n\
+             huge_from_kib = {huge_from_kib}\n\
+             # Elsewhere, ask for up to this much ahead of the heap in one call.\n\
+             populated_kib = {populated_kib}\n\
+             # Refill from the span that last got a free block, not from the first that did.\n\
+             newest_span_first = {newest_span_first}\n\
+             # A block that grows by less than this much of its size is given as much.\n\
+             realloc_room_sixteenths = {realloc_room_sixteenths}\n\
+             # 16, or 8 for sizes that are no multiple of 16.\n\
+             alignment = {alignment}\n\
+             # Encode free lists, and stop at a double or invalid free.\n\
+             hardened = {hardened}\n\n\
              # Requests of `from` to `bytes` bytes get a block of `bytes`, cut from a span.\n\
              # Other sizes go to the coalescing back end.\n\
              classes = [\n"
@@ -134,7 +198,16 @@ impl Design {
             ("retained_kib", self.retained_kib, 0..=MAX_POLICY_KIB),
             ("scavenge_kib", self.scavenge_kib, 0..=MAX_POLICY_KIB),
             ("arenas", self.arenas, 1..=MAX_ARENAS),
+            ("huge_below_kib", self.huge_below_kib, 0..=MAX_POLICY_KIB),
+            ("huge_from_kib", self.huge_from_kib, 0..=MAX_POLICY_KIB),
+            ("populated_kib", self.populated_kib, 0..=2048),
+            ("realloc_room_sixteenths", self.realloc_room_sixteenths, 0..=8),
         ];
+        ensure!(
+            [8, STEP].contains(&self.alignment),
+            "alignment is {}, and must be 8 or 16",
+            self.alignment
+        );
         for (key, value, range) in limits {
             ensure!(
                 range.contains(&value),
@@ -150,7 +223,7 @@ impl Design {
         let mut covered = 0;
         for class in &self.classes {
             class
-                .check(covered)
+                .check(covered, self.alignment)
                 .with_context(|| format!("the class of {} bytes is unsound", class.bytes))?;
             covered = class.bytes;
         }
@@ -159,10 +232,14 @@ impl Design {
 }
 
 impl SizeClass {
-    fn check(&self, previous_bytes: u32) -> Result<()> {
-        ensure!(self.bytes.is_multiple_of(STEP), "`bytes` must be a multiple of {STEP}");
-        ensure!(self.from % STEP == 1, "`from` must be one more than a multiple of {STEP}");
+    fn check(&self, previous_bytes: u32, step: u32) -> Result<()> {
+        ensure!(self.bytes.is_multiple_of(step), "`bytes` must be a multiple of {step}");
+        ensure!(self.from % step == 1, "`from` must be one more than a multiple of {step}");
         ensure!(self.from <= self.bytes, "`from` must not be above `bytes`");
+        ensure!(
+            self.bytes.is_multiple_of(STEP) || self.bytes - self.from < 8,
+            "it serves a multiple of {STEP}, which must be aligned to {STEP}, so `bytes` must be one too"
+        );
         ensure!(
             self.from > previous_bytes,
             "`from` must be above the {previous_bytes} bytes of the class before it"

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 
-use crate::design::{LARGEST_SMALL, STEP};
+use crate::design::LARGEST_SMALL;
 use crate::{Design, SizeClass, Target};
 
 /// Larger classes are few, and are found by comparing.
@@ -18,54 +18,100 @@ const PREFACE: &str = "\
 /// The text of `heapsmith_alloc.c`.
 pub(crate) fn source(design: &Design, target: Target) -> Result<String> {
     let (blocks, tables) = (target.blocks(), tables(design, target)?);
-    let mut text = format!("{PREFACE}\n{}\n */\n", blocks.overview);
-    for block in blocks.prelude.into_iter().chain([&*tables]).chain(blocks.layers.iter().copied()) {
-        let is_local = |line: &&str| *line == "#pragma once" || line.starts_with("#include \"");
-        let body: Vec<&str> = block.lines().filter(|line| !is_local(line)).collect();
-        let _ = writeln!(text, "\n{}", body.join("\n").trim_start());
-    }
-    Ok(text)
+    let all = [&blocks.prelude[..], &[&tables], &blocks.layers.concat()].concat();
+    Ok(format!("{PREFACE}\n{}\n */\n{}", blocks.overview, join(all)))
 }
 
-/// Each with its value and its meaning.
-fn constants(
-    design: &Design,
-    target: Target,
-    page_classes: usize,
-    in_table: usize,
-) -> Vec<(&'static str, String, &'static str)> {
-    let (by_size, kib) = (design.classes.len(), |kib: u32| format!("{kib} << 10"));
+/// Blocks as one file, without what includes them in each other.
+pub(crate) fn join(blocks: Vec<&str>) -> String {
+    let is_local = |line: &&str| *line == "#pragma once" || line.starts_with("#include \"");
+    let body =
+        |block: &str| block.lines().filter(|line| !is_local(line)).collect::<Vec<_>>().join("\n");
+    blocks.into_iter().map(|block| format!("\n{}\n", body(block).trim_start())).collect()
+}
+
+/// A name, a value and a meaning.
+type Constant = (&'static str, u64, &'static str);
+
+fn kib(kib: u32) -> u64 {
+    u64::from(kib) << 10
+}
+
+/// Those that the model takes as variables, in its order: for all targets, and for Linux.
+fn searched_constants(design: &Design) -> [Vec<Constant>; 2] {
+    let in_table = classes_in_table(design);
+    [
+        vec![
+            ("LARGEST_IN_TABLE", largest_of(in_table).into(), "the last size in class_by_step"),
+            (
+                "FIRST_CLASS_PAST_TABLE",
+                in_table.len() as u64 + 1,
+                "larger classes are found by comparing",
+            ),
+            ("LAST_CLASS_BY_SIZE", design.classes.len() as u64, "the last that malloc uses"),
+            ("SCAVENGE_BYTES", kib(design.scavenge_kib), "growth between trimmings of a cache"),
+            ("NEWEST_SPAN_FIRST", design.newest_span_first.into(), "which span refills a list"),
+        ],
+        vec![
+            ("RETAINED_BYTES", kib(design.retained_kib), "free memory that an arena keeps"),
+            (
+                "HUGE_BELOW_BYTES",
+                kib(design.huge_below_kib),
+                "the first arena has huge pages up to here",
+            ),
+            ("HUGE_FROM_BYTES", kib(design.huge_from_kib), "and any from here; 0 for never"),
+            ("POPULATED_BYTES", kib(design.populated_kib), "the most asked for ahead of the heap"),
+            (
+                "REALLOC_ROOM_SIXTEENTHS",
+                design.realloc_room_sixteenths.into(),
+                "for a block that creeps up",
+            ),
+            ("HUGE_PAGES", design.huge_pages.into(), "ask for them everywhere"),
+        ],
+    ]
+}
+
+fn constants(design: &Design, target: Target, page_classes: usize) -> Vec<Constant> {
+    let [for_all, for_linux] = searched_constants(design);
     let mut constants = vec![
-        ("CLASS_COUNT", (by_size + page_classes + 1).to_string(), "class 0 stands for no class"),
         (
-            "LARGEST_IN_TABLE",
-            largest_of(&design.classes[..in_table]).to_string(),
-            "the last size in class_by_step",
+            "CLASS_COUNT",
+            (design.classes.len() + page_classes + 1) as u64,
+            "class 0 stands for no class",
         ),
-        (
-            "FIRST_CLASS_PAST_TABLE",
-            (in_table + 1).to_string(),
-            "larger classes are found by comparing",
-        ),
-        ("LAST_CLASS_BY_SIZE", by_size.to_string(), "the last that malloc uses"),
-        ("LARGEST_SMALL", LARGEST_SMALL.to_string(), "realloc uses no class above this"),
-        ("SCAVENGE_BYTES", kib(design.scavenge_kib), "growth between trimmings of a cache"),
+        ("CLASS_STEP", design.alignment.into(), "the least alignment of a block"),
+        ("HARDENED", design.hardened.into(), "whether misuse is checked for"),
+        ("LARGEST_SMALL", LARGEST_SMALL.into(), "realloc uses no class above this"),
     ];
+    constants.extend(for_all);
     if target == Target::Linux {
+        constants.extend(for_linux);
         constants.extend([
             ("DIRECT_BYTES", kib(design.direct_kib), "from here a request starts as a mapping"),
-            ("RETAINED_BYTES", kib(design.retained_kib), "free memory that an arena keeps"),
-            ("ARENA_COUNT", design.arenas.to_string(), "heaps for threads to spread over"),
-            ("HUGE_PAGES", design.huge_pages.to_string(), "ask for them, or else refuse them"),
+            ("ARENA_COUNT", design.arenas.into(), "heaps for threads to spread over"),
         ]);
     } else {
-        constants.push((
-            "PAGE_CLASS_COUNT",
-            page_classes.to_string(),
-            "the rest, for aligned pages",
-        ));
+        constants.push(("PAGE_CLASS_COUNT", page_classes as u64, "the rest, for aligned pages"));
     }
     constants
+}
+
+/// The design as `c/model/design.h` reads it.
+pub(crate) fn numbers(design: &Design) -> Vec<u64> {
+    let constants = searched_constants(design).into_iter().flatten().map(|(_, value, _)| value);
+    let rows = design.classes.iter().flat_map(|class| {
+        [class.from, class.bytes, class.first_span_kib, class.span_kib, class.cached_blocks.into()]
+    });
+    let steps = table_sizes(design).map(|size| class_of(design, size.max(1)) as u64);
+    constants.chain(rows.map(u64::from)).chain(steps).collect()
+}
+
+fn classes_in_table(design: &Design) -> &[SizeClass] {
+    &design.classes[..design.classes.partition_point(|class| class.bytes <= TABLE_LIMIT)]
+}
+
+fn table_sizes(design: &Design) -> impl Iterator<Item = u32> {
+    (0..=largest_of(classes_in_table(design))).step_by(design.alignment as usize)
 }
 
 fn largest_of(classes: &[SizeClass]) -> u32 {
@@ -75,14 +121,17 @@ fn largest_of(classes: &[SizeClass]) -> u32 {
 /// The text that the blocks include as `design.h`.
 fn tables(design: &Design, target: Target) -> Result<String> {
     let page_classes = target.page_classes(design)?;
-    let in_table = design.classes.partition_point(|class| class.bytes <= TABLE_LIMIT);
-    let largest_in_table = largest_of(&design.classes[..in_table]);
     let mut text = format!(
         "#pragma once\n#include \"base.h\"\n\n/* {:=<94} */\n\nenum {{\n",
         "==== The design "
     );
-    for (name, value, meaning) in constants(design, target, page_classes.len(), in_table) {
-        let _ = writeln!(text, "    {:<32} /* {meaning} */", format!("{name} = {value},"));
+    for (name, value, meaning) in constants(design, target, page_classes.len()) {
+        let value = if name.ends_with("_BYTES") && value > 0 {
+            format!("{} << 10", value >> 10)
+        } else {
+            value.to_string()
+        };
+        let _ = writeln!(text, "    {:<34} /* {meaning} */", format!("{name} = {value},"));
     }
 
     text += "};\n\nstatic const struct size_class size_classes[CLASS_COUNT] = {\n";
@@ -96,9 +145,9 @@ fn tables(design: &Design, target: Target) -> Result<String> {
         );
     }
 
-    text += "};\n\n/* The class of each size, in steps of 16 bytes. */\n";
-    text += "static const uint8_t class_by_step[LARGEST_IN_TABLE / ALIGNMENT + 1] = {\n";
-    let sizes: Vec<u32> = (0..=largest_in_table).step_by(STEP as usize).collect();
+    text += "};\n\n/* The class of each size, in steps. */\n";
+    text += "static const uint8_t class_by_step[LARGEST_IN_TABLE / CLASS_STEP + 1] = {\n";
+    let sizes: Vec<u32> = table_sizes(design).collect();
     for row in sizes.chunks(16) {
         let cells: String =
             row.iter().map(|&size| format!(" {:3},", class_of(design, size.max(1)))).collect();

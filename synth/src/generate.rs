@@ -6,13 +6,18 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use heapsmith_trace::StagedFile;
 
-use crate::compiler::compile;
+use crate::compiler::{Built, compile};
 use crate::{Design, Target, emit};
 
 /// The name of the shared library in the output folder.
 pub const LIBRARY_FILE: &str = "libheapsmith_alloc.so";
 pub(crate) const SOURCE_FILE: &str = "heapsmith_alloc.c";
 pub(crate) const HEADER_FILE: &str = "heapsmith_alloc.h";
+
+pub(crate) fn shared_library(compiler_variable: &str, source: &str) -> Result<Built> {
+    let flags = ["-fPIC", "-shared", "-pthread", "-Wl,-z,initfirst"];
+    compile(compiler_variable, &[(SOURCE_FILE, source)], &flags, &["-ldl"])
+}
 
 /// As [`generate_for`], for Linux.
 pub fn generate(design: &Design, folder: &Path) -> Result<()> {
@@ -28,11 +33,7 @@ pub fn generate_for(design: &Design, target: Target, folder: &Path) -> Result<()
     let source = emit::source(design, target)?;
     let mut files: Vec<(&str, Vec<u8>)> = Vec::new();
     if target == Target::Linux {
-        let flags = ["-fPIC", "-shared", "-pthread", "-Wl,-z,initfirst"];
-        files.push((
-            LIBRARY_FILE,
-            fs::read(compile("CC", &[(SOURCE_FILE, &source)], &flags, &["-ldl"])?.path())?,
-        ));
+        files.push((LIBRARY_FILE, fs::read(shared_library("CC", &source)?.path())?));
     }
     files
         .extend([(SOURCE_FILE, source.into_bytes()), (HEADER_FILE, target.blocks().header.into())]);

@@ -1,12 +1,12 @@
 //! The heap that a freestanding allocator needs, found by replaying traces on its real code.
 
-use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
-use heapsmith_trace::{Event, Trace};
+use anyhow::{Result, bail};
+use heapsmith_trace::Trace;
 
+use crate::calls::{CALLS_HEADER, Calls};
 use crate::compiler::{HOST, compile};
 use crate::generate::{HEADER_FILE, SOURCE_FILE};
 use crate::{Design, Target, emit};
@@ -27,65 +27,26 @@ pub struct HeapSize {
     pub with_margin_bytes: u64,
 }
 
-/// In the layout of `struct call` in `c/bare/replay.c`.
-fn write_calls(trace: &Trace, out: impl Write) -> Result<()> {
-    let (mut out, mut events, mut batch) = (BufWriter::new(out), trace.events(), Vec::new());
-    let encode = |event: Event| -> Option<[u64; 2]> {
-        let (size, object, kind, align_log2) = match event {
-            Event::Allocate { object, request, .. } => {
-                (request.size, object, 0, request.align_log2)
-            }
-            Event::Reallocate { object, size, .. } => (size, object, 1, 0),
-            Event::Free { object, .. } => (0, object, 2, 0),
-            _ => return None,
-        };
-        Some([size.max(1), u64::from(object.0) | kind << 32 | u64::from(align_log2) << 48])
-    };
-    while events.read(4096, |event| batch.extend(encode(event)))? > 0 {
-        batch.drain(..).flatten().try_for_each(|word: u64| out.write_all(&word.to_le_bytes()))?;
-    }
-    Ok(out.flush()?)
-}
-
 /// How far apart the lowest and highest blocks lay, unless the heap was too small.
-fn replay(program: &Path, trace: &Trace, heap_bytes: u64) -> Result<Option<u64>> {
-    let objects = trace.summary().allocations.clamp(1, 1 << 28);
-    let mut child = Command::new(program)
-        .args([heap_bytes.to_string(), objects.to_string()])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .context(
-            "cannot run the allocator here to size its heap; HOSTCC must build for this machine",
-        )?;
-    let written =
-        write_calls(trace, child.stdin.take().ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?);
-    let output = child.wait_with_output()?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "the replay of {} failed ({}) {}",
-        trace.path().display(),
-        output.status,
-        complaint.trim_end()
-    );
-    written?;
-    Ok(String::from_utf8_lossy(&output.stdout).trim().parse().ok())
+fn replay(program: &Path, calls: &Calls, heap_bytes: u64) -> Result<Option<u64>> {
+    let output =
+        calls.feed(Command::new(program).args([heap_bytes.to_string(), calls.objects()]))?;
+    Ok(output.trim().parse().ok())
 }
 
 fn needed_bytes(program: &Path, trace: &Trace) -> Result<u64> {
+    let calls = Calls::of(trace)?;
     let roomy =
         trace.summary().peak_live_bytes.saturating_mul(64).saturating_add(1 << 30).min(1 << 44);
-    let Some(span) = replay(program, trace, roomy)? else {
+    let Some(span) = replay(program, &calls, roomy)? else {
         bail!(
             "{} asks for a block or an alignment of 2 GiB or more, which this target cannot serve",
             trace.path().display()
         );
     };
-    // The map takes 2 bytes for each KiB.
+    // The map takes 2 bytes for each KiB, and more if it is hardened.
     let (mut bytes, mut step) = ((span + span / 500 + 4096).next_multiple_of(STEP), STEP);
-    while bytes < roomy && replay(program, trace, bytes)?.is_none() {
+    while bytes < roomy && replay(program, &calls, bytes)?.is_none() {
         (bytes, step) = (bytes + step, 2 * step);
     }
     Ok(bytes.min(roomy))
@@ -98,7 +59,7 @@ impl HeapSize {
             (emit::source(design, Target::Freestanding)?, Target::Freestanding.blocks().header);
         let program = compile(
             HOST,
-            &[(SOURCE_FILE, &source), (HEADER_FILE, header), ("replay.c", REPLAY)],
+            &[(SOURCE_FILE, &source), (HEADER_FILE, header), CALLS_HEADER, ("replay.c", REPLAY)],
             &[],
             &[],
         )?;

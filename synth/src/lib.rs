@@ -3,6 +3,7 @@
 //! Traces become a [`Profile`]; the profile becomes a [`Design`], which is plain data and is
 //! stored as `design.toml`; [`generate`] turns the design into tables and joins them with the
 //! building blocks in `c/`. The design decides speed and memory, never correctness.
+//! A [`Search`] tries many designs on a model, and a [`Race`] times the best of them.
 //!
 //! ```no_run
 //! use heapsmith_synth::{Design, Goal, Profile, generate};
@@ -13,20 +14,32 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
+mod calls;
 mod classes;
 mod compiler;
 mod design;
 mod emit;
 mod generate;
+mod goal;
 mod heap_size;
+mod model;
 mod optimise;
 mod profile;
+mod race;
+mod reasons;
+mod recipe;
+mod search;
 mod spans;
+mod staleness;
 mod target;
 
 pub use design::{Design, SizeClass};
 pub use generate::{LIBRARY_FILE, generate, generate_for};
+pub use goal::Goal;
 pub use heap_size::HeapSize;
-pub use optimise::Goal;
+pub use model::Cost;
 pub use profile::Profile;
+pub use race::Race;
+pub use search::{Finalist, Search, Wishes};
+pub use staleness::Staleness;
 pub use target::Target;

@@ -3,80 +3,99 @@
 use std::ops::RangeInclusive;
 
 use crate::classes::{self, planned_objects};
-use crate::design::{LARGEST_SMALL, MAX_ARENAS, STEP};
+use crate::design::{LARGEST_SMALL, MAX_ARENAS, MAX_POLICY_KIB, STEP};
 use crate::profile::{CACHE_LIMITS, SizeUse};
+use crate::recipe::{Knob, Recipe};
 use crate::spans::SpanChoices;
-use crate::{Design, Profile, SizeClass};
+use crate::{Design, Goal, Profile, SizeClass};
 
 /// What a refill or flush costs apart from its blocks, in cached calls.
 const CACHE_TRIP: f64 = 12.0;
 /// Every class is ready for this much use, whatever the profile saw.
 const UNSEEN_CLASS_BYTES: f64 = 1024.0 * 1024.0;
-const LEAST_CACHED_BYTES: u32 = 8 << 10;
 const LEAST_CACHED_BLOCKS: RangeInclusive<u32> = 2..=64;
 const MOST_CACHED_BYTES: u32 = 512 << 10;
-const MOST_RETAINED_KIB: u64 = 64 << 10;
+const MOST_RETAINED_KIB: u32 = 64 << 10;
+/// The first 2 MiB are never a huge page.
+const SMALLEST_HUGE_HEAP_KIB: u32 = 4 << 10;
 /// Below this, a heap is too small for its size to set the price of time.
 const SMALLEST_PRICED_HEAP: u64 = 256 << 10;
 
-/// How to trade time against memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Goal {
-    /// One per cent of allocator time is worth one per cent of memory.
-    Balanced,
-    /// Time counts sixteen times as much.
-    Speed,
-    /// Memory counts sixteen times as much.
-    Memory,
-}
-
 impl Design {
-    /// The design that the cost model rates best. The same profile always gives the same design.
+    /// The design that is usual for the goal, with no search. The same profile always gives the same one.
     pub fn optimise(profile: &Profile, goal: Goal) -> Self {
-        let weight = match goal {
-            Goal::Balanced => 1.0,
-            Goal::Speed => 16.0,
-            Goal::Memory => 1.0 / 16.0,
-        };
-        let time_price = weight * profile.peak_live_bytes.max(SMALLEST_PRICED_HEAP) as f64;
-        let mut classes: Vec<SizeClass> = classes::choose(profile, time_price)
-            .into_iter()
-            .map(|steps| size_class(profile, steps, time_price))
-            .collect();
+        Self::from_recipe(profile, &Recipe::usual(goal))
+    }
+
+    pub(crate) fn from_recipe(profile: &Profile, recipe: &Recipe) -> Self {
+        let mut classes: Vec<SizeClass> =
+            classes::choose(profile, recipe, time_price(profile, recipe, Knob::ClassTimeWeight))
+                .into_iter()
+                .map(|steps| size_class(profile, recipe, steps))
+                .collect();
         widen(&mut classes);
 
-        let defaults = Self::with_classes(classes);
-        let dip_kib = (profile.deepest_dip_bytes / 1024 * 5 / 4).min(MOST_RETAINED_KIB) as u32;
+        let (defaults, whole) =
+            (Self::with_classes(classes), |knob: Knob| recipe.value(knob) as u32);
+        let share_kib =
+            |bytes: u64, knob: Knob| (bytes as f64 * recipe.value(knob) / 1024.0) as u32;
+        let dip_kib =
+            share_kib(profile.deepest_dip_bytes, Knob::RetainedDip).min(MOST_RETAINED_KIB);
+        let huge_below_kib =
+            share_kib(profile.dense_peak_bytes(), Knob::HugeShare).min(MAX_POLICY_KIB);
         Self {
-            retained_kib: defaults.retained_kib.max(dip_kib),
-            scavenge_kib: (f64::from(defaults.scavenge_kib) * weight) as u32,
+            goal: recipe.goal,
+            direct_kib: recipe.goal.direct_kib(),
+            huge_pages: whole(Knob::HugeEverywhere) == 1,
+            retained_kib: whole(Knob::LeastRetainedKib).max(dip_kib),
+            scavenge_kib: whole(Knob::ScavengeKib),
             arenas: profile.threads.clamp(defaults.arenas, MAX_ARENAS),
+            huge_below_kib: if huge_below_kib < SMALLEST_HUGE_HEAP_KIB {
+                0
+            } else {
+                huge_below_kib
+            },
+            huge_from_kib: recipe.goal.huge_from_kib(),
+            populated_kib: whole(Knob::PopulatedKib),
+            newest_span_first: whole(Knob::NewestSpanFirst) == 1,
+            realloc_room_sixteenths: whole(Knob::ReallocRoomSixteenths),
+            alignment: profile.step,
             ..defaults
         }
     }
 }
 
-fn size_class(profile: &Profile, steps: RangeInclusive<usize>, time_price: f64) -> SizeClass {
-    let (from, bytes) = ((*steps.start() as u32 - 1) * STEP + 1, *steps.end() as u32 * STEP);
+/// The bytes that are as bad as doubling the time of an allocator whose every call is cached.
+fn time_price(profile: &Profile, recipe: &Recipe, weight: Knob) -> f64 {
+    recipe.value(weight) * profile.peak_live_bytes.max(SMALLEST_PRICED_HEAP) as f64
+}
+
+fn size_class(profile: &Profile, recipe: &Recipe, steps: RangeInclusive<usize>) -> SizeClass {
+    let (from, bytes) =
+        ((*steps.start() as u32 - 1) * profile.step + 1, *steps.end() as u32 * profile.step);
     let sizes = &profile.sizes[steps];
     let objects: f64 = sizes.iter().map(planned_objects).sum();
     let spans = SpanChoices::new(bytes);
-    let (span_kib, _) = spans.best(objects.max(UNSEEN_CLASS_BYTES / f64::from(bytes)));
+    let (span_kib, _) = spans
+        .best(recipe.value(Knob::SpanScale) * objects.max(UNSEEN_CLASS_BYTES / f64::from(bytes)));
     let (first_span_kib, _) = spans.best(objects.min(f64::from(span_kib * 1024 / bytes)));
+    let (least_cached, price) = (
+        recipe.value(Knob::LeastCachedBytes) as u32,
+        time_price(profile, recipe, Knob::CacheTimeWeight),
+    );
     SizeClass {
         from,
         bytes,
         first_span_kib,
         span_kib,
-        cached_blocks: cached_blocks(sizes, bytes, time_price),
+        cached_blocks: cached_blocks(sizes, bytes, least_cached, price),
     }
 }
 
 /// Weighs the trips that each limit took in the profile against the memory that it can leave idle.
-fn cached_blocks(sizes: &[SizeUse], bytes: u32, time_price: f64) -> u16 {
-    let least = (LEAST_CACHED_BYTES / bytes)
-        .clamp(*LEAST_CACHED_BLOCKS.start(), *LEAST_CACHED_BLOCKS.end());
+fn cached_blocks(sizes: &[SizeUse], bytes: u32, least_bytes: u32, time_price: f64) -> u16 {
+    let least =
+        (least_bytes / bytes).clamp(*LEAST_CACHED_BLOCKS.start(), *LEAST_CACHED_BLOCKS.end());
     let cost = |&(index, limit): &(usize, u16)| {
         let trips: f64 = sizes.iter().map(|size| size.cache_trip_shares[index]).sum();
         trips * CACHE_TRIP * time_price + f64::from(u32::from(limit) * bytes) / 2.0
@@ -96,7 +115,9 @@ fn widen(classes: &mut [SizeClass]) {
     let mut covered = LARGEST_SMALL;
     for class in classes {
         let slightly_below = (class.bytes - class.bytes / 64) / STEP * STEP;
-        class.from = class.from.min(slightly_below.max(covered) + 1);
+        if class.bytes.is_multiple_of(STEP) {
+            class.from = class.from.min(slightly_below.max(covered) + 1);
+        }
         covered = covered.max(class.bytes);
     }
 }

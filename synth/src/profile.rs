@@ -7,11 +7,11 @@ use crate::design::{LARGEST_SMALL, STEP};
 
 /// The largest size that may get a class.
 pub(crate) const LARGEST_CLASS: u32 = 128 << 10;
-const STEPS: usize = (LARGEST_CLASS / STEP) as usize;
+const LARGEST_DENSE: u32 = 32 << 10;
 /// Thread-cache limits to try, in blocks.
 pub(crate) const CACHE_LIMITS: [u16; 11] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
 
-/// The use of all sizes that round up to one multiple of 16.
+/// The use of all sizes that round up to one step.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct SizeUse {
     /// Allocations and frees, as a share of all calls.
@@ -29,7 +29,9 @@ pub(crate) struct SizeUse {
 /// How one or more traces use the heap.
 #[derive(Clone, Debug)]
 pub struct Profile {
-    /// Indexed by size in steps of 16.
+    /// The alignment that it is for.
+    pub(crate) step: u32,
+    /// Indexed by size in steps.
     pub(crate) sizes: Vec<SizeUse>,
     pub(crate) peak_live_bytes: u64,
     pub(crate) threads: u32,
@@ -40,35 +42,51 @@ pub struct Profile {
 impl Profile {
     /// Each trace counts equally towards speed, and the most demanding decides on memory.
     pub fn of(traces: &[Trace]) -> Result<Self> {
+        let [_, whole] = Self::of_start_and_whole(traces, STEP)?;
+        Ok(whole)
+    }
+
+    /// The start leaves out the last quarter of each trace.
+    pub(crate) fn of_start_and_whole(traces: &[Trace], step: u32) -> Result<[Self; 2]> {
         ensure!(!traces.is_empty(), "there is no trace to design for");
-        let mut profile = Self {
-            sizes: vec![SizeUse::default(); STEPS + 1],
+        let steps = (LARGEST_CLASS / step) as usize + 1;
+        let [mut start, mut whole] = [(); 2].map(|()| Self {
+            step,
+            sizes: vec![SizeUse::default(); steps],
             peak_live_bytes: 0,
             threads: 0,
             deepest_dip_bytes: 0,
-        };
+        });
         for trace in traces {
-            let summary = trace.summary();
-            ensure!(
-                summary.calls() > 0,
-                "{} has no allocations to design for",
-                trace.path().display()
-            );
-            let (mut tally, mut events) = (Tally::new(), trace.events());
-            events.read(summary.calls_at_peak as usize, |event| tally.add(event))?;
-            tally.sizes.iter_mut().for_each(|size| size.live_at_peak = size.live);
+            let calls = trace.summary().calls();
+            ensure!(calls > 0, "{} has no allocations to design for", trace.path().display());
+            let mut tally =
+                Tally { step, sizes: vec![SizeCounts::default(); steps], ..Tally::default() };
+            let mut events = trace.events();
+            events.read((calls - calls / 4) as usize, |event| tally.add(event))?;
+            start.absorb(&tally, trace, traces.len());
             events.read(usize::MAX, |event| tally.add(event))?;
-            profile.absorb(&tally, trace, traces.len());
+            whole.absorb(&tally, trace, traces.len());
         }
-        Ok(profile)
+        Ok([start, whole])
+    }
+
+    /// What was live at the peak in the sizes that `c/paging.h` takes for dense.
+    pub(crate) fn dense_peak_bytes(&self) -> u64 {
+        let steps: f64 = self.sizes[..=(LARGEST_DENSE / self.step) as usize]
+            .iter()
+            .enumerate()
+            .map(|(step, size)| step as f64 * size.live_at_peak)
+            .sum();
+        steps as u64 * u64::from(self.step)
     }
 
     fn absorb(&mut self, tally: &Tally, trace: &Trace, trace_count: usize) {
-        let summary = trace.summary();
-        let share = |count: u64| count as f64 / summary.calls() as f64 / trace_count as f64;
+        let calls: u64 = tally.sizes.iter().map(|size| size.calls).sum();
+        let share = |count: u64| count as f64 / calls.max(1) as f64 / trace_count as f64;
         for (size, counts) in self.sizes.iter_mut().zip(&tally.sizes) {
             size.call_share += share(counts.calls);
-            size.live_at_peak = size.live_at_peak.max(counts.live_at_peak as f64);
+            size.live_at_peak = size.live_at_peak.max(counts.live_at(tally.dips.highest) as f64);
             size.most_live = size.most_live.max(counts.most_live as f64);
             size.tag_spills =
                 size.tag_spills.max(counts.tag_spills as f64 / counts.allocations.max(1) as f64);
@@ -76,8 +94,8 @@ impl Profile {
                 *trips += share(cache.trips);
             }
         }
-        self.peak_live_bytes = self.peak_live_bytes.max(summary.peak_live_bytes);
-        self.threads = self.threads.max(summary.threads);
+        self.peak_live_bytes = self.peak_live_bytes.max(tally.dips.highest);
+        self.threads = self.threads.max(trace.summary().threads);
         self.deepest_dip_bytes = self.deepest_dip_bytes.max(tally.dips.deepest);
     }
 }
@@ -95,12 +113,18 @@ struct SizeCounts {
     allocations: u64,
     tag_spills: u64,
     live: u64,
-    live_at_peak: u64,
+    /// The peak that had been reached when `live` last changed, and what `live` was at it.
+    at_peak: (u64, u64),
     most_live: u64,
     caches: [CacheTrial; CACHE_LIMITS.len()],
 }
 
 impl SizeCounts {
+    /// `peak` is the latest.
+    fn live_at(&self, peak: u64) -> u64 {
+        if self.at_peak.0 == peak { self.at_peak.1 } else { self.live }
+    }
+
     fn allocate(&mut self, size: u64) {
         self.calls += 1;
         self.allocations += 1;
@@ -143,7 +167,9 @@ impl Dips {
     }
 }
 
+#[derive(Default)]
 struct Tally {
+    step: u32,
     /// Entry 0 takes the objects that no class would serve.
     sizes: Vec<SizeCounts>,
     step_of_object: Vec<u16>,
@@ -151,12 +177,10 @@ struct Tally {
 }
 
 impl Tally {
-    fn new() -> Self {
-        Self {
-            sizes: vec![SizeCounts::default(); STEPS + 1],
-            step_of_object: Vec::new(),
-            dips: Dips::default(),
-        }
+    fn about_to_change(&mut self, step: u16) -> &mut SizeCounts {
+        let size = &mut self.sizes[usize::from(step)];
+        size.at_peak = (self.dips.highest, size.live_at(self.dips.highest));
+        size
     }
 
     fn add(&mut self, event: Event) {
@@ -183,14 +207,15 @@ impl Tally {
     }
 
     fn allocate(&mut self, object: ObjectId, size: u64, largest_class: u32) {
-        let step = if size <= largest_class.into() { size.div_ceil(STEP.into()) as u16 } else { 0 };
+        let step =
+            if size <= largest_class.into() { size.div_ceil(self.step.into()) as u16 } else { 0 };
         let index = object.0 as usize;
         self.step_of_object.resize(self.step_of_object.len().max(index + 1), 0);
         self.step_of_object[index] = step;
-        self.sizes[usize::from(step)].allocate(size);
+        self.about_to_change(step).allocate(size);
     }
 
     fn free(&mut self, object: ObjectId) {
-        self.sizes[usize::from(self.step_of_object[object.0 as usize])].free();
+        self.about_to_change(self.step_of_object[object.0 as usize]).free();
     }
 }

@@ -28,31 +28,44 @@ pub(crate) struct Blocks {
     pub header: &'static str,
     pub prelude: [&'static str; 2],
     /// Each uses only those before it.
-    pub layers: &'static [&'static str],
+    pub layers: &'static [&'static [&'static str]],
     /// How to build it, and the routes that a request takes.
     pub overview: &'static str,
 }
+
+/// All that decides where a block goes. The search's model has these too.
+pub(crate) const LINUX_CORE: &[&str] = &[
+    include_str!("../c/common/counters.h"),
+    include_str!("../c/common/classes.h"),
+    include_str!("../c/system.h"),
+    include_str!("../c/owners.h"),
+    include_str!("../c/foreign.h"),
+    include_str!("../c/direct.h"),
+    include_str!("../c/segment.h"),
+    include_str!("../c/paging.h"),
+    include_str!("../c/common/bins.h"),
+    include_str!("../c/common/chunks.h"),
+    include_str!("../c/heap.h"),
+    include_str!("../c/common/links.h"),
+    include_str!("../c/common/live.h"),
+    include_str!("../c/common/spans.h"),
+    include_str!("../c/arenas.h"),
+    include_str!("../c/cache.h"),
+    include_str!("../c/routing.h"),
+    include_str!("../c/realloc.h"),
+];
 
 const LINUX: Blocks = Blocks {
     header: include_str!("../c/heapsmith_alloc.h"),
     prelude: [include_str!("../c/base.h"), include_str!("../c/common/common.h")],
     layers: &[
-        include_str!("../c/common/classes.h"),
-        include_str!("../c/system.h"),
-        include_str!("../c/owners.h"),
-        include_str!("../c/foreign.h"),
-        include_str!("../c/direct.h"),
-        include_str!("../c/segment.h"),
-        include_str!("../c/common/bins.h"),
-        include_str!("../c/common/chunks.h"),
-        include_str!("../c/heap.h"),
-        include_str!("../c/common/spans.h"),
-        include_str!("../c/arenas.h"),
-        include_str!("../c/cache.h"),
-        include_str!("../c/routing.h"),
-        include_str!("../c/realloc.h"),
-        include_str!("../c/interface.c"),
-        include_str!("../c/cxx.c"),
+        LINUX_CORE,
+        &[
+            include_str!("../c/interface.c"),
+            include_str!("../c/cxx.c"),
+            include_str!("../c/common/checker.h"),
+            include_str!("../c/inspection.c"),
+        ],
     ],
     overview: " *     cc -std=c11 -O2 -fPIC -shared -pthread -Wl,-z,initfirst \\
  *        heapsmith_alloc.c -ldl -o libheapsmith_alloc.so
@@ -69,19 +82,23 @@ const BARE_HEADER: &str = include_str!("../c/bare/heapsmith_alloc.h");
 const BARE: Blocks = Blocks {
     header: BARE_HEADER,
     prelude: [include_str!("../c/bare/base.h"), include_str!("../c/common/common.h")],
-    layers: &[
+    layers: &[&[
+        include_str!("../c/common/counters.h"),
         include_str!("../c/common/classes.h"),
         include_str!("../c/bare/regions.h"),
         include_str!("../c/common/bins.h"),
         include_str!("../c/common/chunks.h"),
         include_str!("../c/bare/heap.h"),
+        include_str!("../c/common/links.h"),
+        include_str!("../c/common/live.h"),
         include_str!("../c/common/spans.h"),
         include_str!("../c/bare/cache.h"),
         include_str!("../c/bare/routing.h"),
+        include_str!("../c/common/checker.h"),
         // The file compiles alone, so it has the header's declarations.
         BARE_HEADER,
         include_str!("../c/bare/interface.c"),
-    ],
+    ]],
     overview: " *     cc -std=c11 -O2 -ffreestanding -c heapsmith_alloc.c
  *
  * The design comes first, then the layers, each using only those before it. A request takes

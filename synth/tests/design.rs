@@ -103,6 +103,13 @@ fn an_unsound_edit_is_refused_with_the_reason() {
     let edits = [
         ("format = 1", "format = 2\nnovel = 1", "format 2"),
         ("arenas = 8", "arenas = 0", "arenas is 0"),
+        ("arenas = 8", "arenas = 8\nalignment = 4", "must be 8 or 16"),
+        ("arenas = 8", "arenas = 8\npopulated_kib = 4096", "populated_kib is 4096"),
+        (
+            "classes = [\n  { from = 1, bytes = 16",
+            "alignment = 8\nclasses = [{ from = 1, bytes = 24",
+            "serves a multiple of 16",
+        ),
         ("arenas = 8", "arenaz = 8", "unknown field `arenaz`"),
         ("direct_kib = 1024", "direct_kib = 99999", "direct_kib"),
         ("bytes = 16,", "bytes = 24,", "multiple of 16"),

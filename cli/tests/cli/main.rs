@@ -14,6 +14,7 @@ mod processes;
 mod real_accesses;
 mod real_programs;
 mod record;
+mod search;
 mod simulation;
 mod stacks;
 mod stored;

@@ -77,7 +77,7 @@ print(sum(f.ThreadPoolExecutor(4).map(work, range(0, 20000, 1000))), sum(f.Proce
 fn the_same_input_gives_the_same_c_and_an_edited_design_is_built_as_it_stands() {
     let scratch = Scratch::new();
     scratch.run(
-        "for out in one two; do heapsmith synth \"$REPO\"/traces/*.hst -o $out --goal balanced --target linux; done
+        "for out in one two; do heapsmith synth \"$REPO\"/traces/*.hst -o $out --goal balanced --target linux --no-timing; done
          heapsmith synth one/design.toml -o three
          cmp one/heapsmith_alloc.c two/heapsmith_alloc.c
          cmp one/heapsmith_alloc.c three/heapsmith_alloc.c

@@ -23,3 +23,13 @@ enum { HAS_CACHES = false };
 #else
 enum { HAS_CACHES = true };
 #endif
+
+#define ADD_TO_COUNTER(counter, amount) ((counter) += (amount))
+
+void heapsmith_corrupted(const char *what);
+
+static inline __attribute__((cold)) _Noreturn void corrupted(const char *what)
+{
+    heapsmith_corrupted(what);
+    __builtin_trap();
+}

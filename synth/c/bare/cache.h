@@ -19,14 +19,14 @@ static struct span_pool pools[CLASS_COUNT];
 FAST_PATH void *cache_pop(size_t size_class)
 {
     struct free_block *block = cache.first[size_class];
-    cache.first[size_class] = block->next;
+    cache.first[size_class] = next_of(block);
     cache.room[size_class]++;
     return block;
 }
 
 FAST_PATH void cache_push(size_t size_class, struct free_block *block)
 {
-    block->next = cache.first[size_class];
+    set_next(block, cache.first[size_class]);
     cache.first[size_class] = block;
     cache.room[size_class]--;
 }
@@ -41,8 +41,9 @@ SLOW_PATH void cache_flush(size_t size_class)
     struct free_block *block = cache.first[size_class];
     cache.first[size_class] = NULL;
     cache.room[size_class] = cache_limit(size_class);
+    COUNT(flushes, block != NULL);
     for (struct free_block *next; block; block = next) {
-        next = block->next;
+        next = next_of(block);
         pool_give(&heap, &pools[size_class], block);
     }
 }
@@ -71,7 +72,7 @@ static inline void *cache_refill(size_t size_class)
     unsigned limit = cache_limit(size_class);
     struct batch batch = pool_take(&heap, &pools[size_class], (unsigned)size_class, limit / 2 + 1);
     if (batch.count) {
-        cache.first[size_class] = batch.first->next;
+        cache.first[size_class] = next_of(batch.first);
         cache.room[size_class] = limit - (batch.count - 1);
     }
     return batch.first;
@@ -84,7 +85,7 @@ static inline void cache_overflow(size_t size_class, struct free_block *block)
         cache_flush(size_class);
         cache_push(size_class, block);
     } else {
-        block->next = NULL;
+        set_next(block, NULL);
         cache.first[size_class] = block;
         cache_flush(size_class);
     }

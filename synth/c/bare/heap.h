@@ -1,5 +1,6 @@
 #pragma once
 #include "chunks.h"
+#include "counters.h"
 #include "regions.h"
 
 /* ==== The heap: a coalescing back end for spans and for sizes that have no class ============== */
@@ -10,12 +11,6 @@ struct heap {
     size_t total_bytes, used_bytes;
     struct bins bins;
 };
-
-/* Blocks of whole pages are for page-aligned requests, so their spans start on one. */
-static inline size_t span_alignment(size_t block_bytes)
-{
-    return block_bytes % PAGE_BYTES ? GRANULE_BYTES : PAGE_BYTES;
-}
 
 /* Makes a free chunk of a region's next piece, ending with a tag that is never free. */
 SLOW_PATH bool heap_add_piece(struct heap *heap, struct region *region)
@@ -32,10 +27,9 @@ SLOW_PATH bool heap_add_piece(struct heap *heap, struct region *region)
     return true;
 }
 
-/* `size + alignment` is less than HEAP_LIMIT + PAGE_BYTES. The last argument is for other targets. */
-SLOW_PATH void *heap_allocate(struct heap *heap, size_t size, size_t alignment, void *zeroes)
+/* `size + alignment` is less than HEAP_LIMIT + PAGE_BYTES. */
+SLOW_PATH void *heap_allocate(struct heap *heap, size_t size, size_t alignment)
 {
-    (void)zeroes;
     uint32_t bytes = chunk_bytes_for(size);
     struct region *region = regions;
     struct chunk *source;
@@ -46,13 +40,21 @@ SLOW_PATH void *heap_allocate(struct heap *heap, size_t size, size_t alignment, 
             return NULL;
     }
     char *payload = payload_of(chunk_cut(&heap->bins, source, bytes, alignment));
+    COUNT(heap_calls, 1);
     heap->used_bytes += bytes;
     granule_of(payload)->size_class = 0;
     return payload;
 }
 
+/* Blocks of whole pages are for page-aligned requests, so their spans start on one. */
+static inline void *heap_allocate_span(struct heap *heap, size_t size, size_t block_bytes)
+{
+    return heap_allocate(heap, size, block_bytes % PAGE_BYTES ? GRANULE_BYTES : PAGE_BYTES);
+}
+
 SLOW_PATH void heap_free(struct heap *heap, void *payload)
 {
+    COUNT(heap_calls, 1);
     heap->used_bytes -= chunk_of(payload)->bytes;
     chunk_free(&heap->bins, chunk_of(payload));
 }

@@ -20,7 +20,7 @@ extern "C" {
 int heapsmith_init(void *base, size_t bytes);
 int heapsmith_add_memory(void *base, size_t bytes);
 
-/* These behave as the standard ones, but have no errno. Blocks are 16-aligned and under 2 GiB.
+/* These behave as the standard ones, but have no errno. Blocks are under 2 GiB, and 16-aligned unless the design says 8.
  * realloc to size 0 frees. A pointer from elsewhere is left alone: free ignores it, realloc
  * fails, and its usable size is 0. */
 void *heapsmith_malloc(size_t size);
@@ -38,6 +38,16 @@ struct heapsmith_statistics {
 
 /* Empties the caches first, so it is no fast call. */
 struct heapsmith_statistics heapsmith_statistics(void);
+
+/* With -DHEAPSMITH_CHECKER: walks the heap, and returns the first fault in words, or NULL. */
+const char *heapsmith_check(void);
+/* With -DHEAPSMITH_STATISTICS: stores a counter and returns its name; NULL past the last. */
+const char *heapsmith_counter(unsigned index, unsigned long long *value);
+
+/* For a hardened design. Set a random secret before heapsmith_init. Define heapsmith_corrupted to
+ * hear what went wrong; if it returns, the allocator traps. */
+void heapsmith_set_secret(size_t secret);
+void heapsmith_corrupted(const char *what);
 
 void heapsmith_lock(void);
 void heapsmith_unlock(void);

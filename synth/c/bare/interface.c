@@ -1,3 +1,4 @@
+#include "checker.h"
 #include "routing.h"
 
 #include "heapsmith_alloc.h"
@@ -11,6 +12,17 @@
 #define LOCK() (void)0
 #define UNLOCK() (void)0
 #endif
+
+__attribute__((weak)) void heapsmith_corrupted(const char *what)
+{
+    (void)what;
+}
+
+void heapsmith_set_secret(size_t secret)
+{
+    if (!regions)
+        link_secret = secret;
+}
 
 int heapsmith_add_memory(void *base, size_t bytes)
 {
@@ -77,8 +89,7 @@ void *heapsmith_aligned_alloc(size_t alignment, size_t size)
 size_t heapsmith_malloc_usable_size(void *block)
 {
     LOCK();
-    struct granule *granule = granule_of(block);
-    size_t bytes = granule ? usable_bytes(block, granule) : 0;
+    size_t bytes = usable_bytes(block);
     UNLOCK();
     return bytes;
 }
@@ -95,3 +106,33 @@ struct heapsmith_statistics heapsmith_statistics(void)
     UNLOCK();
     return now;
 }
+
+#ifdef HEAPSMITH_CHECKER
+const char *heapsmith_check(void)
+{
+    const char *fault = NULL;
+    struct census census = {0, 0};
+    LOCK();
+    for (struct region *region = regions; region; region = region->next) {
+        for (uintptr_t piece = region->start; piece < region->unused && !fault;
+             piece += PIECE_BYTES) {
+            void *end = (void *)smaller(piece + PIECE_BYTES, region->unused);
+            fault = check_chunks(chunk_at((void *)piece, TAG_BYTES), chunk_at(end, -TAG_BYTES),
+                                 &census);
+        }
+    }
+    fault = fault ? fault : check_bins(&heap, census);
+    for (size_t size_class = 1; size_class < CLASS_COUNT && !fault; size_class++)
+        fault =
+            check_list(cache.first[size_class], size_class, cache_limit(size_class), &(size_t){0});
+    UNLOCK();
+    return fault;
+}
+#endif
+
+#ifdef HEAPSMITH_STATISTICS
+const char *heapsmith_counter(unsigned index, unsigned long long *value)
+{
+    return counter_at(index, value);
+}
+#endif

@@ -1,5 +1,5 @@
 #pragma once
-#include "base.h"
+#include "design.h"
 
 /* ==== Regions: the memory that was handed over ================================================
  * Each starts with its own map. An entry is written when its granule first holds a block, so
@@ -12,20 +12,55 @@ struct IN_HEAP region {
     size_t bytes;        /* from there */
     struct region *next; /* largest first */
     uintptr_t unused;    /* where the next piece begins */
+    uint64_t *live;      /* in a hardened design, after the map */
+    size_t clean_words;  /* of those; the rest are cleared when first needed */
     struct granule map[];
 };
 
 static struct region *regions;
+static uintptr_t link_secret;
 
 /* NULL for an address that is not ours. */
+FAST_PATH struct region *region_of(const void *address)
+{
+    for (struct region *region = regions; LIKELY(region); region = region->next)
+        if (LIKELY((uintptr_t)address - region->start < region->bytes))
+            return region;
+    return NULL;
+}
+
+FAST_PATH bool is_in_heap(const void *address)
+{
+    return region_of(address);
+}
+
+FAST_PATH struct granule *granule_in(struct region *region, const void *address)
+{
+    return &region->map[((uintptr_t)address - region->start) / GRANULE_BYTES];
+}
+
+/* These take an address that is ours. */
 FAST_PATH struct granule *granule_of(const void *address)
 {
-    for (struct region *region = regions; LIKELY(region); region = region->next) {
-        size_t offset = (uintptr_t)address - region->start;
-        if (LIKELY(offset < region->bytes))
-            return &region->map[offset / GRANULE_BYTES];
-    }
-    return NULL;
+    struct region *region = regions;
+    while (UNLIKELY((uintptr_t)address - region->start >= region->bytes))
+        region = region->next;
+    return granule_in(region, address);
+}
+
+static inline uint64_t *live_word(const void *address)
+{
+    struct region *region = region_of(address);
+    size_t index = ((uintptr_t)address - region->start) / CLASS_STEP / 64;
+    while (region->clean_words <= index)
+        region->live[region->clean_words++] = 0;
+    return &region->live[index];
+}
+
+/* Returns whether it was set. */
+FAST_PATH bool flip_bit(uint64_t *word, uint64_t bit)
+{
+    return !((*word ^= bit) & bit);
 }
 
 static inline size_t region_unused_bytes(const struct region *region)
@@ -46,7 +81,11 @@ static inline struct region *region_add(uintptr_t base, size_t bytes)
             link = &other->next;
     }
     struct region *region = (struct region *)round_up(base, ALIGNMENT);
-    uintptr_t start = round_up((uintptr_t)&region->map[bytes / GRANULE_BYTES], GRANULE_BYTES);
+    region->live =
+        (uint64_t *)round_up((uintptr_t)&region->map[bytes / GRANULE_BYTES], sizeof(uint64_t));
+    region->clean_words = 0;
+    uintptr_t start =
+        round_up((uintptr_t)&region->live[HARDENED ? bytes / CLASS_STEP / 64 : 0], GRANULE_BYTES);
     region->start = region->unused = start;
     region->bytes = (base + bytes - start) & ~(size_t)(ALIGNMENT - 1);
     region->next = *link;

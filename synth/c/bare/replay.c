@@ -8,18 +8,10 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "calls.h"
 #include "heapsmith_alloc.h"
 
 #define BOUNDARY ((size_t)1 << 31)
-
-enum kind { ALLOCATE, REALLOCATE, FREE };
-
-struct call {
-    uint64_t size;
-    uint32_t object;
-    uint16_t kind;
-    uint16_t align_log2;
-};
 
 static void *reserve(size_t bytes)
 {
@@ -44,24 +36,24 @@ int main(int argument_count, char **arguments)
     size_t widest_alignment = 0;
     uintptr_t lowest = UINTPTR_MAX, highest = 0;
     int is_full = 0;
-    for (struct call call; fread(&call, sizeof call, 1, stdin) == 1;) {
-        void **block = &blocks[call.object];
+    for (const struct call *call; (call = next_call());) {
+        void **block = &blocks[call->object];
         if (is_full)
             continue;
-        if (call.kind == FREE) {
+        if (call->kind == FREE) {
             heapsmith_free(*block);
             continue;
         }
-        *block = call.kind == REALLOCATE
-                     ? heapsmith_realloc(*block, call.size)
-                     : heapsmith_aligned_alloc((size_t)1 << call.align_log2, call.size);
+        *block = call->kind == REALLOCATE
+                     ? heapsmith_realloc(*block, call->size)
+                     : heapsmith_aligned_alloc((size_t)1 << call->align_log2, call->size);
         is_full = !*block;
-        if ((size_t)1 << call.align_log2 > widest_alignment)
-            widest_alignment = (size_t)1 << call.align_log2;
+        if ((size_t)1 << call->align_log2 > widest_alignment)
+            widest_alignment = (size_t)1 << call->align_log2;
         if ((uintptr_t)*block < lowest)
             lowest = (uintptr_t)*block;
-        if ((uintptr_t)*block + call.size > highest)
-            highest = (uintptr_t)*block + call.size;
+        if ((uintptr_t)*block + call->size > highest)
+            highest = (uintptr_t)*block + call->size;
     }
     return (is_full ? puts("full") : printf("%zu\n", highest - lowest + widest_alignment)) < 0;
 }

@@ -1,6 +1,7 @@
 #pragma once
 #include "cache.h"
 #include "classes.h"
+#include "live.h"
 
 /* ==== Routing: which layer serves a request ===================================================
  * Each fast path has one exit, to a slow path that handles everything else. */
@@ -14,12 +15,12 @@ SLOW_PATH void *allocate_slowly(size_t size, size_t size_class, size_t alignment
     cache_scavenge();
     void *block = size_class ? cache_refill(size_class) : NULL;
     if (!block)
-        block = heap_allocate(&heap, size, alignment, NULL);
+        block = heap_allocate(&heap, size, alignment);
     if (UNLIKELY(!block) && HAS_CACHES) {
         cache_flush_all(false);
-        block = heap_allocate(&heap, size, alignment, NULL);
+        block = heap_allocate(&heap, size, alignment);
     }
-    return block;
+    return handed_out(block);
 }
 
 /* A table look-up and a pop: no header. */
@@ -27,14 +28,14 @@ FAST_PATH void *allocate_in(size_t size_class, size_t size, size_t alignment)
 {
     if (UNLIKELY(!cache.first[size_class]))
         return allocate_slowly(size, size_class, alignment);
-    return cache_pop(size_class);
+    return handed_out(cache_pop(size_class));
 }
 
 /* In the heap, the next chunk's tag would keep a block of whole pages from having a page-aligned
  * neighbour. So a few pages come from spans, where they lie end to end. */
 static inline void *allocate_aligned(size_t size, size_t alignment)
 {
-    size_t size_class = class_for_aligned(size, larger(alignment, ALIGNMENT));
+    size_t size_class = class_for_aligned(size, larger(alignment, CLASS_STEP));
     size_t pages = (size + TAG_BYTES - 1) / PAGE_BYTES;
     bool fills_pages = pages - 1 < PAGE_CLASS_COUNT && size <= pages * PAGE_BYTES;
     if (fills_pages && alignment > GRANULE_BYTES && alignment <= PAGE_BYTES)
@@ -53,34 +54,45 @@ SLOW_PATH void free_slowly(void *block, size_t size_class)
 /* A range check, a map look-up and a push. NULL, like any pointer that is not ours, is ignored. */
 FAST_PATH void deallocate(void *block)
 {
-    struct granule *granule = granule_of(block);
-    if (UNLIKELY(!granule))
+    struct region *region = region_of(block);
+    if (UNLIKELY(!region)) {
+        if (HARDENED && block)
+            corrupted("double or invalid free");
         return;
-    size_t size_class = granule->size_class;
+    }
+    COUNT(frees, 1);
+    taken_back(block);
+    size_t size_class = granule_in(region, block)->size_class;
     if (LIKELY(cache.room[size_class]))
         cache_push(size_class, block);
     else
         free_slowly(block, size_class);
 }
 
-static inline size_t usable_bytes(void *block, const struct granule *granule)
+/* 0 for a pointer that is not ours. */
+static inline size_t usable_bytes(void *block)
 {
-    return granule->size_class ? size_classes[granule->size_class].bytes
-                               : chunk_usable_bytes(block);
+    struct region *region = region_of(block);
+    if (UNLIKELY(!region))
+        return 0;
+    must_be_live(block);
+    size_t size_class = granule_in(region, block)->size_class;
+    return size_class ? size_classes[size_class].bytes : chunk_usable_bytes(block);
 }
 
 static inline void *reallocate(void *block, size_t size)
 {
-    struct granule *granule = granule_of(block);
-    if (UNLIKELY(!granule || size >= HEAP_LIMIT))
+    size_t usable = usable_bytes(block);
+    if (UNLIKELY(!usable || size >= HEAP_LIMIT))
         return NULL;
-    size_t usable = usable_bytes(block, granule);
-    if (is_close_fit(size, usable) || (!granule->size_class && heap_resize(&heap, block, size)))
+    if (is_close_fit(block, usable, size) ||
+        (!granule_of(block)->size_class && heap_resize(&heap, block, size)))
         return block;
     /* Larger blocks go to the heap, where the next realloc can be in place. */
     void *moved = allocate_in(size <= LARGEST_SMALL ? class_for(size) : 0, size, ALIGNMENT);
     if (UNLIKELY(!moved))
-        return size <= usable ? block : NULL;
+        return can_hold(block, usable, size) ? block : NULL;
+    COUNT(bytes_copied, smaller(size, usable));
     memcpy(moved, block, smaller(size, usable));
     deallocate(block);
     return moved;

@@ -1,5 +1,5 @@
 #pragma once
-#include "base.h"
+#include "design.h"
 
 /* ==== Chunks, and the bins that hold the free ones ============================================
  * Chunks tile the heap. Each starts with an 8-byte tag, and its payload is 16-aligned. */
@@ -89,6 +89,10 @@ static inline void bins_remove(struct bins *bins, struct chunk *chunk)
 {
     if (chunk->bytes < SMALLEST_BINNED)
         return;
+    if (HARDENED &&
+        ((chunk->next && chunk->next->previous != chunk) ||
+         (chunk->previous ? chunk->previous->next : bins->heads[bin_of(chunk->bytes)]) != chunk))
+        corrupted("a freed block was written to");
     if (chunk->next)
         chunk->next->previous = chunk->previous;
     if (chunk->previous) {

@@ -44,6 +44,8 @@ static inline void chunk_free(struct bins *bins, struct chunk *chunk)
 {
     struct chunk *above = chunk_at(chunk, chunk->bytes);
     uint32_t bytes = chunk->bytes;
+    if (HARDENED && (bytes % ALIGNMENT || above->free_bytes_below))
+        corrupted("a block was overrun");
     if (above->bytes & CHUNK_FREE) {
         bins_remove(bins, above);
         bytes += chunk_bytes(above);

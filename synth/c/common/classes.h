@@ -7,7 +7,7 @@
 FAST_PATH size_t class_for(size_t size)
 {
     if (LIKELY(size <= LARGEST_IN_TABLE))
-        return class_by_step[(size + ALIGNMENT - 1) / ALIGNMENT];
+        return class_by_step[(size + CLASS_STEP - 1) / CLASS_STEP];
     for (size_t size_class = FIRST_CLASS_PAST_TABLE; size_class <= LAST_CLASS_BY_SIZE; size_class++)
         if (size <= size_classes[size_class].bytes)
             return size >= size_classes[size_class].from ? size_class : 0;
@@ -19,12 +19,18 @@ static inline size_t class_for_aligned(size_t size, size_t alignment)
 {
     if (alignment > GRANULE_BYTES || size >= HEAP_LIMIT)
         return 0;
-    size_t size_class = class_for(round_up(size, alignment));
+    size_t size_class = class_for(round_up(size ? size : 1, alignment));
     return size_classes[size_class].bytes & (alignment - 1) ? 0 : size_class;
 }
 
-/* Whether realloc can leave a block as it is. */
-FAST_PATH bool is_close_fit(size_t size, size_t usable)
+/* A size that is a multiple of 16 is aligned to it in any design. */
+FAST_PATH bool can_hold(const void *block, size_t usable, size_t size)
 {
-    return size <= usable && usable - size < ALIGNMENT + usable / 4;
+    return size <= usable && (CLASS_STEP == 16 || size % 16 || (uintptr_t)block % 16 == 0);
+}
+
+/* Whether realloc can leave a block as it is. */
+FAST_PATH bool is_close_fit(const void *block, size_t usable, size_t size)
+{
+    return can_hold(block, usable, size) && usable - size < ALIGNMENT + usable / 4;
 }

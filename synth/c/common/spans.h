@@ -1,6 +1,5 @@
 #pragma once
-#include "design.h"
-#include "heap.h"
+#include "links.h"
 
 /* ==== Spans: runs of granules cut into blocks of one class ====================================
  * Each span has its own free list, so blocks handed out together lie together. An empty span
@@ -8,10 +7,6 @@
  *
  *     | block | block | block | ... | tail | struct span | tag of the next chunk |
  *     ^ granule boundary                                        granule boundary ^ */
-
-struct IN_HEAP free_block {
-    struct free_block *next;
-};
 
 struct IN_HEAP span {
     struct span *next, *previous; /* in a ring, while it has a block to give */
@@ -30,7 +25,8 @@ _Static_assert(CLASS_COUNT <= UINT8_MAX + 1, "the map has a byte for the class")
 
 /* The spans of one class. */
 struct span_pool {
-    struct span *oldest; /* used first, since it has had longest to collect freed blocks */
+    /* The oldest has had longest to collect freed blocks; the newest is likelier to be cached. */
+    struct span *first;
     uint32_t span_count;
     bool is_busy; /* it has outgrown its first spans; may be read without the lock */
 };
@@ -49,21 +45,23 @@ static inline struct span *span_of(const void *block)
 
 static inline void pool_append(struct span_pool *pool, struct span *span)
 {
-    if (!pool->oldest)
-        pool->oldest = span->previous = span;
+    if (!pool->first)
+        pool->first = span->previous = span;
     else
-        span->previous = pool->oldest->previous;
-    span->next = pool->oldest;
+        span->previous = pool->first->previous;
+    span->next = pool->first;
     span->previous->next = span;
     span->next->previous = span;
+    if (NEWEST_SPAN_FIRST)
+        pool->first = span;
 }
 
 static inline void pool_remove(struct span_pool *pool, struct span *span)
 {
     span->previous->next = span->next;
     span->next->previous = span->previous;
-    if (pool->oldest == span)
-        pool->oldest = span->next == span ? NULL : span->next;
+    if (pool->first == span)
+        pool->first = span->next == span ? NULL : span->next;
 }
 
 static inline void pool_set_span_count(struct span_pool *pool, unsigned size_class, uint32_t count)
@@ -78,10 +76,10 @@ static inline bool span_create(struct heap *heap, struct span_pool *pool, unsign
 {
     const struct size_class *design = &size_classes[size_class];
     size_t granules = pool->is_busy ? design->span_kib : design->first_span_kib;
-    char *start = heap_allocate(heap, granules * GRANULE_BYTES - TAG_BYTES,
-                                span_alignment(design->bytes), NULL);
+    char *start = heap_allocate_span(heap, granules * GRANULE_BYTES - TAG_BYTES, design->bytes);
     if (!start)
         return false;
+    COUNT(spans_made, 1);
     struct granule *map = granule_of(start);
     for (size_t index = 0; index < granules; index++)
         map[index] = (struct granule){(uint8_t)size_class, (uint8_t)(granules - 1 - index)};
@@ -110,9 +108,9 @@ static inline struct batch span_take_freed(struct span *span, unsigned most)
     if (batch.count > most) {
         struct free_block *last = batch.first;
         for (batch.count = 1; batch.count < most; batch.count++)
-            last = last->next;
-        span->freed = last->next;
-        last->next = NULL;
+            last = next_of(last);
+        span->freed = next_of(last);
+        set_next(last, NULL);
     }
     return batch;
 }
@@ -123,8 +121,8 @@ static inline struct batch span_carve(struct span *span, size_t block_bytes, uns
     struct batch batch = {(struct free_block *)block,
                           (unsigned)smaller(most, span->capacity - span->carved)};
     for (unsigned index = 1; index < batch.count; index++, block += block_bytes)
-        ((struct free_block *)block)->next = (struct free_block *)(block + block_bytes);
-    ((struct free_block *)block)->next = NULL;
+        set_next((struct free_block *)block, (struct free_block *)(block + block_bytes));
+    set_next((struct free_block *)block, NULL);
     span->carved += batch.count;
     return batch;
 }
@@ -133,11 +131,13 @@ static inline struct batch span_carve(struct span *span, size_t block_bytes, uns
 static inline struct batch pool_take(struct heap *heap, struct span_pool *pool, unsigned size_class,
                                      unsigned most)
 {
-    if (!pool->oldest && !span_create(heap, pool, size_class))
+    if (!pool->first && !span_create(heap, pool, size_class))
         return (struct batch){NULL, 0};
-    struct span *span = pool->oldest;
+    struct span *span = pool->first;
     struct batch batch = span->freed ? span_take_freed(span, most)
                                      : span_carve(span, size_classes[size_class].bytes, most);
+    COUNT(refills, 1);
+    COUNT(blocks_moved, batch.count);
     span->used += batch.count;
     if (span->used == span->capacity)
         pool_remove(pool, span);
@@ -147,7 +147,8 @@ static inline struct batch pool_take(struct heap *heap, struct span_pool *pool, 
 static inline void pool_give(struct heap *heap, struct span_pool *pool, struct free_block *block)
 {
     struct span *span = span_of(block);
-    block->next = span->freed;
+    COUNT(blocks_moved, 1);
+    set_next(block, span->freed);
     span->freed = block;
     if (span->used == span->capacity)
         pool_append(pool, span);

@@ -112,10 +112,24 @@ static int glue_addmem(struct uk_alloc *unused __unused, void *base, __sz bytes)
     return heapsmith_add_memory(base, bytes) == 0 ? 0 : -EINVAL;
 }
 
+/* For a hardened design. This early in boot there is nothing more random. */
+static __sz cycle_count(void)
+{
+#ifdef __x86_64__
+    return __builtin_ia32_rdtsc();
+#else
+    __sz count;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(count));
+    return count;
+#endif
+}
+
 /* This runs before thread-local storage exists, so it must not set errno. Pages come through
  * Unikraft's own palloc and pfree, as aligned blocks. */
 struct uk_alloc *heapsmith_uk_init(void *base, __sz bytes)
 {
+    if (HARDENED)
+        heapsmith_set_secret(cycle_count());
     if (heapsmith_init(base, bytes) != 0)
         return NULL;
     uk_alloc_init_malloc(&allocator, glue_malloc, glue_calloc, glue_realloc, glue_free,

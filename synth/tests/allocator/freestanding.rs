@@ -6,7 +6,8 @@ use heapsmith_synth::{Design, Target};
 use tempfile::TempDir;
 
 use crate::tools::{
-    STRICT, arbitrary, build, build_with, generated_for, run, run_sanitized, source_of, trained,
+    STRICT, arbitrary, build, build_with, generated_for, run, run_sanitized, shadow_flags,
+    source_of, trained,
 };
 
 const SOURCE: &str = "heapsmith_alloc.c";
@@ -25,7 +26,7 @@ fn it_builds_for_a_kernel_and_needs_only_three_functions() {
         "aarch64-linux-gnu-gcc",
         "clang --target=aarch64-none-elf",
     ];
-    for (design, time) in [trained(), arbitrary(0)].iter().zip(TIMES) {
+    for (design, time) in [trained(), arbitrary(2)].iter().zip(TIMES) {
         let folder = generated(design);
         std::fs::remove_file(folder.path().join("heapsmith_alloc.h")).unwrap();
         for compiler in compilers {
@@ -60,7 +61,7 @@ fn every_function_keeps_its_contract() {
 fn shadow(design: &Design, sanitizer: &str, time: &str, seed: u64) {
     let (folder, host) = (generated(design), source_of("bare_host"));
     let flags =
-        [SOURCE, &host, "-DHEAPSMITH_LOCK_HOOKS", time, sanitizer, "-fno-sanitize-recover=all"];
+        [shadow_flags(design, sanitizer), vec![&host, "-DHEAPSMITH_LOCK_HOOKS", time]].concat();
     run_sanitized(&build(&folder, "shadow", &flags), &[seed.to_string(), "15000".into()]);
 }
 

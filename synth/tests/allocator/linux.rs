@@ -6,7 +6,9 @@ use heapsmith_synth::{Design, Goal, LIBRARY_FILE, generate};
 use tempfile::TempDir;
 
 use crate::support;
-use crate::tools::{STRICT, arbitrary, build, build_with, run, run_sanitized, trained};
+use crate::tools::{
+    STRICT, arbitrary, build, build_with, run, run_sanitized, shadow_flags, trained,
+};
 
 fn generated(design: &Design) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
@@ -59,8 +61,7 @@ fn the_lower_layers_hold_their_invariants_alone() {
 
 fn shadow(design: &Design, sanitizer: &str, seed: u64, steps: u32) {
     let folder = generated(design);
-    let flags =
-        ["heapsmith_alloc.c", "-DHEAPSMITH_NO_OVERRIDE", sanitizer, "-fno-sanitize-recover=all"];
+    let flags = [shadow_flags(design, sanitizer), vec!["-DHEAPSMITH_NO_OVERRIDE"]].concat();
     run_sanitized(&build(&folder, "shadow", &flags), &[seed.to_string(), steps.to_string()]);
 }
 
@@ -134,5 +135,30 @@ fn a_foreign_pointer_is_passed_on_or_left_alone() {
     ];
     for flags in ways {
         run(&mut Command::new(build(&folder, "foreign", flags)));
+    }
+}
+
+#[test]
+fn the_inline_functions_mix_with_the_others_and_statistics_count_both() {
+    let usual = ["heapsmith_alloc.c", "-DHEAPSMITH_NO_OVERRIDE", "-DHEAPSMITH_CHECKER"];
+    for (design, flag) in
+        [(arbitrary(5), "-flto"), (arbitrary(1), "-flto"), (trained(), "-DHEAPSMITH_STATISTICS")]
+    {
+        run(&mut Command::new(build(
+            &generated(&design),
+            "counted",
+            &[&usual[..], &[flag]].concat(),
+        )));
+    }
+    // At link time a constant size becomes a constant list.
+    let folder = generated(&trained());
+    for (flag, reads_table) in [("-fno-lto", true), ("-flto", false)] {
+        let program = build(&folder, "counted", &[&usual[..], &[flag]].concat());
+        let code = run(Command::new("objdump").arg("--disassemble=make_node").arg(program));
+        assert_eq!(
+            (code.contains("%fs:"), code.contains("class_by_step")),
+            (true, reads_table),
+            "{code}"
+        );
     }
 }

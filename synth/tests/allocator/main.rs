@@ -2,6 +2,7 @@
 
 mod freestanding;
 mod linux;
+mod misuse;
 #[path = "../support/mod.rs"]
 mod support;
 mod tools;

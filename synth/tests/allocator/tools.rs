@@ -40,7 +40,16 @@ pub fn trained() -> Design {
 pub fn arbitrary(seed: u64) -> Design {
     let mut random = StdRng::seed_from_u64(seed);
     let (mut classes, mut covered) = (String::new(), 0);
+    let alignment = if seed % 3 == 2 { 8 } else { 16 };
     while covered < if seed == 0 { 1 } else { 100_000 } {
+        if alignment == 8 && covered < 200 && random.random() {
+            classes += &format!(
+                "{{from={},bytes={},first_span_kib=1,span_kib=3,cached_blocks=5}},",
+                covered + 1,
+                covered + 8
+            );
+            covered += 16;
+        }
         let from = covered + 1 + 16 * random.random_range(0..2);
         let bytes: u32 = from + 15 + 16 * random.random_range(0..=covered / 40);
         let [first, span] =
@@ -53,8 +62,15 @@ pub fn arbitrary(seed: u64) -> Design {
     }
     let [direct, retained, scavenge] =
         [[256, 16384], [0, 4096], [0, 512]].map(|ends| ends[random.random_range(0..2)]);
+    let [below, from, populated, room] =
+        [[0, 1 << 20], [0, 1], [0, 2048], [0, 8]].map(|ends| ends[random.random_range(0..2)]);
+    let more = format!(
+        "huge_below_kib={below}\nhuge_from_kib={from}\npopulated_kib={populated}\nrealloc_room_sixteenths={room}\nalignment={alignment}\nhardened={}\nnewest_span_first={}",
+        seed % 4 == 2 || seed == 1,
+        seed % 2 == 1
+    );
     Design::from_toml(&format!(
-        "format=1\ndirect_kib={direct}\nretained_kib={retained}\nscavenge_kib={scavenge}\narenas={}\nhuge_pages={}\nclasses=[{classes}]",
+        "format=1\n{more}\ndirect_kib={direct}\nretained_kib={retained}\nscavenge_kib={scavenge}\narenas={}\nhuge_pages={}\nclasses=[{classes}]",
         1 + seed % 3,
         seed % 4 == 3
     ))
@@ -75,6 +91,18 @@ pub fn build_with(compiler: &str, folder: &TempDir, name: &str, flags: &[&str]) 
         .args(flags)
         .current_dir(folder));
     program
+}
+
+/// What `shadow.c` needs to know of the design.
+pub fn shadow_flags<'a>(design: &Design, sanitizer: &'a str) -> Vec<&'a str> {
+    let alignment = if design.alignment == 8 { "-DALIGNED_TO_8" } else { "-UALIGNED_TO_8" };
+    vec![
+        "heapsmith_alloc.c",
+        "-DHEAPSMITH_CHECKER",
+        alignment,
+        sanitizer,
+        "-fno-sanitize-recover=all",
+    ]
 }
 
 pub fn source_of(name: &str) -> String {

@@ -14,6 +14,13 @@ enum {
     SCAVENGE_BYTES = 64 << 10,
     ARENA_COUNT = 2,
     HUGE_PAGES = false,
+    HUGE_BELOW_BYTES = 8 << 20,
+    HUGE_FROM_BYTES = 64 << 20,
+    POPULATED_BYTES = 64 << 10,
+    REALLOC_ROOM_SIXTEENTHS = 1,
+    NEWEST_SPAN_FIRST = false,
+    CLASS_STEP = 16,
+    HARDENED = false,
 };
 
 static const struct size_class size_classes[CLASS_COUNT] = {

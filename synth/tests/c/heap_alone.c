@@ -35,8 +35,7 @@ static size_t check_segment(struct segment *segment)
         used_bytes += is_free ? 0 : chunk->bytes;
         binned += is_free && chunk->bytes >= SMALLEST_BINNED;
     }
-    CHECK(chunk == chunk_at(segment, SEGMENT_BYTES - TAG_BYTES) &&
-          binned == binned_chunks(segment));
+    CHECK(chunk == chunk_at(segment, LAST_TAG_OFFSET) && binned == binned_chunks(segment));
     return used_bytes;
 }
 
@@ -59,7 +58,7 @@ static void check_heap(void)
 int main(void)
 {
     uint64_t random = 1;
-    size_t most_segments = 0;
+    bool has_had_several = false;
     for (int step = 0; step < 200000; step++) {
         void **block = &blocks[random_below(&random, SLOTS)];
         size_t size = random_size(&random, 22), alignment = (size_t)16 << random_below(&random, 10);
@@ -73,7 +72,7 @@ int main(void)
         } else if (heap_resize(&heap, *block, size)) {
             CHECK(chunk_usable_bytes(*block) - size < 16);
         }
-        most_segments = heap.segment_count > most_segments ? heap.segment_count : most_segments;
+        has_had_several |= heap.segments->next != NULL;
         if (step % 500 == 0)
             check_heap();
     }
@@ -81,6 +80,6 @@ int main(void)
         if (blocks[slot])
             heap_free(&heap, blocks[slot]);
     heap_release(&heap);
-    CHECK(most_segments > 1 && heap.segment_count == 1 && heap.used_bytes == 0);
+    CHECK(has_had_several && !heap.segments->next && heap.used_bytes == 0);
     CHECK(bins_find(&heap.bins, WHOLE_SEGMENT_CHUNK, ALIGNMENT));
 }

@@ -25,7 +25,11 @@ static int is_filled(const unsigned char *block, size_t bytes, unsigned char mar
 
 static void adopt(struct slot *slot, void *block, size_t size, size_t alignment, uint64_t *random)
 {
-    CHECK(block && (uintptr_t)block % alignment == 0 && (uintptr_t)block % 16 == 0);
+    CHECK(block && (uintptr_t)block % alignment == 0 && (uintptr_t)block % 8 == 0);
+#ifndef ALIGNED_TO_8
+    CHECK((uintptr_t)block % 16 == 0);
+#endif
+    CHECK(size == 0 || size % 16 || (uintptr_t)block % 16 == 0);
     slot->block = block;
     slot->usable = heapsmith_malloc_usable_size(block);
     slot->mark = (unsigned char)(1 + random_below(random, 255));
@@ -95,6 +99,9 @@ int main(int argument_count, char **arguments)
             CHECK(pthread_create(&threads[index], NULL, work, (void *)seed++) == 0);
         for (int index = 0; index < THREADS; index++)
             pthread_join(threads[index], NULL);
+#ifdef HEAPSMITH_CHECKER
+        CHECK(!heapsmith_check());
+#endif
     }
     for (struct slot *slot = slots; slot < slots + SLOTS; slot++) {
         CHECK(!slot->block || is_filled(slot->block, slot->usable, slot->mark));

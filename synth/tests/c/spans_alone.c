@@ -16,7 +16,7 @@ static void fill_from(size_t count)
         struct batch batch =
             pool_take(&heap, &pool, SIZE_CLASS, (unsigned)smaller(20, BLOCKS - count));
         size_t end = count + batch.count;
-        for (struct free_block *block = batch.first; block; block = block->next) {
+        for (struct free_block *block = batch.first; block; block = next_of(block)) {
             CHECK(span_of(block) == span_of(batch.first) &&
                   granule_of(block)->size_class == SIZE_CLASS);
             blocks[count++] = block;
@@ -46,6 +46,6 @@ int main(void)
     CHECK(heap.used_bytes == used_bytes);
 
     give_back_at_random_down_to(0, &random);
-    CHECK(heap.used_bytes == 0 && pool.span_count == 0 && !pool.oldest);
+    CHECK(heap.used_bytes == 0 && pool.span_count == 0 && !pool.first);
     CHECK(granule_of(blocks[0])->size_class == 0);
 }

@@ -1,0 +1,99 @@
+//! The search for a design, and the check that it still suits.
+
+use crate::support::{Scratch, text};
+
+const REDIS: &str = "\"$REPO/traces/redis.hst\"";
+
+fn footprints(scratch: &Scratch, trace: &str, folders: &[&str]) -> Vec<u64> {
+    let libraries: Vec<String> =
+        folders.iter().map(|folder| format!("lib:{folder}/libheapsmith_alloc.so")).collect();
+    let found = scratch.json(&format!(
+        "heapsmith compare {trace} --placement-only --json --allocators {}",
+        libraries.join(",")
+    ));
+    found["results"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|result| result["peak_footprint_bytes"].as_u64().unwrap())
+        .collect()
+}
+
+#[test]
+fn a_timed_choice_can_be_made_again_on_any_number_of_cores() {
+    let scratch = Scratch::new();
+    let story =
+        scratch.run(&format!("heapsmith synth {REDIS} --seed 5 --peers glibc,mimalloc -o timed"));
+    for part in [
+        "Measured in replay",
+        "\n  glibc ",
+        "\n  mimalloc ",
+        " yes\n",
+        "Why this design",
+        "last quarter",
+    ] {
+        assert!(story.contains(part), "{part}: {story}");
+    }
+    let chosen = story.split_once(" (chosen)").unwrap().0.rsplit(' ').next().unwrap();
+    let again = scratch.run(&format!(
+        "RAYON_NUM_THREADS=1 heapsmith synth {REDIS} --seed 5 --finalist {chosen} -o again
+         cmp timed/heapsmith_alloc.c again/heapsmith_alloc.c"
+    ));
+    assert!(again.contains("Estimated on the model"), "{again}");
+    scratch.refuses(&format!("heapsmith synth {REDIS} --peers tlsf -o none"), "tlsf is a model");
+    scratch.refuses("heapsmith synth timed/design.toml --seed 1 -o none", "option of the search");
+    scratch.run("heapsmith synth timed/design.toml --harden -o hard; grep 'hardened = true' hard/design.toml");
+}
+
+#[test]
+fn a_limit_is_kept_to_or_nothing_is_written() {
+    let scratch = Scratch::new();
+    scratch.fill_trace("fill.hst", 100_000, 24);
+    let synth = |options: &str| format!("heapsmith synth fill.hst --no-timing {options}");
+    scratch.run(
+        &[
+            synth("--goal speed -o fast"),
+            synth("--max-heap 3500KiB -o kept"),
+            synth("--alignment 8 -o tight"),
+        ]
+        .join("\n"),
+    );
+    let [fast, kept, tight] = footprints(&scratch, "fill.hst", &["fast", "kept", "tight"])[..]
+    else {
+        panic!()
+    };
+    assert!(tight < 2800 << 10 && kept <= 3500 << 10 && fast >= 3_200_000, "{fast} {kept} {tight}");
+    scratch.fill_trace("more.hst", 120_000, 24);
+    assert_eq!(
+        scratch.json("heapsmith check kept/design.toml more.hst --json || true")["over_limit"],
+        true
+    );
+    scratch
+        .run("heapsmith check fast/design.toml fill.hst --time-tolerance 0 --memory-tolerance 0");
+    scratch.refuses(&synth("--max-heap 3MB -o none"), "over the --max-heap");
+    scratch.refuses(&synth("--max-heap 3MB --target freestanding -o none"), "over the --max-heap");
+    assert!(!scratch.path("none").exists());
+}
+
+#[test]
+fn a_design_goes_stale_when_the_program_changes() {
+    let scratch = Scratch::new();
+    scratch.fill_trace("old.hst", 20_000, 1024);
+    scratch.fill_trace("similar.hst", 22_000, 1024);
+    scratch.fill_trace("new.hst", 20_000, 272);
+    scratch.run("heapsmith synth old.hst --held-out similar.hst --no-timing -o .");
+    assert_eq!(scratch.json("heapsmith check design.toml similar.hst --json")["stale"], false);
+
+    scratch.run(
+        "sed -i '/^classes/,$d; /^huge_below/d' design.toml
+         echo 'classes = [{ from = 1, bytes = 320, first_span_kib = 1, span_kib = 6, cached_blocks = 64 }]' >>design.toml",
+    );
+    let output = scratch.output("heapsmith check design.toml new.hst --json");
+    let found: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(
+        output.status.code() == Some(1) && text(&output.stderr).contains("has gone stale"),
+        "{found}"
+    );
+    assert!((1.12..1.22).contains(&found["memory_ratio"].as_f64().unwrap()), "{found}");
+    scratch.run("heapsmith check design.toml new.hst --memory-tolerance 30 --time-tolerance 1000");
+}

@@ -1,0 +1,83 @@
+//! What `synth` and `check` found.
+
+use heapsmith_synth::{Cost, Race, Search, Staleness, Wishes};
+
+use crate::text::{layout, printable};
+use crate::units::bytes;
+
+/// The fastest first. Those that nothing beats on both counts are the front.
+fn front_table(mut entries: Vec<(String, Cost)>) -> String {
+    entries.sort_by(|a, b| a.1.ns_per_call.total_cmp(&b.1.ns_per_call));
+    let mut smallest_so_far = u64::MAX;
+    let rows = entries.into_iter().map(|(name, Cost { ns_per_call, peak_bytes, .. })| {
+        let is_on_front = peak_bytes < smallest_so_far;
+        smallest_so_far = smallest_so_far.min(peak_bytes);
+        vec![
+            name,
+            format!("{ns_per_call:.1}"),
+            bytes(peak_bytes),
+            if is_on_front { "yes" } else { "" }.to_owned(),
+        ]
+    });
+    layout(
+        &["allocator", "ns per call", "peak memory", "on the front"],
+        &rows.collect::<Vec<_>>(),
+        0,
+    ) + "\n"
+}
+
+/// The finalists beside the peers, and why the one at `chosen` is what it is.
+pub fn search_text(search: &Search, race: Option<&Race>, chosen: usize, wishes: &Wishes) -> String {
+    let name = |index: usize| {
+        format!("finalist {}{}", index + 1, if index == chosen { " (chosen)" } else { "" })
+    };
+    let (basis, costs, peers) = match race {
+        Some(race) => ("Measured in replay", race.finalists.clone(), &race.peers[..]),
+        None => (
+            "Estimated on the model",
+            search.finalists.iter().map(|finalist| finalist.estimate).collect(),
+            &[][..],
+        ),
+    };
+    let peers = peers.iter().map(|(name, cost)| (printable(name), *cost));
+    let entries =
+        costs.into_iter().enumerate().map(|(index, cost)| (name(index), cost)).chain(peers);
+    let mut text = format!(
+        "\n{basis}, the best of {} designs:\n{}",
+        search.tried,
+        front_table(entries.collect())
+    );
+    if let Some((peer, _)) = race.and_then(|race| race.better_peer(chosen, wishes)) {
+        text += &format!(
+            "For this goal and these traces, {} is better than the generated allocator.\n",
+            printable(peer)
+        );
+    }
+
+    let finalist = &search.finalists[chosen];
+    let (whole, start) = (finalist.estimate, finalist.held_out_estimate);
+    let held_out = format!(
+        "Made without the last quarter of each trace, it would take {:.2} times the time and {:.2} times the memory, on the model.",
+        start.ns_per_call / whole.ns_per_call,
+        start.peak_bytes as f64 / whole.peak_bytes as f64
+    );
+    let reasons = search.profile.reasons_for(&finalist.design).into_iter().chain([held_out]);
+    text + "\nWhy this design:\n"
+        + &reasons.map(|reason| format!("- {reason}\n")).collect::<String>()
+        + "\n"
+}
+
+/// How far a stored design is behind fresh ones.
+pub fn staleness_text(
+    Staleness { estimate, time_ratio, memory_ratio, is_over_limit, .. }: Staleness,
+) -> String {
+    format!(
+        "On the model, the design takes {:.1} ns per call and {}.\n\
+         That is {:.1} % more time and {:.1} % more memory than any finalist of a fresh search{}.\n",
+        estimate.ns_per_call,
+        bytes(estimate.peak_bytes),
+        100.0 * (time_ratio - 1.0),
+        100.0 * (memory_ratio - 1.0),
+        if is_over_limit { ", and over its own limit" } else { "" }
+    )
+}

@@ -1,0 +1,31 @@
+/* A trace's calls, as src/calls.rs writes them to the standard input of a program that replays them. */
+#pragma once
+#include <stdint.h>
+#include <stdio.h>
+
+enum call_kind { ALLOCATE, REALLOCATE, FREE };
+
+struct call {
+    uint64_t size;
+    uint32_t object;
+    uint16_t kind;
+    uint16_t align_log2;
+};
+
+/* NULL after the last. */
+static inline const struct call *next_call(void)
+{
+    static struct call calls[4096];
+    static size_t next, count;
+    if (next == count) {
+        next = 0;
+        count = fread(calls, sizeof *calls, sizeof calls / sizeof *calls, stdin);
+    }
+    return count ? &calls[next++] : NULL;
+}
+
+/* Only a block's place in its 32 MiB segment counts, since the kernel chooses the rest. */
+static inline uint64_t add_to_checksum(uint64_t checksum, const void *block)
+{
+    return checksum * 0x100000001b3 + (uintptr_t)block % (32 << 20);
+}

@@ -1,0 +1,102 @@
+#pragma once
+#include "base.h"
+
+/* ==== A simulated kernel ======================================================================
+ * It follows which pages would be resident, and counts what making them so would take. The layers
+ * above call it in place of the real one, which only lends the addresses. */
+
+enum { PAGE = 4096, HUGE_PAGE = 2 << 20, PAGES_PER_SEGMENT = SEGMENT_BYTES / PAGE, POPULATE = 23 };
+
+static struct {
+    uint64_t faults, huge_faults, populated_pages, released_pages, resident_pages, peak_pages;
+} kernel;
+
+/* For each segment's worth of addresses. */
+static struct page_table {
+    bool is_resident[PAGES_PER_SEGMENT];
+    bool may_be_huge[SEGMENT_BYTES / HUGE_PAGE];
+} * page_tables[(1ull << 48) / SEGMENT_BYTES];
+
+FAST_PATH struct page_table *table_of(uintptr_t address)
+{
+    struct page_table **table = &page_tables[address / SEGMENT_BYTES];
+    if (UNLIKELY(!*table) && !(*table = calloc(1, sizeof **table)))
+        abort();
+    return *table;
+}
+
+FAST_PATH bool *residence_of(uintptr_t address)
+{
+    return &table_of(address)->is_resident[address / PAGE % PAGES_PER_SEGMENT];
+}
+
+static inline bool *huge_advice_of(uintptr_t address)
+{
+    return &table_of(address)->may_be_huge[address % SEGMENT_BYTES / HUGE_PAGE];
+}
+
+SLOW_PATH void fault(uintptr_t address, uint64_t *counter)
+{
+    bool *first = residence_of(address & -(uintptr_t)HUGE_PAGE);
+    if (*huge_advice_of(address) && !memchr(first, true, HUGE_PAGE / PAGE)) {
+        memset(first, true, HUGE_PAGE / PAGE);
+        kernel.resident_pages += HUGE_PAGE / PAGE;
+        kernel.huge_faults++;
+    } else {
+        *residence_of(address) = true;
+        kernel.resident_pages++;
+        ++*counter;
+    }
+    kernel.peak_pages = larger(kernel.peak_pages, kernel.resident_pages);
+}
+
+FAST_PATH void touch(const void *start, size_t bytes, uint64_t *counter)
+{
+    for (uintptr_t page = (uintptr_t)start & -(uintptr_t)PAGE; page < (uintptr_t)start + bytes;
+         page += PAGE)
+        if (UNLIKELY(!*residence_of(page)))
+            fault(page, counter);
+}
+
+static inline void release(const void *start, size_t bytes)
+{
+    for (uintptr_t page = (uintptr_t)start; page < (uintptr_t)start + bytes; page += PAGE) {
+        kernel.released_pages += *residence_of(page);
+        kernel.resident_pages -= *residence_of(page);
+        *residence_of(page) = false;
+    }
+}
+
+static inline void advise_huge(const void *start, size_t bytes, bool may_be_huge)
+{
+    for (size_t offset = 0; offset < bytes; offset += HUGE_PAGE)
+        *huge_advice_of((uintptr_t)start + offset) = may_be_huge;
+}
+
+static inline int simulated_madvise(void *start, size_t bytes, int advice)
+{
+    if (advice == MADV_DONTNEED)
+        release(start, bytes);
+    else if (advice == POPULATE)
+        touch(start, bytes, &kernel.populated_pages);
+    else
+        advise_huge(start, bytes, advice == MADV_HUGEPAGE);
+    /* Every new segment comes by here. Real huge pages only make the replay quicker. */
+    if (bytes == SEGMENT_BYTES)
+        madvise(start, bytes, MADV_HUGEPAGE);
+    return 0;
+}
+
+/* Also for the ends that are cut from a new mapping, which hold nothing. */
+static inline int simulated_munmap(void *start, size_t bytes)
+{
+    if (*residence_of((uintptr_t)start) || bytes == SEGMENT_BYTES)
+        release(start, bytes);
+    return munmap(start, bytes);
+}
+
+#define madvise simulated_madvise
+#define munmap simulated_munmap
+/* Nothing reads what objects hold. */
+#define memcpy(to, from, bytes) (void)0
+#define COUNT(name, amount) (void)(counters.name += (amount))

@@ -1,0 +1,56 @@
+#pragma once
+#include "segment.h"
+
+/* ==== Paging: fewer faults where the heap is dense ============================================
+ * A segment fills from the bottom. Small blocks are written to as soon as they are made, so the
+ * pages just ahead of them are asked for early: as a huge page, or else a few in one call. A large
+ * block may stay sparse, and is left to fault. */
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* Linux 5.14; an older one refuses it, at no harm */
+#endif
+
+enum { HUGE_PAGE_BYTES = 2 << 20, LARGEST_DENSE = 32 << 10, LEAST_POPULATED = 16 << 10 };
+
+/* The last huge page is partly idle. That is worth it while the traces say that the heap will grow
+ * past it, and again once the heap dwarfs it. A heap's first 2 MiB never are. Only the part
+ * that grew by small blocks counts. */
+static inline bool deserves_huge_page(size_t dense_bytes, bool is_first_heap)
+{
+    return dense_bytes >= HUGE_PAGE_BYTES / 2 &&
+           ((is_first_heap && dense_bytes + HUGE_PAGE_BYTES <= HUGE_BELOW_BYTES) ||
+            (HUGE_FROM_BYTES > 0 && dense_bytes > HUGE_FROM_BYTES));
+}
+
+/* For small blocks. Call it before anything between `prepared_bytes` and `needed_bytes` is touched. Returns the
+ * bytes that it took for dense. */
+SLOW_PATH size_t segment_prepare(struct segment *segment, size_t needed_bytes, size_t dense_bytes,
+                                 bool is_first_heap)
+{
+    size_t start = segment->prepared_bytes, end = round_up(needed_bytes, page_bytes());
+    size_t next_huge = round_up(start, HUGE_PAGE_BYTES);
+    size_t ahead = smaller(POPULATED_BYTES, dense_bytes / 32) & ~(page_bytes() - 1);
+    /* What is more than a span is a large block that grew in place, or an alignment's gap. */
+    if (HUGE_PAGES || end - start > (UINT8_MAX + 4) * GRANULE_BYTES + page_bytes()) {
+        segment->prepared_bytes = (uint32_t)end;
+        return 0;
+    }
+    if (end > next_huge && deserves_huge_page(dense_bytes, is_first_heap)) {
+        segment->asks_for_huge_pages = true;
+        system_advise((char *)segment + next_huge, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+        end = next_huge + HUGE_PAGE_BYTES;
+    } else if (ahead >= LEAST_POPULATED) {
+        end = larger(end, smaller(start + ahead, round_up(end, HUGE_PAGE_BYTES)));
+        system_advise((char *)segment + start, end - start, MADV_POPULATE_WRITE);
+    }
+    segment->prepared_bytes = (uint32_t)end;
+    return end - start;
+}
+
+/* Or the kernel would fill in the holes that returned memory leaves. Whole huge pages stay. */
+static inline void segment_expect_holes(struct segment *segment)
+{
+    if (segment->asks_for_huge_pages)
+        system_advise(segment, SEGMENT_BYTES, MADV_NOHUGEPAGE);
+    segment->asks_for_huge_pages = false;
+}

@@ -1,0 +1,160 @@
+//! The search's model: the Linux allocator's own code, with its tables as variables, replayed on a
+//! simulated kernel. The same design and trace always give the same estimate.
+
+use std::collections::HashMap;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::calls::{CALLS_HEADER, Calls};
+use crate::compiler::{Built, HOST, compile};
+use crate::target::LINUX_CORE;
+use crate::{Design, Target, emit};
+
+/// Nanoseconds for each thing that `c/model/replay.c` counts. They are rough figures from one
+/// virtual machine, and only rank designs.
+const COSTS: [(&str, f64); 15] = [
+    ("allocations", 3.5),
+    ("frees", 3.5),
+    ("refills", 15.0),
+    ("flushes", 15.0),
+    ("blocks_moved", 1.5),
+    ("spans_made", 20.0),
+    ("heap_calls", 18.0),
+    ("bytes_copied", 0.04),
+    ("system_calls", 600.0),
+    ("faults", 1500.0),
+    ("huge_faults", 90_000.0),
+    ("populated_pages", 1100.0),
+    ("released_pages", 250.0),
+    ("l1_misses", 1.0),
+    ("l2_misses", 6.0),
+];
+
+/// What an allocator takes on some traces.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Cost {
+    /// Page faults included. With several traces, the geometric mean.
+    pub ns_per_call: f64,
+    /// Resident memory. With several traces, the most.
+    pub peak_bytes: u64,
+}
+
+impl Cost {
+    pub(crate) fn over(each: &[Self]) -> Self {
+        let log_sum: f64 = each.iter().map(|cost| cost.ns_per_call.ln()).sum();
+        Self {
+            ns_per_call: (log_sum / each.len() as f64).exp(),
+            peak_bytes: each.iter().map(|cost| cost.peak_bytes).max().unwrap_or(0),
+        }
+    }
+}
+
+pub(crate) struct Model(Built);
+
+impl Model {
+    /// For designs that share with `like` what `c/model/design.h` does not vary.
+    pub fn compile(like: &Design) -> Result<Self> {
+        let own = [include_str!("../c/model/kernel.h"), include_str!("../c/model/design.h")];
+        let blocks = [
+            &Target::Linux.blocks().prelude[..],
+            &own,
+            LINUX_CORE,
+            &[CALLS_HEADER.1, include_str!("../c/model/replay.c")],
+        ];
+        let fixed = [
+            format!("-DCLASS_STEP={}", like.alignment),
+            format!("-DHARDENED={}", like.hardened),
+            format!("-DDIRECT_BYTES={}", like.direct_kib << 10),
+            "-DHEAPSMITH_NO_OVERRIDE".to_owned(),
+        ];
+        let (source, flags) = (emit::join(blocks.concat()), fixed.each_ref().map(String::as_str));
+        compile(HOST, &[("model.c", &source)], &flags, &["-pthread"]).map(Self)
+    }
+
+    fn counts(&self, design: &Design, calls: &Calls) -> Result<HashMap<String, u64>> {
+        let mut program = Command::new(self.0.path());
+        program.arg(calls.objects()).args(emit::numbers(design).iter().map(u64::to_string));
+        (calls.feed(&mut program)?.lines())
+            .map(|line| {
+                line.split_once(' ')
+                    .and_then(|(name, count)| Some((name.to_owned(), count.parse().ok()?)))
+            })
+            .collect::<Option<_>>()
+            .context("the model's output makes no sense")
+    }
+
+    pub fn estimate(&self, design: &Design, traces: &[Calls]) -> Result<Cost> {
+        let estimate = |calls: &Calls| -> Result<Cost> {
+            let counts = self.counts(design, calls)?;
+            let ns: f64 = COSTS.iter().map(|&(name, ns)| counts[name] as f64 * ns).sum();
+            Ok(Cost {
+                ns_per_call: ns / calls.trace.summary().calls() as f64,
+                peak_bytes: counts["peak_bytes"],
+            })
+        };
+        Ok(Cost::over(&traces.iter().map(estimate).collect::<Result<Vec<_>>>()?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use heapsmith_trace::{Origin, Request, ThreadId, Trace, TraceWriter};
+    use rand::prelude::*;
+
+    use super::*;
+    use crate::generate::{HEADER_FILE, SOURCE_FILE};
+    use crate::recipe::Recipe;
+    use crate::{Goal, Profile};
+
+    /// It grows past a segment and shrinks again, with every kind of call.
+    fn write_varied_trace(path: &std::path::Path, random: &mut StdRng) {
+        let (mut writer, mut live) =
+            (TraceWriter::create(path, &Origin::default()).unwrap(), Vec::new());
+        for step in 0..60_000 {
+            let size = random.random::<u64>()
+                >> random.random_range(if step % 50 == 0 { 42..64 } else { 50..64 });
+            let index = random.random_range(0..live.len().max(1));
+            match random.random_range(0..10) {
+                _ if live.is_empty() => {}
+                0 => writer.reallocate(ThreadId(0), live[index], size + 1).unwrap(),
+                choice if choice < 3 || step > 40_000 => {
+                    writer.free(ThreadId(0), live.swap_remove(index)).unwrap()
+                }
+                _ => {}
+            }
+            let mut request = Request::plain(size);
+            request.align_log2 = if step % 9 == 0 { random.random_range(3..14) } else { 0 };
+            live.extend((step % 2 == 0).then(|| writer.allocate(ThreadId(0), request).unwrap()));
+        }
+        writer.finish().unwrap();
+    }
+
+    #[test]
+    fn it_returns_the_addresses_of_the_generated_c() {
+        let (folder, mut random) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(7));
+        write_varied_trace(&folder.path().join("t.hst"), &mut random);
+        let traces = [Trace::open(&folder.path().join("t.hst")).unwrap()];
+        let (calls, mut checksums) = (Calls::of(&traces[0]).unwrap(), Vec::new());
+        for (goal, alignment) in [(Goal::Balanced, 16), (Goal::Speed, 8), (Goal::Memory, 16)] {
+            let recipe = (0..20).fold(Recipe::usual(goal), |recipe, _| recipe.mutated(&mut random));
+            let [_, profile] = Profile::of_start_and_whole(&traces, alignment).unwrap();
+            let design =
+                Design { hardened: goal == Goal::Memory, ..Design::from_recipe(&profile, &recipe) };
+            let files = [
+                (SOURCE_FILE, &*emit::source(&design, Target::Linux).unwrap()),
+                (HEADER_FILE, Target::Linux.blocks().header),
+                CALLS_HEADER,
+                ("checksum.c", include_str!("../tests/c/checksum.c")),
+            ];
+            let real = compile(HOST, &files, &["-DHEAPSMITH_NO_OVERRIDE"], &["-pthread"]).unwrap();
+            let expected = calls.feed(Command::new(real.path()).arg(calls.objects())).unwrap();
+            let counts = Model::compile(&design).unwrap().counts(&design, &calls).unwrap();
+            assert_eq!(counts["checksum"].to_string(), expected.trim(), "{goal:?}");
+            assert!(counts["peak_bytes"] > 32 << 20 && counts["released_pages"] > 0, "{counts:?}");
+            checksums.push(counts["checksum"]);
+        }
+        assert!(checksums[0] != checksums[1] && checksums[1] != checksums[2]);
+    }
+}

@@ -1,0 +1,88 @@
+//! Says in words why a design is what it is.
+
+use bytesize::ByteSize;
+
+use crate::profile::SizeUse;
+use crate::{Design, Profile, SizeClass};
+
+fn kib(kib: u32) -> ByteSize {
+    ByteSize::kib(kib.into())
+}
+
+impl Profile {
+    fn sizes_in(&self, class: &SizeClass) -> impl Iterator<Item = &SizeUse> {
+        let steps = class.from.div_ceil(self.step) as usize..=(class.bytes / self.step) as usize;
+        steps.filter_map(|step| self.sizes.get(step))
+    }
+
+    fn class_reasons(&self, classes: &[SizeClass]) -> Vec<String> {
+        let calls = |class: &SizeClass| {
+            100.0 * self.sizes_in(class).map(|size| size.call_share).sum::<f64>()
+        };
+        let held = |class: &SizeClass| {
+            let objects: f64 = self.sizes_in(class).map(|size| size.live_at_peak).sum();
+            objects * f64::from(class.bytes)
+        };
+        let most = |measure: &dyn Fn(&SizeClass) -> f64| {
+            classes.iter().max_by(|a, b| measure(a).total_cmp(&measure(b)))
+        };
+        let (classed_calls, classed_bytes): (f64, f64) =
+            (classes.iter().map(calls).sum(), classes.iter().map(held).sum());
+        let mut reasons = vec![format!(
+            "Its classes take {classed_calls:.1} % of the calls, and {} of the {} live at the peak. Other sizes are too rare or too large to repay spans of their own.",
+            ByteSize(self.peak_live_bytes.min(classed_bytes as u64)),
+            ByteSize(self.peak_live_bytes)
+        )];
+        reasons.extend(most(&calls).filter(|class| calls(class) > 0.0).map(|class| {
+            format!("Blocks of {} bytes are the busiest, with {:.0} % of the calls; a thread caches up to {}.", class.bytes, calls(class), class.cached_blocks)
+        }));
+        reasons.extend(most(&held).filter(|class| held(class) > 0.0).map(|class| {
+            let blocks = crate::spans::blocks_in(class.span_kib, class.bytes);
+            let waste = 100.0 - f64::from(blocks * class.bytes) / f64::from(class.span_kib) / 10.24;
+            format!(
+                "Blocks of {} bytes hold the most, {}; their spans of {} KiB waste {waste:.1} %.",
+                class.bytes,
+                ByteSize(held(class) as u64),
+                class.span_kib
+            )
+        }));
+        reasons
+    }
+
+    /// A sentence for each main choice in a design for Linux that was made from this profile.
+    pub fn reasons_for(&self, design: &Design) -> Vec<String> {
+        let mut reasons = self.class_reasons(&design.classes);
+        reasons.push(match (design.huge_below_kib, design.populated_kib) {
+            _ if design.huge_pages => "All memory is on huge pages, which saves page faults and costs some MiB.".to_owned(),
+            (0, 0) => "Pages fault in one by one, since asking ahead would cost more memory than it saves time.".to_owned(),
+            (0, ahead) => format!("The heap asks for up to {} ahead at a time, to save page faults.", kib(ahead)),
+            (below, _) => format!("Up to {}, which the traces fill, small blocks lie on huge pages.", kib(below)),
+        });
+        reasons.push(format!(
+            "It keeps {} of free memory; the most that live bytes fell and rose again was {}.",
+            kib(design.retained_kib),
+            ByteSize(self.deepest_dip_bytes)
+        ));
+        let departures = [
+            (
+                design.newest_span_first,
+                "Lists refill from the span that was last freed into, which the model found cheaper.",
+            ),
+            (
+                design.realloc_room_sixteenths > 1,
+                "Blocks that grow get extra room, since the model found that it saves copies.",
+            ),
+            (
+                design.realloc_room_sixteenths == 0,
+                "Blocks that grow get no extra room, since the model found that it is wasted.",
+            ),
+        ];
+        reasons.extend(
+            departures
+                .into_iter()
+                .filter(|(applies, _)| *applies)
+                .map(|(_, reason)| reason.to_owned()),
+        );
+        reasons
+    }
+}

@@ -1,0 +1,200 @@
+//! A seeded search for the best recipe, on the model.
+//!
+//! Each recipe makes a design from the start of the traces, and is judged on the whole of them. So
+//! one that only suits what it has seen loses. The best are then made again from the whole.
+
+use anyhow::{Result, ensure};
+use heapsmith_trace::Trace;
+use rand::prelude::*;
+use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
+
+use crate::calls::Calls;
+use crate::model::{Cost, Model};
+use crate::recipe::Recipe;
+use crate::{Design, Goal, Profile};
+
+/// It does not follow the number of cores, so that the result does not.
+const GENERATION: usize = 6;
+const MOST_GENERATIONS: u64 = 16;
+/// Of all replays together.
+const BUDGET_CALLS: u64 = 400_000_000;
+/// The finalists are the best if memory matters as the goal says, this much less, and this much more.
+const WEIGHT_FACTORS: [f64; 3] = [1.0, 1.0 / 6.0, 6.0];
+/// What each step from the usual recipe must gain, in time. A knob that the traces do not feel then stays put.
+const STEP_PENALTY: f64 = 0.002;
+/// Differences in a tiny heap are not worth time.
+const UNPRICED_BYTES: u64 = 64 << 10;
+
+/// What to design for.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Wishes {
+    /// How to trade time against memory.
+    pub goal: Goal,
+    /// The most resident memory on any of the traces.
+    pub max_heap_bytes: Option<u64>,
+    /// As [`Design::alignment`].
+    pub alignment: u32,
+    /// As [`Design::hardened`].
+    pub hardened: bool,
+    /// For the search.
+    pub seed: u64,
+}
+
+impl Default for Wishes {
+    fn default() -> Self {
+        Self { goal: Goal::Balanced, max_heap_bytes: None, alignment: 16, hardened: false, seed: 0 }
+    }
+}
+
+impl Wishes {
+    /// Lower is better. Of those over the limit, the smallest is.
+    pub(crate) fn score(&self, cost: Cost, weight_factor: f64) -> f64 {
+        let memory = ((cost.peak_bytes + UNPRICED_BYTES) as f64).ln();
+        if self.allows(cost) {
+            cost.ns_per_call.ln() + self.goal.memory_weight() * weight_factor * memory
+        } else {
+            1e5 * memory
+        }
+    }
+
+    /// Whether it keeps to the limit.
+    pub fn allows(&self, cost: Cost) -> bool {
+        self.max_heap_bytes.is_none_or(|limit| cost.peak_bytes <= limit)
+    }
+
+    /// The usual design for them, with no search.
+    pub fn usual_design(&self, traces: &[Trace]) -> Result<Design> {
+        let [_, whole] = self.profiles(traces)?;
+        Ok(self.design(&whole, &Recipe::usual(self.goal)))
+    }
+
+    fn profiles(&self, traces: &[Trace]) -> Result<[Profile; 2]> {
+        ensure!([8, 16].contains(&self.alignment), "the alignment must be 8 or 16");
+        Profile::of_start_and_whole(traces, self.alignment)
+    }
+
+    fn design(&self, profile: &Profile, recipe: &Recipe) -> Design {
+        Design {
+            hardened: self.hardened,
+            max_heap_bytes: self.max_heap_bytes.unwrap_or(0).min(i64::MAX as u64),
+            ..Design::from_recipe(profile, recipe)
+        }
+    }
+}
+
+/// One of the best designs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Finalist {
+    /// Made from the whole of the traces.
+    pub design: Design,
+    /// On the model.
+    pub estimate: Cost,
+    /// The same for its recipe's design from the first three quarters alone.
+    pub held_out_estimate: Cost,
+}
+
+/// What a search found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Search {
+    /// The first is the model's choice.
+    pub finalists: Vec<Finalist>,
+    /// How many designs it replayed.
+    pub tried: usize,
+    /// Of the whole of the traces.
+    pub profile: Profile,
+}
+
+fn best(tried: &[(Recipe, Cost)], wishes: &Wishes, weight_factor: f64) -> (Recipe, Cost) {
+    let score = |(recipe, cost): &&(Recipe, Cost)| {
+        wishes.score(*cost, weight_factor) + STEP_PENALTY * recipe.distance_from_usual() as f64
+    };
+    *tried.iter().min_by(|a, b| score(a).total_cmp(&score(b))).expect("the usual ones were tried")
+}
+
+/// Small changes to the best so far. Half of them are to the goal's own.
+fn next_generation(
+    tried: &[(Recipe, Cost)],
+    wishes: &Wishes,
+    random: &mut impl Rng,
+) -> Vec<Recipe> {
+    let mut recipes: Vec<Recipe> = Vec::new();
+    for index in 0..GENERATION {
+        let (mut recipe, _) = best(tried, wishes, WEIGHT_FACTORS[[0, 1, 0, 2][index % 4]]);
+        for _ in 0..random.random_range(1..=3) {
+            recipe = recipe.mutated(random);
+        }
+        while recipes.contains(&recipe) || tried.iter().any(|(old, _)| *old == recipe) {
+            recipe = recipe.mutated(random);
+        }
+        recipes.push(recipe);
+    }
+    recipes
+}
+
+impl Search {
+    /// Designs for Linux from `traces`, and judges on those and on `held_out`. It compiles its model with
+    /// `$HOSTCC` or `cc`. The same arguments always give the same result. `progress` hears the share done.
+    pub fn run(
+        traces: &[Trace],
+        held_out: &[Trace],
+        wishes: &Wishes,
+        progress: &dyn Fn(f64),
+    ) -> Result<Self> {
+        let like = Design {
+            direct_kib: wishes.goal.direct_kib(),
+            alignment: wishes.alignment,
+            hardened: wishes.hardened,
+            ..Design::with_classes(Vec::new())
+        };
+        let unpack =
+            || traces.iter().chain(held_out).map(Calls::of).collect::<Result<Vec<Calls>>>();
+        let (profiles, (calls, model)) =
+            rayon::join(|| wishes.profiles(traces), || (unpack(), Model::compile(&like)));
+        let ([start, whole], calls, model) = (profiles?, calls?, model?);
+        for trace in held_out {
+            ensure!(
+                trace.summary().calls() > 0,
+                "{} has no allocations to judge by",
+                trace.path().display()
+            );
+        }
+        let estimate = |profile: &Profile, recipe: &Recipe| {
+            model.estimate(&wishes.design(profile, recipe), &calls)
+        };
+        let try_all = |recipes: Vec<Recipe>| -> Result<Vec<(Recipe, Cost)>> {
+            recipes.into_par_iter().map(|recipe| Ok((recipe, estimate(&start, &recipe)?))).collect()
+        };
+
+        let usual = [Goal::Balanced, Goal::Speed, Goal::Memory]
+            .map(|other| Recipe::usual_for_another(wishes.goal, other));
+        let (mut tried, mut random) =
+            (try_all(usual.into())?, ChaCha8Rng::seed_from_u64(wishes.seed));
+        let call_count: u64 = calls.iter().map(|calls| calls.trace.summary().calls()).sum();
+        let generations = (BUDGET_CALLS / call_count / GENERATION as u64).min(MOST_GENERATIONS);
+        for generation in 0..generations {
+            progress(generation as f64 / generations as f64);
+            tried.extend(try_all(next_generation(&tried, wishes, &mut random))?);
+        }
+
+        let finalist = |weight_factor: f64| -> Result<Finalist> {
+            let (recipe, held_out_estimate) = best(&tried, wishes, weight_factor);
+            Ok(Finalist {
+                design: wishes.design(&whole, &recipe),
+                estimate: estimate(&whole, &recipe)?,
+                held_out_estimate,
+            })
+        };
+        let mut finalists: Vec<Finalist> = Vec::new();
+        for new in WEIGHT_FACTORS.into_par_iter().map(finalist).collect::<Result<Vec<_>>>()? {
+            if finalists.iter().all(|old| old.design != new.design) {
+                finalists.push(new);
+            }
+        }
+        finalists.sort_by_key(|finalist| !wishes.allows(finalist.estimate));
+        Ok(Self { finalists, tried: tried.len(), profile: whole })
+    }
+}

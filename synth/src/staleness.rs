@@ -1,0 +1,50 @@
+//! Whether a design still suits a program, judged on the model so that the answer never varies.
+
+use anyhow::Result;
+use heapsmith_trace::Trace;
+
+use crate::calls::Calls;
+use crate::model::Model;
+use crate::{Cost, Design, Search, Wishes};
+
+/// A smaller difference in memory is none.
+const NEGLIGIBLE_BYTES: u64 = 64 << 10;
+
+/// A stored design beside the finalists of a fresh search for its goal. Timing may choose any of
+/// those, so it is only behind as far as it is behind them all.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Staleness {
+    /// The stored design's.
+    pub estimate: Cost,
+    /// Its time over the slowest finalist's; at least 1.
+    pub time_ratio: f64,
+    /// Its memory over the largest finalist's; at least 1.
+    pub memory_ratio: f64,
+    /// Whether it needs more than its own `max_heap_bytes`.
+    pub is_over_limit: bool,
+}
+
+impl Staleness {
+    /// For Linux. `progress` hears the share done.
+    pub fn of(design: &Design, traces: &[Trace], progress: &dyn Fn(f64)) -> Result<Self> {
+        design.check()?;
+        let Design { goal, alignment, hardened, max_heap_bytes, .. } = *design;
+        let max_heap_bytes = (max_heap_bytes > 0).then_some(max_heap_bytes);
+        let wishes = Wishes { goal, alignment, hardened, max_heap_bytes, ..Wishes::default() };
+        let finalists = Search::run(traces, &[], &wishes, progress)?.finalists;
+        let calls: Vec<Calls> = traces.iter().map(Calls::of).collect::<Result<_>>()?;
+        let estimate = Model::compile(design)?.estimate(design, &calls)?;
+
+        let fresh = || finalists.iter().map(|finalist| finalist.estimate);
+        let slowest = fresh().map(|cost| cost.ns_per_call).fold(0.0, f64::max);
+        let largest = fresh().map(|cost| cost.peak_bytes).fold(1, u64::max);
+        let is_larger = estimate.peak_bytes > largest + NEGLIGIBLE_BYTES;
+        Ok(Self {
+            estimate,
+            time_ratio: (estimate.ns_per_call / slowest).max(1.0),
+            memory_ratio: if is_larger { estimate.peak_bytes as f64 / largest as f64 } else { 1.0 },
+            is_over_limit: !wishes.allows(estimate),
+        })
+    }
+}
