@@ -1,72 +1,109 @@
-//! The generated allocator against its peers, in replay of the held-out trace.
+//! The generated allocators against their peers, in replay of the held-out traces.
 
-use std::process::Command;
+use std::time::Instant;
 
-use anyhow::{Context, Result};
-use serde::Deserialize;
+use anyhow::Result;
 
-use crate::support::{HEAPSMITH, MIB, median, output_of, ratios};
+use crate::comparison::{Comparison, Figures};
+use crate::generated::Generator;
+use crate::peers::Peer;
+use crate::support::{MIB, geometric_mean, median, paired, ratios};
 use crate::workloads::Recorded;
 
-const PEERS: [&str; 5] = ["glibc", "jemalloc", "mimalloc", "tcmalloc", "tlsf"];
+/// The `memory` goal has no target for a heap below this.
+const SMALL_HEAP_MIB: f64 = 8e6 / MIB;
 
-#[derive(Deserialize)]
-struct Output {
-    results: Vec<Row>,
-}
+/// A heading and a value.
+type Cell = (String, String);
 
-#[derive(Deserialize)]
-struct Row {
-    peak_live_bytes: f64,
-    peak_footprint_bytes: f64,
-    latency_ns: Latency,
-}
-
-#[derive(Deserialize)]
-struct Latency {
-    round_means: Vec<f64>,
-}
-
-#[derive(Clone, Default)]
-struct Samples {
-    nanoseconds: Vec<f64>,
-    mib: Vec<f64>,
-}
-
-pub fn report(recordings: &[Recorded], more_peers: &[String]) -> Result<()> {
-    let peers: Vec<&str> = PEERS.into_iter().chain(more_peers.iter().map(String::as_str)).collect();
-    let (mut samples, mut live) = (vec![Samples::default(); 1 + peers.len()], Vec::new());
+pub fn report(recordings: &[Recorded], peers: &[Peer], generator: &mut Generator) -> Result<()> {
+    let mut comparisons = Vec::new();
     for recorded in recordings {
-        let allocators = format!("lib:{},{}", recorded.library().display(), peers.join(","));
-        let arguments = ["compare", "--json", "--rounds", "7", "--allocators", &allocators];
-        let json = output_of(Command::new(HEAPSMITH).args(arguments).arg(recorded.held_out()))?;
-        let Output { results } =
-            serde_json::from_str(&json).with_context(|| format!("an allocator gave up: {json}"))?;
-        live.push(results[0].peak_live_bytes / MIB);
-        for (samples, row) in samples.iter_mut().zip(results) {
-            samples.nanoseconds.extend(row.latency_ns.round_means);
-            samples.mib.push(row.peak_footprint_bytes / MIB);
-        }
+        let start = Instant::now();
+        comparisons.push(Comparison::run(recorded, peers, generator)?);
+        eprintln!("Compared on {} in {:.0?}", recorded.workload, start.elapsed());
     }
+    print_table("Nanoseconds per call", &comparisons, times);
+    print_table("Peak MiB", &comparisons, footprints);
+    print_table("Targets", &comparisons, targets);
 
-    let ours = &samples[0];
-    println!(
-        "| allocator | ns per call | generated / this | peak MiB | generated / this |\n|---|---|---|---|---|"
-    );
-    println!("| generated | {:.1} | | {:.2} | |", median(&ours.nanoseconds), median(&ours.mib));
-    for (name, peer) in peers.iter().zip(&samples[1..]) {
-        let speed = match &peer.nanoseconds[..] {
-            [] => "model |".to_owned(),
-            measured => {
-                format!("{:.1} | {}", median(measured), ratios(&ours.nanoseconds, measured, 2))
-            }
-        };
-        println!(
-            "| {name} | {speed} | {:.2} | {} |",
-            median(&peer.mib),
-            ratios(&ours.mib, &peer.mib, 3)
-        );
-    }
-    println!("| live bytes | | | {:.2} | {} |\n", median(&live), ratios(&ours.mib, &live, 3));
+    let gains: Vec<f64> = comparisons.iter().map(speed_gain).collect();
+    println!("Fastest peer / speed has a geometric mean of {:.2}.\n", geometric_mean(&gains));
     Ok(())
+}
+
+fn print_table(title: &str, comparisons: &[Comparison], cells: fn(&Comparison) -> Vec<Cell>) {
+    println!("## {title}\n");
+    for (index, comparison) in comparisons.iter().enumerate() {
+        let (headings, values): (Vec<String>, Vec<String>) = cells(comparison).into_iter().unzip();
+        if index == 0 {
+            println!(
+                "| workload | {} |\n|---|{}",
+                headings.join(" | "),
+                "---|".repeat(headings.len())
+            );
+        }
+        println!("| {} | {} |", comparison.workload, values.join(" | "));
+    }
+    println!();
+}
+
+fn times(comparison: &Comparison) -> Vec<Cell> {
+    comparison.real().map(|one| (one.name.clone(), format!("{:.1}", one.nanoseconds()))).collect()
+}
+
+fn footprints(comparison: &Comparison) -> Vec<Cell> {
+    let all = comparison.real().chain([&comparison.tlsf]).map(|one| (&*one.name, one.mib()));
+    all.chain([("aligned live", comparison.aligned_live_mib())])
+        .map(|(name, mib)| (name.to_owned(), format!("{mib:.2}")))
+        .collect()
+}
+
+fn time_ratio(ours: &Figures, theirs: &Figures) -> f64 {
+    median(&paired(&ours.latency_ns.round_means, &theirs.latency_ns.round_means))
+}
+
+fn speed_gain(comparison: &Comparison) -> f64 {
+    let [_, speed, ..] = &comparison.generated;
+    time_ratio(comparison.peer_with_least(Figures::nanoseconds), speed)
+}
+
+fn targets(comparison: &Comparison) -> Vec<Cell> {
+    let [balanced, speed, memory, hardened, untrained] = &comparison.generated;
+    let fastest = comparison.peer_with_least(Figures::nanoseconds);
+    let smallest = comparison.peer_with_least(Figures::mib);
+    let with_range = |ours: &Figures, theirs: &Figures| {
+        ratios(&ours.latency_ns.round_means, &theirs.latency_ns.round_means, 2)
+    };
+    let time_and_memory = |ours: &Figures, theirs: &Figures| {
+        format!("{:.2}, {:.2}", time_ratio(ours, theirs), ours.mib() / theirs.mib())
+    };
+    let live = comparison.aligned_live_mib();
+    let remark = if live > SMALL_HEAP_MIB { "" } else { " (small heap)" };
+    let millions = comparison.training_calls as f64 / 1e6;
+    [
+        (
+            "balanced / fastest peer, time",
+            format!("{} {}", with_range(balanced, fastest), fastest.name),
+        ),
+        (
+            "balanced / smallest peer, memory",
+            format!("{:.3} {}", balanced.mib() / smallest.mib(), smallest.name),
+        ),
+        ("fastest peer / speed, time", with_range(fastest, speed)),
+        (
+            "speed / fastest peer, p99.9",
+            format!("{:.2}", speed.latency_ns.p99_9 / fastest.latency_ns.p99_9),
+        ),
+        ("memory / aligned live", format!("{:.3}{remark}", memory.mib() / live)),
+        (
+            "untrained / mimalloc 2: time, memory",
+            time_and_memory(untrained, comparison.mimalloc_2()),
+        ),
+        ("hardened / balanced: time, memory", time_and_memory(hardened, balanced)),
+        ("slowest synth, seconds", format!("{:.1}", comparison.synth_seconds)),
+        ("million calls", format!("{millions:.3}")),
+    ]
+    .map(|(heading, value)| (heading.to_owned(), value))
+    .into()
 }

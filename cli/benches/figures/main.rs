@@ -1,34 +1,45 @@
 //! Measures the figures in `docs/benchmarks.md` and prints them as Markdown.
 //!
-//! `cargo bench --bench figures [-- PART... WORKLOAD... lib:PATH...]`, with the parts of [`PARTS`]. Run nothing
-//! else meanwhile.
+//! `cargo bench --bench figures [-- WORD...]`. Run nothing else meanwhile. Each word is one of:
+//!
+//! - a part of [`PARTS`], or a [`Workload`], to run only those named;
+//! - `lib:PATH`, a further peer;
+//! - `android:PATH`, the log for the `android` workload, which is left out without it;
+//! - `seconds:N`, the time that `programs` spends on each program.
 
 mod access_cost;
 mod accuracy;
 mod allocators;
 mod bare;
+mod cache;
+mod comparison;
+mod generated;
 mod models;
+mod options;
+mod peers;
 mod placement;
 mod plain_loop;
 mod prediction;
 mod programs;
 mod recording;
+mod server;
 mod simulation_speed;
 mod subjects;
 mod support;
 mod workloads;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use strum::IntoEnumIterator;
 
-use crate::workloads::{Recorded, Workload};
+use crate::generated::Generator;
+use crate::options::Options;
+use crate::workloads::Workload;
 
-const WORKLOADS: [Workload; 3] = [Workload::Sqlite, Workload::Redis, Workload::CPython];
-const WORKLOAD_PARTS: [&str; 6] =
-    ["allocators", "bare", "programs", "placement", "models", "recording"];
+const PEER_PARTS: [&str; 2] = ["allocators", "programs"];
+const TOOL_PARTS: [&str; 4] = ["bare", "placement", "models", "recording"];
+const TOOL_WORKLOADS: [Workload; 3] = [Workload::Sqlite, Workload::Redis, Workload::CPython];
 const SUBJECT_PARTS: [&str; 3] = ["accuracy", "prediction", "speed"];
-const PARTS: [&[&str]; 3] = [&WORKLOAD_PARTS, &SUBJECT_PARTS, &["long", "tracers"]];
-/// Redis's trace varies from run to run, so each workload is recorded and designed for afresh.
-const RECORDINGS: usize = 3;
+const PARTS: [&[&str]; 4] = [&PEER_PARTS, &TOOL_PARTS, &SUBJECT_PARTS, &["long", "tracers"]];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> =
@@ -44,43 +55,14 @@ fn main() -> Result<()> {
     {
         return bare::report(training.as_ref(), held_out.as_ref());
     }
-    let (libraries, parts): (Vec<String>, Vec<String>) =
-        arguments.into_iter().partition(|argument| argument.starts_with("lib:"));
-    let is_named =
-        |workload: &Workload, word: &String| format!("{workload:?}").eq_ignore_ascii_case(word);
-    let (names, parts): (Vec<String>, Vec<String>) = parts
-        .into_iter()
-        .partition(|word| WORKLOADS.iter().any(|workload| is_named(workload, word)));
-    let known = PARTS.concat();
-    ensure!(parts.iter().all(|part| known.contains(&part.as_str())), "the parts are {known:?}");
-    let wanted = |part: &str| parts.is_empty() || parts.iter().any(|named| named == part);
-
-    let uses_workloads = WORKLOAD_PARTS.into_iter().any(wanted);
-    let is_chosen = |workload: &Workload| {
-        uses_workloads && (names.is_empty() || names.iter().any(|name| is_named(workload, name)))
-    };
-    for workload in WORKLOADS.into_iter().filter(is_chosen) {
-        let count = if wanted("allocators") { RECORDINGS } else { 1 };
-        let recordings: Vec<Recorded> =
-            (0..count).map(|_| workload.record()).collect::<Result<_>>()?;
-        println!("## {workload:?}\n");
-        if wanted("allocators") {
-            allocators::report(&recordings, &libraries)?;
-        }
-        if wanted("bare") {
-            bare::report(&recordings[0].training(), &recordings[0].held_out())?;
-        }
-        if wanted("programs") {
-            programs::report(workload, &recordings[0])?;
-        }
-        if wanted("placement") {
-            placement::report(&recordings[0])?;
-        }
-        if wanted("models") {
-            models::report(&recordings[0])?;
-        }
-        if wanted("recording") {
-            recording::report(workload, &recordings[0])?;
+    let options = Options::parse(&arguments, &PARTS.concat())?;
+    let wanted = |part: &str| options.wants(part);
+    if PEER_PARTS.into_iter().any(wanted) {
+        report_against_peers(&options)?;
+    }
+    if TOOL_PARTS.into_iter().any(wanted) {
+        for workload in TOOL_WORKLOADS.into_iter().filter(|&one| options.includes(one)) {
+            report_tools(workload, &options)?;
         }
     }
     if wanted("long") {
@@ -96,6 +78,46 @@ fn main() -> Result<()> {
     }
     if wanted("tracers") {
         access_cost::report()?;
+    }
+    Ok(())
+}
+
+fn report_against_peers(options: &Options) -> Result<()> {
+    let mut recordings = Vec::new();
+    for workload in Workload::iter().filter(|&one| options.includes(one)) {
+        match (workload, &options.android_log) {
+            (Workload::Android, _) if !options.wants("allocators") => {}
+            (Workload::Android, Some(log)) => recordings.push(workload.import(log)?),
+            (Workload::Android, None) => {
+                println!("The android workload is left out: give its log as `android:PATH`.\n")
+            }
+            _ => recordings.push(workload.record()?),
+        }
+    }
+    let (peers, mut generator) = (peers::all(&options.more_peers)?, Generator::new()?);
+    if options.wants("allocators") {
+        allocators::report(&recordings, &peers, &mut generator)?;
+    }
+    if options.wants("programs") {
+        programs::report(&recordings, &peers, &mut generator, options.seconds_per_program)?;
+    }
+    Ok(())
+}
+
+fn report_tools(workload: Workload, options: &Options) -> Result<()> {
+    let recorded = workload.record()?;
+    println!("## {workload}\n");
+    if options.wants("bare") {
+        bare::report(&recorded.training(), &recorded.held_out())?;
+    }
+    if options.wants("placement") {
+        placement::report(&recorded)?;
+    }
+    if options.wants("models") {
+        models::report(&recorded)?;
+    }
+    if options.wants("recording") {
+        recording::report(&recorded)?;
     }
     Ok(())
 }

@@ -1,48 +1,117 @@
 //! The real program on each allocator: cheap calls do not make a fast program if objects scatter.
 
-use anyhow::{Result, ensure};
+use std::fs;
+use std::path::Path;
+use std::time::Instant;
 
-use crate::support::{Run, interleave, measure, median, ratios};
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use crate::cache::within;
+use crate::generated::{Generator, Variant};
+use crate::peers::Peer;
+use crate::server;
+use crate::support::{Run, geometric_mean, interleave, measure, median, ratio_with_interval};
 use crate::workloads::{Recorded, Workload};
 
-const ROUNDS: usize = 15;
+/// An interval needs two, and is of little use with so few.
+const LEAST_ROUNDS: usize = 3;
 
-pub fn report(workload: Workload, recorded: &Recorded) -> Result<()> {
-    let Some(program) = workload.held_out_command() else { return Ok(()) };
-    let generated = recorded.library().display().to_string();
-    let preloads =
-        [("generated", generated.as_str()), ("glibc", ""), ("mimalloc", "libmimalloc.so")];
-    for (name, library) in preloads {
-        let maps =
-            measure(|env| env.args([&format!("LD_PRELOAD={library}"), "cat", "/proc/self/maps"]))?
-                .output;
-        ensure!(maps.contains(library), "{name} does not load");
-    }
-
-    let runs = interleave(ROUNDS, &preloads, |(_, library)| {
-        measure(|env| {
-            env.arg(format!("LD_PRELOAD={library}")).args(program).current_dir(&recorded.folder)
-        })
-    })?;
-    ensure!(
-        runs.iter().flatten().all(|run| run.output == runs[0][0].output),
-        "the program's output depends on its allocator"
+/// Gives each program as many rounds as fit into `seconds`.
+pub fn report(
+    recordings: &[Recorded],
+    peers: &[Peer],
+    generator: &mut Generator,
+    seconds: f64,
+) -> Result<()> {
+    println!("## Whole programs\n");
+    println!(
+        "| program | rounds | seconds | best peer | generated / best peer (95 % interval) | resident MiB | the peer's |"
     );
-    let each = |figure: fn(&Run) -> f64| -> Vec<Vec<f64>> {
-        runs.iter().map(|runs| runs.iter().map(figure).collect()).collect()
-    };
-    let (seconds, mib) = (each(|run| run.seconds), each(|run| run.resident_mib));
-
-    println!("| whole program on | seconds | generated / this | resident MiB |\n|---|---|---|---|");
-    for (index, (name, _)) in preloads.iter().enumerate() {
-        let ratio =
-            if index == 0 { String::new() } else { ratios(&seconds[0], &seconds[index], 2) };
-        println!(
-            "| {name} | {:.2} | {ratio} | {:.1} |",
-            median(&seconds[index]),
-            median(&mib[index])
-        );
+    println!("|---|---|---|---|---|---|---|");
+    for recorded in recordings.iter().filter(|recorded| recorded.workload != Workload::Android) {
+        let generated = generator.get(recorded, Variant::Balanced)?.library;
+        let libraries: Vec<&Path> =
+            [&*generated].into_iter().chain(peers.iter().map(|peer| &*peer.library)).collect();
+        print_row(recorded.workload, peers, &take_turns(recorded, &libraries, seconds)?)?;
     }
     println!();
     Ok(())
+}
+
+fn print_row(workload: Workload, peers: &[Peer], runs: &[Vec<Run>]) -> Result<()> {
+    let seconds = |runs: &[Run]| runs.iter().map(|run| run.seconds).collect::<Vec<_>>();
+    let mib = |runs: &[Run]| median(&runs.iter().map(|run| run.resident_mib).collect::<Vec<_>>());
+    let typical = |runs: &[Run]| geometric_mean(&seconds(runs));
+    let ours = &runs[0];
+    let (peer, best) = (peers.iter().zip(&runs[1..]))
+        .min_by(|(_, one), (_, other)| typical(one).total_cmp(&typical(other)))
+        .context("there are no peers")?;
+    println!(
+        "| {workload} | {} | {:.2} | {} | {} | {:.1} | {:.1} |",
+        ours.len(),
+        typical(ours),
+        peer.name,
+        ratio_with_interval(&seconds(ours), &seconds(best))?,
+        mib(ours),
+        mib(best)
+    );
+    Ok(())
+}
+
+/// A first round checks the preloads, warms the caches and shows how long a round takes.
+fn take_turns(recorded: &Recorded, libraries: &[&Path], seconds: f64) -> Result<Vec<Vec<Run>>> {
+    let start = Instant::now();
+    let checks: Vec<Run> =
+        libraries.iter().map(|library| run_checked(recorded, library)).collect::<Result<_>>()?;
+    let expected = &checks[0].output;
+    ensure!(!expected.is_empty(), "{} printed nothing", recorded.workload);
+    let rounds = (seconds / start.elapsed().as_secs_f64() - 1.0) as usize;
+    interleave(rounds.max(LEAST_ROUNDS), libraries, |library| {
+        let run = run(recorded, library, &[])?;
+        ensure!(
+            run.output == *expected,
+            "{} answers differently on {library:?} and {:?}",
+            recorded.workload,
+            libraries[0]
+        );
+        Ok(run)
+    })
+}
+
+/// The loader ignores a preload that fails, so it is asked where it bound `malloc` and `free`.
+fn run_checked(recorded: &Recorded, library: &Path) -> Result<Run> {
+    let logs = TempDir::new()?;
+    let output = format!("LD_DEBUG_OUTPUT={}/bindings", logs.path().display());
+    let run = run(recorded, library, &["LD_DEBUG=bindings".to_owned(), output])?;
+    let mut bindings = String::new();
+    for log in fs::read_dir(&logs)? {
+        bindings += &fs::read_to_string(log?.path())?;
+    }
+    let library = library.display();
+    for function in ["malloc", "free"] {
+        let binding = format!(" to {library} [0]: normal symbol `{function}'");
+        let from_itself = format!("binding file {library} ");
+        ensure!(
+            bindings.lines().any(|line| line.contains(&binding) && !line.contains(&from_itself)),
+            "{library} did not take over {function} in {}",
+            recorded.workload
+        );
+    }
+    Ok(run)
+}
+
+fn run(recorded: &Recorded, library: &Path, settings: &[String]) -> Result<Run> {
+    let workload = recorded.workload;
+    let wrapper =
+        [&["env".to_owned(), format!("LD_PRELOAD={}", library.display())], settings].concat();
+    if workload.is_server() {
+        server::measure(recorded, "timed", &wrapper)
+    } else {
+        measure(|env| {
+            within(&recorded.home, env).args(["timeout", "120"]).arg(workload.script());
+            env.args(["run", "timed"]).args(&wrapper)
+        })
+    }
+    .with_context(|| format!("{workload} failed on {library:?}"))
 }

@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use heapsmith_trace::Trace;
 
+use crate::cache::{EXAMPLES, within};
 use crate::support::{HEAPSMITH, MIB, interleave, measure, median, output_of, ratios};
 use crate::workloads::{Recorded, Workload};
 
@@ -20,22 +21,24 @@ until redis ping >/dev/null 2>&1; do kill -0 $!; sleep 0.005; done
 redis shutdown nosave
 wait $!"#;
 
-pub fn report(workload: Workload, recorded: &Recorded) -> Result<()> {
+pub fn report(recorded: &Recorded) -> Result<()> {
+    let [bare_path, stacks_path, peer_path] = ["bare.hst", "stacks.hst", "peer"]
+        .map(|name| recorded.folder.path().join(name).display().to_string());
     let recorders: [&[&str]; 4] = [
         &[],
-        &[HEAPSMITH, "record", "--no-stacks", "-o", "bare.hst"],
-        &[HEAPSMITH, "record", "-o", "stacks.hst"],
-        &["heaptrack", "-o", "peer"],
+        &[HEAPSMITH, "record", "--no-stacks", "-o", &bare_path],
+        &[HEAPSMITH, "record", "-o", &stacks_path],
+        &["heaptrack", "-o", &peer_path],
     ];
-    let client = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/redis/client.sh");
+    let client = Path::new(EXAMPLES).join("redis/client.sh");
     let seconds = interleave(ROUNDS, &recorders, |recorder| {
         let run = measure(|env| {
-            env.current_dir(&recorded.folder);
-            let Some(words) = workload.held_out_command() else {
-                return env.args(["sh", "-ec", DRIVE_REDIS]).arg(&client).args(*recorder);
-            };
-            let (settings, program) = words.split_at(usize::from(words[0].contains('=')));
-            env.args(settings).args(*recorder).args(program)
+            within(&recorded.home, env);
+            match recorded.workload {
+                Workload::Redis => env.args(["sh", "-ec", DRIVE_REDIS]).arg(&client),
+                other => env.arg(other.script()).args(["run", "held-out"]),
+            }
+            .args(*recorder)
         })?;
         Ok(run.seconds)
     })?;
@@ -44,7 +47,7 @@ pub fn report(workload: Workload, recorded: &Recorded) -> Result<()> {
         seconds.iter().zip(native).map(|(with, without)| with - without).collect()
     };
     let [bare_bytes, stacks_bytes] =
-        ["bare.hst", "stacks.hst"].map(|name| bytes_per_call(&recorded.folder.path().join(name)));
+        [&bare_path, &stacks_path].map(|path| bytes_per_call(path.as_ref()));
 
     println!(
         "| recorded | seconds | this / native | added / heaptrack's added | bytes per call |\n|---|---|---|---|---|"

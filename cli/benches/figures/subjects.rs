@@ -8,7 +8,6 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::support::{HEAPSMITH, Run, measure, output_of};
-use crate::workloads::PARSE;
 
 /// With the library to preload for each.
 pub const PEERS: [(&str, &str); 4] = [
@@ -33,7 +32,7 @@ const PROGRAMS: [(&str, &str, &[&str]); 4] = [
         "\"$EXAMPLES/sqlite/workload.sh\" 20000 2 120 >in.sql",
         &["sqlite3", ":memory:", ".read in.sql"],
     ),
-    ("CPython", "", &["/usr/bin/python3", "-c", PARSE, "0", "10"]),
+    ("CPython", "cp \"$INPUTS/parse.py\" .", &["/usr/bin/python3", "parse.py", "0", "10"]),
     (
         "xmllint",
         "awk -v items=20000 -f \"$INPUTS/catalogue.awk\" >in.xml",

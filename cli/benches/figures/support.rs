@@ -4,6 +4,8 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::statistics::Statistics;
 
 pub const HEAPSMITH: &str = env!("CARGO_BIN_EXE_heapsmith");
 pub const MIB: f64 = 1024.0 * 1024.0;
@@ -50,10 +52,28 @@ pub fn median(samples: &[f64]) -> f64 {
     sorted(samples)[samples.len() / 2]
 }
 
+pub fn geometric_mean(samples: &[f64]) -> f64 {
+    samples.geometric_mean()
+}
+
+/// The ratio of each pair of samples.
+pub fn paired(ours: &[f64], theirs: &[f64]) -> Vec<f64> {
+    ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs).collect()
+}
+
+/// The geometric mean of the ratios of paired samples, with its 95 % confidence interval by
+/// Student's t on their logarithms.
+pub fn ratio_with_interval(ours: &[f64], theirs: &[f64]) -> Result<String> {
+    let logs: Vec<f64> = paired(ours, theirs).into_iter().map(f64::ln).collect();
+    let (count, mean) = (logs.len() as f64, logs.iter().mean());
+    let t = StudentsT::new(0.0, 1.0, count - 1.0)?.inverse_cdf(0.975);
+    let margin = t * logs.iter().std_dev() / count.sqrt();
+    Ok(format!("{:.3} ({:.3} to {:.3})", mean.exp(), (mean - margin).exp(), (mean + margin).exp()))
+}
+
 /// The median and range of the ratios of paired samples.
 pub fn ratios(ours: &[f64], theirs: &[f64], digits: usize) -> String {
-    let ratios =
-        sorted(&ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs).collect::<Vec<_>>());
+    let ratios = sorted(&paired(ours, theirs));
     format!(
         "{:.digits$} ({:.digits$} to {:.digits$})",
         median(&ratios),

@@ -1,4 +1,12 @@
 //! The programs, each recorded on a training input and a held-out one.
+//!
+//! A program is a file in `scripts`, which takes one of these commands. `INPUT` is `training`,
+//! `held-out`, or `timed`: the held-out input, cut down if a run on it takes much over a second.
+//!
+//! - `prepare` makes its inputs in the current folder.
+//! - `run INPUT WRAPPER...` runs the program as the last arguments of the wrapper, and prints its
+//!   answers. A server replaces the script's process, and listens on `$PORT` of the loopback address.
+//! - `client INPUT` gives a server a fixed job, and prints its answers.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -6,74 +14,108 @@ use std::process::Command;
 use anyhow::Result;
 use tempfile::TempDir;
 
+use crate::cache::{self, EXAMPLES, INPUTS, script, within};
+use crate::server::free_port;
 use crate::support::{HEAPSMITH, output_of};
 
-/// Parses a slice of the standard library and keeps the trees: many small, linked objects.
-/// On one line, since heaptrack cannot read back a command with more.
-pub const PARSE: &str = "import ast, glob, os, sys; \
-files = sorted(glob.glob(os.path.dirname(os.__file__) + '/*.py'))[int(sys.argv[1])::int(sys.argv[2])]; \
-trees = [ast.parse(open(name, 'rb').read()) for name in files]; \
-print(sum(1 for tree in trees for _ in ast.walk(tree)))";
-const CPYTHON_TRAINING: [&str; 6] =
-    ["PYTHONMALLOC=malloc", "/usr/bin/python3", "-c", PARSE, "1", "4"];
-const CPYTHON_HELD_OUT: [&str; 6] =
-    ["PYTHONMALLOC=malloc", "/usr/bin/python3", "-c", PARSE, "0", "2"];
-
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, strum::Display, strum::EnumIter, strum::EnumString)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Workload {
     Sqlite,
+    Speedtest1,
     Redis,
     CPython,
+    Nginx,
+    Memcached,
+    Cxx,
+    /// A log in Android's format, with no program to run.
+    Android,
 }
 
-/// Both traces, and the allocator generated from the training one.
 pub struct Recorded {
+    pub workload: Workload,
+    /// Has both traces and the program's inputs, and outlasts the benchmark.
+    pub home: PathBuf,
+    /// For files that need not last.
     pub folder: TempDir,
 }
 
 impl Recorded {
     pub fn training(&self) -> PathBuf {
-        self.folder.path().join("training.hst")
+        self.home.join("training.hst")
     }
 
     pub fn held_out(&self) -> PathBuf {
-        self.folder.path().join("held-out.hst")
-    }
-
-    pub fn library(&self) -> PathBuf {
-        self.folder.path().join(heapsmith_synth::LIBRARY_FILE)
+        self.home.join("held-out.hst")
     }
 }
 
 impl Workload {
-    pub fn record(self) -> Result<Recorded> {
-        let folder = tempfile::tempdir()?;
-        let run = |command: &mut Command| {
-            output_of(command.env("HEAPSMITH", HEAPSMITH).current_dir(&folder))
-        };
-        let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples");
-        match self {
-            Self::Sqlite => run(&mut Command::new(examples.join("sqlite/record.sh")))?,
-            Self::Redis => run(&mut Command::new(examples.join("redis/record.sh")))?,
-            Self::CPython => {
-                run(Command::new(HEAPSMITH)
-                    .args(["record", "-o", "training.hst", "env"])
-                    .args(CPYTHON_TRAINING))?;
-                run(Command::new(HEAPSMITH)
-                    .args(["record", "-o", "held-out.hst", "env"])
-                    .args(CPYTHON_HELD_OUT))?
-            }
-        };
-        run(Command::new(HEAPSMITH).args(["synth", "training.hst", "-o", "."]))?;
-        Ok(Recorded { folder })
+    pub fn script(self) -> PathBuf {
+        script(&self.to_string())
     }
 
-    /// Arguments for `env` that run the held-out input, if it is a single command.
-    pub fn held_out_command(self) -> Option<&'static [&'static str]> {
+    pub fn is_server(self) -> bool {
+        matches!(self, Self::Redis | Self::Nginx | Self::Memcached)
+    }
+
+    /// An unrelated program, whose allocator is the untrained one for this.
+    pub fn stranger(self) -> Self {
         match self {
-            Self::Sqlite => Some(&["sqlite3", ":memory:", ".read held-out.sql"]),
-            Self::Redis => None,
-            Self::CPython => Some(&CPYTHON_HELD_OUT),
+            Self::Sqlite => Self::CPython,
+            Self::Speedtest1 | Self::Android => Self::Redis,
+            Self::Redis => Self::Cxx,
+            Self::CPython => Self::Sqlite,
+            Self::Nginx => Self::Speedtest1,
+            Self::Memcached | Self::Cxx => Self::Nginx,
         }
+    }
+
+    /// The files that decide its traces.
+    fn sources(self) -> Vec<PathBuf> {
+        let (folder, names): (_, &[&str]) = match self {
+            Self::Sqlite => (EXAMPLES, &["sqlite/workload.sh"]),
+            Self::Redis => (EXAMPLES, &["redis/client.sh"]),
+            Self::CPython => (INPUTS, &["parse.py"]),
+            Self::Nginx => (INPUTS, &["nginx_requests.py", "send.py"]),
+            Self::Memcached => (INPUTS, &["memcached_requests.py", "send.py"]),
+            Self::Cxx => (INPUTS, &["training.cpp", "held-out.cpp"]),
+            Self::Speedtest1 | Self::Android => (INPUTS, &[]),
+        };
+        names.iter().map(|name| Path::new(folder).join(name)).chain([self.script()]).collect()
+    }
+
+    pub fn record(self) -> Result<Recorded> {
+        self.cached(&self.sources(), |home| {
+            output_of(within(home, Command::new(self.script()).arg("prepare")))?;
+            ["training", "held-out"].into_iter().try_for_each(|input| self.record_one(home, input))
+        })
+    }
+
+    pub fn import(self, log: &Path) -> Result<Recorded> {
+        let log = std::path::absolute(log)?;
+        self.cached(&[self.script(), log.clone()], |home| {
+            output_of(within(home, Command::new(self.script()).arg(&log))).map(drop)
+        })
+    }
+
+    fn cached(
+        self,
+        sources: &[PathBuf],
+        fill: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<Recorded> {
+        let home = cache::folder(&self.to_string(), sources, fill)?;
+        Ok(Recorded { workload: self, home, folder: TempDir::new()? })
+    }
+
+    fn record_one(self, home: &Path, input: &str) -> Result<()> {
+        let mut command = Command::new(self.script());
+        command.args(["run", input, HEAPSMITH, "record", "--no-stacks", "--one-trace"]);
+        command.args(["-o", &format!("{input}.hst")]);
+        if self.is_server() {
+            command.args(["--drive", &format!("\"$SCRIPT\" client {input}")]);
+            command.env("SCRIPT", self.script()).env("PORT", free_port()?.to_string());
+        }
+        output_of(within(home, command.arg("--"))).map(drop)
     }
 }
