@@ -2,6 +2,7 @@
 
 mod accesses;
 mod bad_input;
+mod builds;
 mod compare;
 mod drive;
 mod guests;
