@@ -41,5 +41,9 @@ while read -r name; do
     esac
 done <"$here/beyond-loopback.txt"
 timeout --kill-after=10 "${TIME_LIMIT:-3600}" ./runtest --clients "$(nproc)" "$@" \
-    --config bind 127.0.0.1 --config pidfile redis.pid </dev/null
+    --config bind 127.0.0.1 --config pidfile redis.pid </dev/null &
+# timeout has a process group of its own, which an interrupt reaches only if it is passed on.
+suite=$!
+trap 'kill $suite' INT TERM
+wait $suite
 echo "Redis passes its own tests on $allocator."

@@ -22,7 +22,7 @@ fail() {
         [ -f source/configure ] || "$here/../debian-source.sh" sqlite3
         (cd source && ./configure --disable-tcl && make sqlite3.c) >build.log
         for file in source/test/speedtest1.c source/sqlite3.c; do
-            ${CC:-cc} ${CFLAGS:--O2} -w -Isource -DSQLITE_ENABLE_RTREE -c $file
+            ${CC:-cc} ${CFLAGS:--O2} -w -Isource -c $file
         done
     fi
 }
@@ -40,7 +40,8 @@ LD_DEBUG=bindings ./on-replacing --help 2>&1 | grep -q "libc\.so.* to \./on-repl
     fail "The allocator did not replace malloc in speedtest1."
 
 for heap in glibc replacing prefixed; do
-    timeout "${TIME_LIMIT:-3600}" ./on-$heap --verify --testset main,cte,orm,fp,rtree "$@" >$heap.log ||
+    # Not the rtree set, whose verification takes quadratic time.
+    timeout --foreground "${TIME_LIMIT:-3600}" ./on-$heap --verify --testset main,cte,orm,fp "$@" >$heap.log ||
         fail "speedtest1 failed; see $heap.log."
     grep '^Verification Hash: [1-9]' $heap.log >$heap.hash || fail "There is no hash in $heap.log."
     printf '%-10s %s\n' $heap "$(cat $heap.hash)"
