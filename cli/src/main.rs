@@ -44,7 +44,7 @@ fn main() -> ExitCode {
         Command::Reproduce(arguments) => papers::reproduce(&arguments).map(done),
         Command::Machine(arguments) => compare::show_machine(&arguments).map(done),
         Command::Synth(arguments) => synth::run(&arguments).map(done),
-        Command::Check(arguments) => synth::check(&arguments).map(done),
+        Command::Check(arguments) => synth::check(&arguments),
         Command::LeastRam(arguments) => guest::run(&arguments).map(done),
         Command::DemoWorkload(arguments) => demo_workload::run(&arguments).map(done),
         Command::InsertWorkload { database, rows } => {

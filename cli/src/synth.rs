@@ -1,6 +1,7 @@
 //! `heapsmith synth` and `heapsmith check`.
 
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
@@ -9,15 +10,23 @@ use heapsmith_reports::{
 };
 use heapsmith_simulator::{Basis, Comparer, Options};
 use heapsmith_synth::{
-    Design, Goal, HeapSize, LIBRARY_FILE, Race, Search, Staleness, Target, Wishes, generate_for,
+    Design, Goal, HeapSize, LIBRARY_FILE, Race, Search, Staleness, Target, Wishes, check_folder,
+    generate_for,
 };
 use heapsmith_trace::Trace;
 use serde_json::json;
 
 use crate::arguments::{self, CheckArguments, SearchArguments, SynthArguments};
 use crate::compare::choose_contenders;
-use crate::print;
 use crate::progress::with_progress;
+use crate::{print, tell};
+
+/// The exit code of `check` for a stale design, which is no error.
+const STALE: u8 = 3;
+
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+}
 
 pub fn run(arguments: &SynthArguments) -> Result<()> {
     let target = match arguments.target {
@@ -25,16 +34,14 @@ pub fn run(arguments: &SynthArguments) -> Result<()> {
         arguments::Target::Freestanding => Target::Freestanding,
         arguments::Target::Unikraft => Target::Unikraft,
     };
-    let is_design = |path: &PathBuf| {
-        path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-    };
     let (designs, traces): (Vec<PathBuf>, Vec<PathBuf>) =
-        arguments.inputs.iter().cloned().partition(is_design);
+        arguments.inputs.iter().cloned().partition(|path| has_extension(path, "toml"));
     let stored = designs
         .first()
         .map(|path| stored_design(path, designs.len() - 1, traces.len(), arguments))
         .transpose()?;
     let mut traces = arguments.reading.open_all(&traces)?;
+    check_folder(&arguments.output, target)?;
     let (design, mut story) = match (stored, target) {
         (Some(design), _) => (design, String::new()),
         (None, Target::Linux) => search(std::mem::take(&mut traces), arguments)?,
@@ -86,6 +93,12 @@ fn stored_design(
         path.display()
     );
     let mut design = Design::load(path)?;
+    let written = std::fs::canonicalize(arguments.output.join("design.toml")).ok();
+    ensure!(
+        !harden || design.hardened || written != Some(std::fs::canonicalize(path)?),
+        "--harden would rewrite {}; set `hardened = true` in it, or choose another folder",
+        path.display()
+    );
     design.hardened |= harden;
     Ok(design)
 }
@@ -108,8 +121,9 @@ fn keep_to_limit(bytes: u64, arguments: &SynthArguments) -> Result<()> {
     let limit = arguments.max_heap.unwrap_or(ByteSize(u64::MAX));
     ensure!(
         bytes <= limit.as_u64(),
-        "the design needs {}, which is over the --max-heap of {limit}",
-        ByteSize(bytes)
+        "the design needs {bytes} bytes ({}), which is over the --max-heap of {}",
+        ByteSize(bytes),
+        limit.as_u64()
     );
     Ok(())
 }
@@ -151,14 +165,17 @@ fn search(mut traces: Vec<Trace>, arguments: &SynthArguments) -> Result<(Design,
     let finalist = search.finalists.get(chosen).with_context(|| {
         format!("there is no finalist {}, only {}", chosen + 1, search.finalists.len())
     })?;
-    keep_to_limit(
-        race.as_ref().map_or(finalist.estimate, |race| race.finalists[chosen]).peak_bytes,
-        arguments,
-    )?;
+    let measured_bytes = race.as_ref().map_or(0, |race| race.finalists[chosen].peak_bytes);
+    keep_to_limit(finalist.estimate.peak_bytes.max(measured_bytes), arguments)?;
     Ok((finalist.design.clone(), search_text(&search, race.as_ref(), chosen, &wishes)))
 }
 
-pub fn check(arguments: &CheckArguments) -> Result<()> {
+pub fn check(arguments: &CheckArguments) -> Result<ExitCode> {
+    ensure!(
+        !has_extension(&arguments.design, "hst"),
+        "{} is a trace; give the design first, and then the traces",
+        arguments.design.display()
+    );
     let (design, traces) =
         (Design::load(&arguments.design)?, arguments.reading.open_all(&arguments.traces)?);
     let found = with_progress(|progress| {
@@ -172,7 +189,7 @@ pub fn check(arguments: &CheckArguments) -> Result<()> {
         let fields = json!({
             "stale": is_stale,
             "over_limit": found.is_over_limit,
-        "time_ratio": found.time_ratio,
+            "time_ratio": found.time_ratio,
             "memory_ratio": found.memory_ratio,
             "estimated_ns_per_call": found.estimate.ns_per_call,
             "estimated_peak_bytes": found.estimate.peak_bytes,
@@ -181,12 +198,11 @@ pub fn check(arguments: &CheckArguments) -> Result<()> {
     } else {
         staleness_text(found)
     })?;
-    ensure!(
-        !is_stale,
-        "{} has gone stale; run `heapsmith synth` on these traces",
-        arguments.design.display()
-    );
-    Ok(())
+    if is_stale {
+        let design = arguments.design.display();
+        tell(&format!("{design} has gone stale; run `heapsmith synth` on these traces"));
+    }
+    Ok(ExitCode::from(if is_stale { STALE } else { 0 }))
 }
 
 fn usage(target: Target, arguments: &SynthArguments) -> Result<String> {

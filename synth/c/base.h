@@ -27,6 +27,8 @@
 #endif
 
 #define EXPORTED __attribute__((visibility("default")))
+/* If link-time optimisation inlined it, a list could stay in a register across a call to strdup. */
+#define ENTRY_POINT EXPORTED __attribute__((noinline))
 
 /* Other TLS models cost a call, and may allocate. */
 #define PER_THREAD _Thread_local __attribute__((tls_model("initial-exec")))

@@ -4,12 +4,12 @@
 #include <stdio.h>
 
 enum call_kind { ALLOCATE, REALLOCATE, FREE };
+enum { MOST_THREADS = 64 };
 
 struct call {
     uint64_t size;
     uint32_t object;
-    uint16_t kind;
-    uint16_t align_log2;
+    uint8_t kind, align_log2, thread;
 };
 
 /* NULL after the last. */

@@ -7,7 +7,13 @@
 
 #if !defined(HEAPSMITH_NO_OVERRIDE) && defined(IN_SHARED_LIBRARY)
 
-#define REPLACEABLE __attribute__((weak, visibility("default")))
+#define REPLACEABLE ENTRY_POINT __attribute__((weak))
+
+/* Compilers count on 16-byte alignment from new, whatever the type. */
+FAST_PATH void *allocate_for_new(size_t size)
+{
+    return allocate_aligned(size, size < ALIGNMENT ? CLASS_STEP : ALIGNMENT);
+}
 
 /* Finds the runtime's own form of new, for what C cannot do: run new-handlers, throw and catch. */
 SLOW_PATH void *find_in_runtime(const char *name)
@@ -31,7 +37,7 @@ SLOW_PATH void *find_in_runtime(const char *name)
 
 REPLACEABLE void *_Znwm(size_t size)
 {
-    void *block = allocate(size, false);
+    void *block = allocate_for_new(size);
     return LIKELY(block) ? block : RUNTIME_NEW_OR((abort(), NULL), _Znwm, size);
 }
 
@@ -63,7 +69,7 @@ REPLACEABLE void _ZdaPvSt11align_val_t(void *block, size_t align) { _ZdlPvSt11al
 
 #define OTHER_FORMS(new, delete)                                                                         \
     REPLACEABLE void *new##RKSt9nothrow_t(size_t size, void *tag)                                        \
-        { return RUNTIME_NEW_OR(allocate(size, false), new##RKSt9nothrow_t, size, tag); }                \
+        { return RUNTIME_NEW_OR(allocate_for_new(size), new##RKSt9nothrow_t, size, tag); }               \
     REPLACEABLE void *new##St11align_val_tRKSt9nothrow_t(size_t size, size_t align, void *tag)           \
         { return RUNTIME_NEW_OR(allocate_aligned(size, align), new##St11align_val_tRKSt9nothrow_t,       \
                                 size, align, tag); }                                                     \

@@ -45,6 +45,8 @@ static inline size_t direct_mapping_bytes(size_t size)
 static inline void *direct_block_in(void *mapping, size_t bytes)
 {
     *(size_t *)mapping = bytes;
+    if (HARDENED)
+        system_guard((char *)mapping + bytes - page_bytes(), true);
     set_owned(OWNED_DIRECT_BLOCK, (char *)mapping + page_bytes(), true);
     return (char *)mapping + page_bytes();
 }
@@ -61,8 +63,6 @@ static inline void *direct_allocate(size_t size, size_t alignment)
         direct_threshold = HEAP_LIMIT;
     size_t bytes = direct_mapping_bytes(size);
     char *mapping = system_map(bytes, larger(alignment, SEGMENT_BYTES), page_bytes());
-    if (HARDENED && mapping)
-        system_guard(mapping + bytes - page_bytes());
     return mapping ? direct_block_in(mapping, bytes) : NULL;
 }
 
@@ -82,11 +82,11 @@ static inline void *direct_resize(void *block, size_t size)
     if (bytes == *mapping)
         return block;
     if (HARDENED)
-        return NULL;
+        system_guard((char *)mapping + *mapping - page_bytes(), false);
     COUNT(system_calls, 1);
     int saved_errno = errno;
     set_owned(OWNED_DIRECT_BLOCK, block, false);
-    void *resized = mremap(mapping, *mapping, bytes, 0);
+    void *resized = mremap(mapping, *mapping, bytes, 0, NULL);
     if (resized == MAP_FAILED && errno == ENOMEM) {
         /* A failed move may have unmapped `target` already, so it is not ours to unmap. */
         char *target = system_map(bytes, SEGMENT_BYTES, page_bytes());
@@ -96,6 +96,6 @@ static inline void *direct_resize(void *block, size_t size)
     errno = saved_errno;
     if (resized != MAP_FAILED)
         return direct_block_in(resized, bytes);
-    set_owned(OWNED_DIRECT_BLOCK, block, true);
+    direct_block_in(mapping, *mapping);
     return NULL;
 }

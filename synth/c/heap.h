@@ -44,13 +44,16 @@ SLOW_PATH struct chunk *heap_add_segment(struct heap *heap, bool will_be_dense)
     size_t plain_from = HUGE_PAGES ? LAST_TAG_OFFSET - TAG_BYTES : 0;
     system_advise((char *)segment + plain_from, SEGMENT_BYTES - plain_from, MADV_NOHUGEPAGE);
     atomic_compare_exchange_strong(&first_heap, &(struct heap *){NULL}, heap);
+    /* Or each thread that allocates at all would cost a huge page. */
+    if (HUGE_PAGES && heap != first_heap && !heap->segments)
+        system_advise(segment, HUGE_PAGE_BYTES, MADV_NOHUGEPAGE);
     if (HARDENED && !link_secret)
         atomic_compare_exchange_strong(&link_secret, &(uintptr_t){0}, system_random());
     bool is_huge = will_be_dense && deserves_huge_page(heap_dense_bytes(heap), heap == first_heap);
     if (is_huge)
         system_advise(segment, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
     if (HARDENED)
-        system_guard((char *)segment + SEGMENT_BYTES - page_bytes());
+        system_guard((char *)segment + round_up(LAST_TAG_OFFSET, page_bytes()), true);
 
     struct chunk *chunk = chunk_at(segment, FIRST_CHUNK_OFFSET);
     segment->heap = heap;

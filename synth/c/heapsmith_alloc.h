@@ -48,6 +48,9 @@ extern const unsigned char heapsmith_class_by_step[];
 extern const unsigned heapsmith_step_log2;
 extern const size_t heapsmith_inline_limit;
 
+/* A compiler may assume that strdup and its like leave the lists alone, but they call malloc. */
+#define HEAPSMITH_MAY_CHANGE(list) __asm__ volatile("" : "+m"(*(list)))
+
 static inline struct heapsmith_list *heapsmith_list_for(size_t size)
 {
     size_t step = (size + ((size_t)1 << heapsmith_step_log2) - 1) >> heapsmith_step_log2;
@@ -57,11 +60,13 @@ static inline struct heapsmith_list *heapsmith_list_for(size_t size)
 static inline void *heapsmith_inline_malloc(size_t size)
 {
     struct heapsmith_list *list = heapsmith_list_for(size);
+    HEAPSMITH_MAY_CHANGE(list);
     void *block = list->first;
     if (__builtin_expect(!block, 0))
         return heapsmith_malloc(size);
     __builtin_memcpy(&list->first, block, sizeof block);
     list->room++;
+    HEAPSMITH_MAY_CHANGE(list);
     return block;
 }
 
@@ -69,6 +74,7 @@ static inline void *heapsmith_inline_malloc(size_t size)
 static inline void heapsmith_inline_free(void *block, size_t size)
 {
     struct heapsmith_list *list = heapsmith_list_for(size);
+    HEAPSMITH_MAY_CHANGE(list);
     if (__builtin_expect(!block || !list->room, 0)) {
         heapsmith_free(block);
         return;
@@ -76,6 +82,7 @@ static inline void heapsmith_inline_free(void *block, size_t size)
     __builtin_memcpy(block, &list->first, sizeof block);
     list->first = block;
     list->room--;
+    HEAPSMITH_MAY_CHANGE(list);
 }
 #endif
 

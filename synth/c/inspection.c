@@ -16,7 +16,7 @@ static const char *check_arena(struct arena *arena)
     return check_bins(&arena->heap, census);
 }
 
-EXPORTED const char *heapsmith_check(void)
+ENTRY_POINT const char *heapsmith_check(void)
 {
     const char *fault = NULL;
     for (struct arena *arena = arenas; arena < arenas + ARENA_COUNT && !fault; arena++) {
@@ -39,7 +39,7 @@ __attribute__((destructor)) static void check_at_exit(void)
 #endif
 
 #ifdef HEAPSMITH_STATISTICS
-EXPORTED const char *heapsmith_counter(unsigned index, unsigned long long *value)
+ENTRY_POINT const char *heapsmith_counter(unsigned index, unsigned long long *value)
 {
     return counter_at(index, value);
 }

@@ -10,43 +10,43 @@ static inline void *invalid_argument(void)
     return NULL;
 }
 
-EXPORTED __attribute__((aligned(64))) void *heapsmith_malloc(size_t size)
+ENTRY_POINT __attribute__((aligned(64))) void *heapsmith_malloc(size_t size)
 {
     return allocate(size, false);
 }
 
-EXPORTED __attribute__((aligned(64))) void heapsmith_free(void *block)
+ENTRY_POINT __attribute__((aligned(64))) void heapsmith_free(void *block)
 {
     deallocate(block);
 }
 
-EXPORTED void *heapsmith_calloc(size_t count, size_t size)
+ENTRY_POINT void *heapsmith_calloc(size_t count, size_t size)
 {
     return allocate(saturating_product(count, size), true);
 }
 
-EXPORTED void *heapsmith_realloc(void *block, size_t size)
+ENTRY_POINT void *heapsmith_realloc(void *block, size_t size)
 {
     return reallocate(block, size);
 }
 
-EXPORTED void *heapsmith_reallocarray(void *block, size_t count, size_t size)
+ENTRY_POINT void *heapsmith_reallocarray(void *block, size_t count, size_t size)
 {
     return reallocate(block, saturating_product(count, size));
 }
 
-EXPORTED size_t heapsmith_malloc_usable_size(void *block)
+ENTRY_POINT size_t heapsmith_malloc_usable_size(void *block)
 {
     return usable_bytes(block);
 }
 
-EXPORTED void *heapsmith_aligned_alloc(size_t alignment, size_t size)
+ENTRY_POINT void *heapsmith_aligned_alloc(size_t alignment, size_t size)
 {
     return is_power_of_two(alignment) ? allocate_aligned(size, alignment) : invalid_argument();
 }
 
 /* Like glibc's, rounds the alignment up to a power of two. */
-EXPORTED void *heapsmith_memalign(size_t alignment, size_t size)
+ENTRY_POINT void *heapsmith_memalign(size_t alignment, size_t size)
 {
     size_t rounded = CLASS_STEP;
     while (rounded && rounded < alignment)
@@ -54,7 +54,7 @@ EXPORTED void *heapsmith_memalign(size_t alignment, size_t size)
     return rounded ? allocate_aligned(size, rounded) : invalid_argument();
 }
 
-EXPORTED int heapsmith_posix_memalign(void **result, size_t alignment, size_t size)
+ENTRY_POINT int heapsmith_posix_memalign(void **result, size_t alignment, size_t size)
 {
     if (!is_power_of_two(alignment) || alignment < sizeof(void *))
         return EINVAL;
@@ -65,19 +65,19 @@ EXPORTED int heapsmith_posix_memalign(void **result, size_t alignment, size_t si
     return 0;
 }
 
-EXPORTED void *heapsmith_valloc(size_t size)
+ENTRY_POINT void *heapsmith_valloc(size_t size)
 {
     return allocate_aligned(size, page_bytes());
 }
 
-EXPORTED void *heapsmith_pvalloc(size_t size)
+ENTRY_POINT void *heapsmith_pvalloc(size_t size)
 {
     return allocate_aligned(size <= PTRDIFF_MAX ? round_up(size, page_bytes()) : size,
                             page_bytes());
 }
 
 /* Reports that it may have released memory, whether or not it did. */
-EXPORTED int heapsmith_malloc_trim(size_t padding)
+ENTRY_POINT int heapsmith_malloc_trim(size_t padding)
 {
     (void)padding;
     trim();
@@ -123,13 +123,13 @@ __attribute__((weak)) struct mallinfo2 mallinfo2(void) { return (struct mallinfo
 /* clang-format on */
 #endif
 
-EXPORTED void free_sized(void *block, size_t size)
+ENTRY_POINT void free_sized(void *block, size_t size)
 {
     (void)size;
     deallocate(block);
 }
 
-EXPORTED void free_aligned_sized(void *block, size_t alignment, size_t size)
+ENTRY_POINT void free_aligned_sized(void *block, size_t alignment, size_t size)
 {
     (void)alignment, (void)size;
     deallocate(block);

@@ -1,5 +1,5 @@
 #pragma once
-#include "segment.h"
+#include "layout.h"
 
 /* ==== Paging: fewer faults where the heap is dense ============================================
  * A segment fills from the bottom. Small blocks are written to as soon as they are made, so the
@@ -13,11 +13,11 @@
 enum { HUGE_PAGE_BYTES = 2 << 20, LARGEST_DENSE = 32 << 10, LEAST_POPULATED = 16 << 10 };
 
 /* The last huge page is partly idle. That is worth it while the traces say that the heap will grow
- * past it, and again once the heap dwarfs it. A heap's first 2 MiB never are. Only the part
+ * past it, and again once the heap dwarfs it. A heap's first 4 MiB never are, or another, smaller program would pay half as much again. Only the part
  * that grew by small blocks counts. */
 static inline bool deserves_huge_page(size_t dense_bytes, bool is_first_heap)
 {
-    return dense_bytes >= HUGE_PAGE_BYTES / 2 &&
+    return dense_bytes >= HUGE_PAGE_BYTES * 3 / 2 &&
            ((is_first_heap && dense_bytes + HUGE_PAGE_BYTES <= HUGE_BELOW_BYTES) ||
             (HUGE_FROM_BYTES > 0 && dense_bytes > HUGE_FROM_BYTES));
 }

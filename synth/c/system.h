@@ -13,9 +13,8 @@ static inline size_t page_bytes(void)
 static inline void system_unmap(void *start, size_t bytes)
 {
     int saved_errno = errno;
-    COUNT(system_calls, bytes != 0);
-    if (bytes)
-        munmap(start, bytes);
+    COUNT(system_calls, 1);
+    munmap(start, bytes);
     errno = saved_errno;
 }
 
@@ -28,11 +27,12 @@ static inline bool system_advise(void *start, size_t bytes, int advice)
     return taken;
 }
 
-/* Maps `bytes` of zeroes so that the address `lead` bytes into them is aligned. */
+/* Maps `bytes` of zeroes so that the address `lead` bytes into them is aligned. Both ends are
+ * always cut, so the calls are the same wherever the kernel puts it. */
 static inline char *system_map(size_t bytes, size_t alignment, size_t lead)
 {
     size_t padded;
-    if (__builtin_add_overflow(bytes, alignment, &padded))
+    if (__builtin_add_overflow(bytes, alignment + page_bytes(), &padded))
         return NULL;
     int saved_errno = errno;
     COUNT(system_calls, 1);
@@ -40,9 +40,9 @@ static inline char *system_map(size_t bytes, size_t alignment, size_t lead)
     errno = saved_errno;
     if (mapping == MAP_FAILED)
         return NULL;
-    size_t skipped = -((uintptr_t)mapping + lead) & (alignment - 1);
+    size_t skipped = alignment - (((uintptr_t)mapping + lead) & (alignment - 1));
     system_unmap(mapping, skipped);
-    system_unmap(mapping + skipped + bytes, alignment - skipped);
+    system_unmap(mapping + skipped + bytes, padded - skipped - bytes);
     if (HUGE_PAGES)
         system_advise(mapping + skipped, bytes, MADV_HUGEPAGE);
     return mapping + skipped;
@@ -66,11 +66,11 @@ static inline bool system_release(struct range pages)
 }
 
 /* Makes a page fault on any access. It costs a mapping, so it may fail, and is then left out. */
-static inline void system_guard(void *page)
+static inline void system_guard(void *page, bool is_guarded)
 {
     int saved_errno = errno;
     COUNT(system_calls, 1);
-    mprotect(page, page_bytes(), PROT_NONE);
+    mprotect(page, page_bytes(), is_guarded ? PROT_NONE : PROT_READ | PROT_WRITE);
     errno = saved_errno;
 }
 

@@ -1,20 +1,24 @@
 //! Feeds a trace's calls to a C program that replays them.
 
+use std::fs::File;
 use std::io::{BufWriter, Write};
+use std::os::fd::AsRawFd;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use heapsmith_trace::{Event, Trace};
-use tempfile::NamedTempFile;
 
 pub(crate) const CALLS_HEADER: (&str, &str) = ("calls.h", include_str!("../c/calls.h"));
 /// Each takes 16 bytes in the temporary folder.
 const MOST_STORED_CALLS: u64 = 32 << 20;
+/// A trace does not say when a thread ends, so later ones stand in for these.
+const MOST_THREADS: u64 = 64;
 
 pub(crate) struct Calls<'a> {
     pub trace: &'a Trace,
     /// Without it, the trace is decoded again for each replay.
-    stored: Option<NamedTempFile>,
+    /// It has no name, so an interrupt leaves nothing behind.
+    stored: Option<File>,
 }
 
 /// In the layout of `struct call`.
@@ -22,15 +26,17 @@ fn write_calls(trace: &Trace, out: impl Write) -> Result<()> {
     let (mut out, mut events, mut batch) =
         (BufWriter::with_capacity(1 << 16, out), trace.events(), Vec::new());
     let encode = |event: Event| -> Option<[u64; 2]> {
-        let (size, object, kind, align_log2) = match event {
-            Event::Allocate { object, request, .. } => {
-                (request.size, object, 0, request.align_log2)
+        let (size, object, kind, align_log2, thread) = match event {
+            Event::Allocate { object, request, thread, .. } => {
+                (request.size, object, 0, request.align_log2, thread)
             }
-            Event::Reallocate { object, size, .. } => (size, object, 1, 0),
-            Event::Free { object, .. } => (0, object, 2, 0),
+            Event::Reallocate { object, size, thread, .. } => (size, object, 1, 0, thread),
+            Event::Free { object, thread, .. } => (0, object, 2, 0, thread),
             _ => return None,
         };
-        Some([size.max(1), u64::from(object.0) | kind << 32 | u64::from(align_log2) << 48])
+        let details =
+            kind | u64::from(align_log2) << 8 | (u64::from(thread.0) % MOST_THREADS) << 16;
+        Some([size.max(1), u64::from(object.0) | details << 32])
     };
     while events.read(4096, |event| batch.extend(encode(event)))? > 0 {
         batch.drain(..).flatten().try_for_each(|word: u64| out.write_all(&word.to_le_bytes()))?;
@@ -40,9 +46,9 @@ fn write_calls(trace: &Trace, out: impl Write) -> Result<()> {
 
 impl<'a> Calls<'a> {
     pub fn of(trace: &'a Trace) -> Result<Self> {
-        let store = || -> Result<NamedTempFile> {
-            let file = NamedTempFile::with_prefix("heapsmith-")?;
-            write_calls(trace, file.as_file()).map(|()| file)
+        let store = || -> Result<File> {
+            let file = tempfile::tempfile()?;
+            write_calls(trace, &file).map(|()| file)
         };
         let stored = (trace.summary().calls() <= MOST_STORED_CALLS).then(store).transpose();
         let context = || {
@@ -61,7 +67,8 @@ impl<'a> Calls<'a> {
 
     /// Returns what the program printed.
     pub fn feed(&self, program: &mut Command) -> Result<String> {
-        let input = self.stored.as_ref().map(NamedTempFile::reopen).transpose()?;
+        let reopen = |file: &File| File::open(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        let input = self.stored.as_ref().map(reopen).transpose()?;
         let mut child = (program.stdin(input.map_or_else(Stdio::piped, Stdio::from)))
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

@@ -18,7 +18,7 @@ pub(crate) const STEP: u32 = 16;
 pub(crate) const LARGEST_SMALL: u32 = 1024;
 pub(crate) const MAX_CLASSES: usize = 255;
 const DIRECT_KIB: std::ops::RangeInclusive<u32> = 256..=16 * 1024;
-pub(crate) const MAX_ARENAS: u32 = 256;
+const MAX_ARENAS: u32 = 256;
 pub(crate) const MAX_POLICY_KIB: u32 = 1 << 20;
 
 /// Everything that makes one generated allocator differ from another.
@@ -85,6 +85,10 @@ pub struct SizeClass {
     pub cached_blocks: u16,
 }
 
+pub(crate) fn arenas_for(threads: u32) -> u32 {
+    threads.clamp(8, MAX_ARENAS)
+}
+
 fn usual_realloc_room() -> u32 {
     1
 }
@@ -102,7 +106,7 @@ impl Design {
             direct_kib: 1024,
             retained_kib: 2048,
             scavenge_kib: 64,
-            arenas: 8,
+            arenas: arenas_for(1),
             huge_pages: false,
             huge_below_kib: 0,
             huge_from_kib: 0,

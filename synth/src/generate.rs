@@ -57,8 +57,12 @@ pub fn generate_for(design: &Design, target: Target, folder: &Path) -> Result<()
         .with_context(|| format!("cannot write to {}", folder.display()))
 }
 
-/// Another target's files would go stale beside these, and an application's would be lost.
-fn check_folder(folder: &Path, target: Target) -> Result<()> {
+/// Fails if `folder` cannot be made or written to, or has files that would go stale or be lost. It
+/// creates nothing, so it can come before a long search.
+pub fn check_folder(folder: &Path, target: Target) -> Result<()> {
+    let existing = folder.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));
+    tempfile::tempfile_in(existing)
+        .with_context(|| format!("cannot write to the folder {}", folder.display()))?;
     let makefile = fs::read_to_string(folder.join("Makefile.uk")).ok();
     let is_our_library =
         makefile.as_ref().is_some_and(|text| text.contains("addlib_s,libheapsmith,"));

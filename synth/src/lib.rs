@@ -34,7 +34,7 @@ mod staleness;
 mod target;
 
 pub use design::{Design, SizeClass};
-pub use generate::{LIBRARY_FILE, generate, generate_for};
+pub use generate::{LIBRARY_FILE, check_folder, generate, generate_for};
 pub use goal::Goal;
 pub use heap_size::HeapSize;
 pub use model::Cost;

@@ -67,6 +67,7 @@ impl Model {
             format!("-DCLASS_STEP={}", like.alignment),
             format!("-DHARDENED={}", like.hardened),
             format!("-DDIRECT_BYTES={}", like.direct_kib << 10),
+            format!("-DARENA_COUNT={}", like.arenas),
             "-DHEAPSMITH_NO_OVERRIDE".to_owned(),
         ];
         let (source, flags) = (emit::join(blocks.concat()), fixed.each_ref().map(String::as_str));
@@ -108,25 +109,26 @@ mod tests {
     use crate::recipe::Recipe;
     use crate::{Goal, Profile};
 
-    /// It grows past a segment and shrinks again, with every kind of call.
+    /// It grows past a segment and shrinks again, with every kind of call, on three threads.
     fn write_varied_trace(path: &std::path::Path, random: &mut StdRng) {
         let (mut writer, mut live) =
             (TraceWriter::create(path, &Origin::default()).unwrap(), Vec::new());
         for step in 0..60_000 {
             let size = random.random::<u64>()
                 >> random.random_range(if step % 50 == 0 { 42..64 } else { 50..64 });
+            let thread = ThreadId([0, 1, 0, 0, 2, 0][step / 100 % 6]);
             let index = random.random_range(0..live.len().max(1));
             match random.random_range(0..10) {
                 _ if live.is_empty() => {}
-                0 => writer.reallocate(ThreadId(0), live[index], size + 1).unwrap(),
+                0 => writer.reallocate(thread, live[index], size + 1).unwrap(),
                 choice if choice < 3 || step > 40_000 => {
-                    writer.free(ThreadId(0), live.swap_remove(index)).unwrap()
+                    writer.free(thread, live.swap_remove(index)).unwrap()
                 }
                 _ => {}
             }
             let mut request = Request::plain(size);
             request.align_log2 = if step % 9 == 0 { random.random_range(3..14) } else { 0 };
-            live.extend((step % 2 == 0).then(|| writer.allocate(ThreadId(0), request).unwrap()));
+            live.extend((step % 2 == 0).then(|| writer.allocate(thread, request).unwrap()));
         }
         writer.finish().unwrap();
     }
@@ -150,9 +152,11 @@ mod tests {
             ];
             let real = compile(HOST, &files, &["-DHEAPSMITH_NO_OVERRIDE"], &["-pthread"]).unwrap();
             let expected = calls.feed(Command::new(real.path()).arg(calls.objects())).unwrap();
-            let counts = Model::compile(&design).unwrap().counts(&design, &calls).unwrap();
+            let model = Model::compile(&design).unwrap();
+            let counts = model.counts(&design, &calls).unwrap();
             assert_eq!(counts["checksum"].to_string(), expected.trim(), "{goal:?}");
             assert!(counts["peak_bytes"] > 32 << 20 && counts["released_pages"] > 0, "{counts:?}");
+            assert_eq!(counts, model.counts(&design, &calls).unwrap());
             checksums.push(counts["checksum"]);
         }
         assert!(checksums[0] != checksums[1] && checksums[1] != checksums[2]);

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::classes::{self, planned_objects};
-use crate::design::{LARGEST_SMALL, MAX_ARENAS, MAX_POLICY_KIB, STEP};
+use crate::design::{LARGEST_SMALL, MAX_POLICY_KIB, STEP, arenas_for};
 use crate::profile::{CACHE_LIMITS, SizeUse};
 use crate::recipe::{Knob, Recipe};
 use crate::spans::SpanChoices;
@@ -16,8 +16,8 @@ const UNSEEN_CLASS_BYTES: f64 = 1024.0 * 1024.0;
 const LEAST_CACHED_BLOCKS: RangeInclusive<u32> = 2..=64;
 const MOST_CACHED_BYTES: u32 = 512 << 10;
 const MOST_RETAINED_KIB: u32 = 64 << 10;
-/// The first 2 MiB are never a huge page.
-const SMALLEST_HUGE_HEAP_KIB: u32 = 4 << 10;
+/// The first 4 MiB are never huge pages.
+const SMALLEST_HUGE_HEAP_KIB: u32 = 5 << 10;
 /// Below this, a heap is too small for its size to set the price of time.
 const SMALLEST_PRICED_HEAP: u64 = 256 << 10;
 
@@ -49,7 +49,7 @@ impl Design {
             huge_pages: whole(Knob::HugeEverywhere) == 1,
             retained_kib: whole(Knob::LeastRetainedKib).max(dip_kib),
             scavenge_kib: whole(Knob::ScavengeKib),
-            arenas: profile.threads.clamp(defaults.arenas, MAX_ARENAS),
+            arenas: arenas_for(profile.threads),
             huge_below_kib: if huge_below_kib < SMALLEST_HUGE_HEAP_KIB {
                 0
             } else {

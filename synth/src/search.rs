@@ -10,6 +10,7 @@ use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
 use crate::calls::Calls;
+use crate::design::arenas_for;
 use crate::model::{Cost, Model};
 use crate::recipe::Recipe;
 use crate::{Design, Goal, Profile};
@@ -21,6 +22,8 @@ const MOST_GENERATIONS: u64 = 16;
 const BUDGET_CALLS: u64 = 400_000_000;
 /// The finalists are the best if memory matters as the goal says, this much less, and this much more.
 const WEIGHT_FACTORS: [f64; 3] = [1.0, 1.0 / 6.0, 6.0];
+/// With a limit the smallest is a finalist too, since the others may be too close to it.
+const SMALLEST_FACTOR: f64 = 1e4;
 /// What each step from the usual recipe must gain, in time. A knob that the traces do not feel then stays put.
 const STEP_PENALTY: f64 = 0.002;
 /// Differences in a tiny heap are not worth time.
@@ -55,7 +58,7 @@ impl Wishes {
         if self.allows(cost) {
             cost.ns_per_call.ln() + self.goal.memory_weight() * weight_factor * memory
         } else {
-            1e5 * memory
+            1e9 * memory
         }
     }
 
@@ -88,7 +91,7 @@ impl Wishes {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Finalist {
-    /// Made from the whole of the traces.
+    /// Made from the whole of the traces, unless only that from their start keeps to the limit.
     pub design: Design,
     /// On the model.
     pub estimate: Cost,
@@ -122,8 +125,10 @@ fn next_generation(
     random: &mut impl Rng,
 ) -> Vec<Recipe> {
     let mut recipes: Vec<Recipe> = Vec::new();
-    for index in 0..GENERATION {
-        let (mut recipe, _) = best(tried, wishes, WEIGHT_FACTORS[[0, 1, 0, 2][index % 4]]);
+    let [own, faster, smaller] = WEIGHT_FACTORS;
+    let smaller = wishes.max_heap_bytes.map_or(smaller, |_| SMALLEST_FACTOR);
+    for factor in [own, faster, own, smaller].into_iter().cycle().take(GENERATION) {
+        let (mut recipe, _) = best(tried, wishes, factor);
         for _ in 0..random.random_range(1..=3) {
             recipe = recipe.mutated(random);
         }
@@ -148,6 +153,9 @@ impl Search {
             direct_kib: wishes.goal.direct_kib(),
             alignment: wishes.alignment,
             hardened: wishes.hardened,
+            arenas: arenas_for(
+                traces.iter().map(|trace| trace.summary().threads).fold(1, u32::max),
+            ),
             ..Design::with_classes(Vec::new())
         };
         let unpack =
@@ -182,19 +190,25 @@ impl Search {
 
         let finalist = |weight_factor: f64| -> Result<Finalist> {
             let (recipe, held_out_estimate) = best(&tried, wishes, weight_factor);
-            Ok(Finalist {
-                design: wishes.design(&whole, &recipe),
-                estimate: estimate(&whole, &recipe)?,
-                held_out_estimate,
-            })
+            let mut estimated = (wishes.design(&whole, &recipe), estimate(&whole, &recipe)?);
+            if !wishes.allows(estimated.1) && held_out_estimate.peak_bytes < estimated.1.peak_bytes
+            {
+                estimated = (wishes.design(&start, &recipe), held_out_estimate);
+            }
+            Ok(Finalist { design: estimated.0, estimate: estimated.1, held_out_estimate })
         };
+        let factors: Vec<f64> = (WEIGHT_FACTORS.into_iter())
+            .chain(wishes.max_heap_bytes.map(|_| SMALLEST_FACTOR))
+            .collect();
         let mut finalists: Vec<Finalist> = Vec::new();
-        for new in WEIGHT_FACTORS.into_par_iter().map(finalist).collect::<Result<Vec<_>>>()? {
+        for new in factors.into_par_iter().map(finalist).collect::<Result<Vec<_>>>()? {
             if finalists.iter().all(|old| old.design != new.design) {
                 finalists.push(new);
             }
         }
-        finalists.sort_by_key(|finalist| !wishes.allows(finalist.estimate));
+        if finalists.iter().any(|finalist| wishes.allows(finalist.estimate)) {
+            finalists.retain(|finalist| wishes.allows(finalist.estimate));
+        }
         Ok(Self { finalists, tried: tried.len(), profile: whole })
     }
 }

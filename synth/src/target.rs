@@ -41,7 +41,7 @@ pub(crate) const LINUX_CORE: &[&str] = &[
     include_str!("../c/owners.h"),
     include_str!("../c/foreign.h"),
     include_str!("../c/direct.h"),
-    include_str!("../c/segment.h"),
+    include_str!("../c/layout.h"),
     include_str!("../c/paging.h"),
     include_str!("../c/common/bins.h"),
     include_str!("../c/common/chunks.h"),
@@ -85,7 +85,7 @@ const BARE: Blocks = Blocks {
     layers: &[&[
         include_str!("../c/common/counters.h"),
         include_str!("../c/common/classes.h"),
-        include_str!("../c/bare/regions.h"),
+        include_str!("../c/bare/layout.h"),
         include_str!("../c/common/bins.h"),
         include_str!("../c/common/chunks.h"),
         include_str!("../c/bare/heap.h"),

@@ -91,9 +91,51 @@ fn a_design_goes_stale_when_the_program_changes() {
     let output = scratch.output("heapsmith check design.toml new.hst --json");
     let found: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     assert!(
-        output.status.code() == Some(1) && text(&output.stderr).contains("has gone stale"),
+        output.status.code() == Some(3) && text(&output.stderr).contains("has gone stale"),
         "{found}"
     );
     assert!((1.12..1.22).contains(&found["memory_ratio"].as_f64().unwrap()), "{found}");
+    scratch.refuses("heapsmith check new.hst design.toml", "give the design first");
+    scratch.refuses("heapsmith synth design.toml --harden -o .", "would rewrite design.toml");
     scratch.run("heapsmith check design.toml new.hst --memory-tolerance 30 --time-tolerance 1000");
+}
+
+#[test]
+fn the_model_gives_each_thread_an_arena() {
+    let scratch = Scratch::new();
+    scratch.run(
+        "heapsmith generate fill --threads 1 --count 3200 --size 16 -o one.hst
+         heapsmith generate fill --threads 32 --count 100 --size 16 -o many.hst
+         heapsmith synth many.hst --goal speed --no-timing -o .
+         sed -i 's/^huge_pages = .*/huge_pages = true/' design.toml",
+    );
+    let [one, many] = ["one", "many"].map(|trace| {
+        let found =
+            scratch.json(&format!("heapsmith check design.toml {trace}.hst --json || true"));
+        found["estimated_peak_bytes"].as_u64().unwrap()
+    });
+    // Each further arena takes a few pages, and no huge one.
+    assert!((31 * 8192..2 << 20).contains(&(many - one)), "{one} {many}");
+}
+
+#[test]
+fn new_is_aligned_to_16_when_malloc_is_not() {
+    let scratch = Scratch::new();
+    scratch.fill_trace("fill.hst", 10_000, 24);
+    scratch.run(
+        "heapsmith synth fill.hst --alignment 8 --no-timing -o .
+         cat >app.cpp <<END
+#include <cstdlib>
+#include <new>
+int main() {
+    unsigned long from_malloc = 0, from_new = 0;
+    for (int count = 0; count < 100; count++) {
+        from_malloc |= (unsigned long)malloc(24);
+        from_new |= (unsigned long)operator new(24) | (unsigned long)operator new(24, std::nothrow);
+    }
+    return from_malloc % 16 != 8 || from_new % 16;
+}
+END
+         c++ app.cpp -o app; LD_PRELOAD=$PWD/libheapsmith_alloc.so ./app",
+    );
 }

@@ -1,7 +1,7 @@
 #pragma once
 #include "chunks.h"
 #include "counters.h"
-#include "regions.h"
+#include "layout.h"
 
 /* ==== The heap: a coalescing back end for spans and for sizes that have no class ============== */
 

@@ -1,5 +1,5 @@
 #pragma once
-#include "design.h"
+#include "layout.h"
 
 /* ==== Chunks, and the bins that hold the free ones ============================================
  * Chunks tile the heap. Each starts with an 8-byte tag, and its payload is 16-aligned. */
@@ -72,6 +72,14 @@ static inline unsigned bins_next(const struct bins *bins, unsigned bin)
     return BIN_COUNT;
 }
 
+/* A hardened design looks before it follows a link. */
+static inline struct chunk *checked_link(struct chunk *link)
+{
+    if (HARDENED && link && ((uintptr_t)payload_of(link) % ALIGNMENT || !is_in_heap(link)))
+        corrupted("a freed block was written to");
+    return link;
+}
+
 static inline void bins_insert(struct bins *bins, struct chunk *chunk)
 {
     if (chunk->bytes < SMALLEST_BINNED)
@@ -89,9 +97,9 @@ static inline void bins_remove(struct bins *bins, struct chunk *chunk)
 {
     if (chunk->bytes < SMALLEST_BINNED)
         return;
-    if (HARDENED &&
-        ((chunk->next && chunk->next->previous != chunk) ||
-         (chunk->previous ? chunk->previous->next : bins->heads[bin_of(chunk->bytes)]) != chunk))
+    if (HARDENED && ((checked_link(chunk->next) && chunk->next->previous != chunk) ||
+                     (checked_link(chunk->previous) ? chunk->previous->next
+                                                    : bins->heads[bin_of(chunk->bytes)]) != chunk))
         corrupted("a freed block was written to");
     if (chunk->next)
         chunk->next->previous = chunk->previous;
@@ -111,7 +119,8 @@ static inline struct chunk *bins_find(const struct bins *bins, uint32_t bytes, s
     for (unsigned bin = bins_next(bins, bin_of(bytes)); bin < BIN_COUNT;
          bin = bins_next(bins, bin + 1)) {
         struct chunk *chunk = bins->heads[bin];
-        for (int probe = 0; chunk && probe < PROBES_PER_BIN; probe++, chunk = chunk->next)
+        for (int probe = 0; chunk && probe < PROBES_PER_BIN;
+             probe++, chunk = checked_link(chunk->next))
             if (lead_for(chunk, alignment) + bytes <= chunk_bytes(chunk))
                 return chunk;
     }

@@ -14,6 +14,19 @@ static inline size_t chunk_usable_bytes(void *payload)
     return chunk_of(payload)->bytes - TAG_BYTES;
 }
 
+/* An overrun runs into a tag. A hardened design holds each to its neighbours' before it uses it. */
+static inline void must_be_whole(struct chunk *chunk)
+{
+    if (!HARDENED)
+        return;
+    uint32_t bytes = chunk_bytes(chunk), free_below = chunk->free_bytes_below;
+    struct chunk *above = chunk_at(chunk, bytes), *below = chunk_at(chunk, -(ptrdiff_t)free_below);
+    if (!bytes || (bytes | free_below) % ALIGNMENT || !is_in_heap(above) || !is_in_heap(below) ||
+        above->free_bytes_below != (chunk->bytes & CHUNK_FREE ? bytes : 0) ||
+        (free_below && (below->bytes & ~(uint32_t)CHUNK_RELEASED) != (free_below | CHUNK_FREE)))
+        corrupted("a block was overrun");
+}
+
 /* The chunks on both sides of this range must be in use. */
 static inline void chunk_add_free(struct bins *bins, struct chunk *chunk, uint32_t bytes,
                                   uint32_t flags)
@@ -30,6 +43,7 @@ static inline void chunk_add_free(struct bins *bins, struct chunk *chunk, uint32
 static inline struct chunk *chunk_cut(struct bins *bins, struct chunk *source, uint32_t bytes,
                                       size_t alignment)
 {
+    must_be_whole(source);
     bins_remove(bins, source);
     uint32_t lead = (uint32_t)lead_for(source, alignment);
     uint32_t flags = source->bytes & CHUNK_RELEASED;
@@ -42,11 +56,11 @@ static inline struct chunk *chunk_cut(struct bins *bins, struct chunk *source, u
 
 static inline void chunk_free(struct bins *bins, struct chunk *chunk)
 {
+    must_be_whole(chunk);
     struct chunk *above = chunk_at(chunk, chunk->bytes);
     uint32_t bytes = chunk->bytes;
-    if (HARDENED && (bytes % ALIGNMENT || above->free_bytes_below))
-        corrupted("a block was overrun");
     if (above->bytes & CHUNK_FREE) {
+        must_be_whole(above);
         bins_remove(bins, above);
         bytes += chunk_bytes(above);
     }
@@ -61,6 +75,7 @@ static inline void chunk_free(struct bins *bins, struct chunk *chunk)
 /* Cuts a chunk that is in use down to `bytes`, and returns the rest, also in use. */
 static inline struct chunk *chunk_split(struct chunk *chunk, uint32_t bytes)
 {
+    must_be_whole(chunk);
     struct chunk *rest = chunk_at(chunk, bytes);
     rest->free_bytes_below = 0;
     rest->bytes = chunk->bytes - bytes;
@@ -71,10 +86,12 @@ static inline struct chunk *chunk_split(struct chunk *chunk, uint32_t bytes)
 /* Grows into a free chunk above. Returns false if there is no room there. */
 static inline bool chunk_grow(struct bins *bins, struct chunk *chunk, uint32_t bytes)
 {
+    must_be_whole(chunk);
     struct chunk *above = chunk_at(chunk, chunk->bytes);
     uint32_t reach = chunk->bytes + (above->bytes & CHUNK_FREE ? chunk_bytes(above) : 0);
     if (reach < bytes)
         return false;
+    must_be_whole(above);
     bins_remove(bins, above);
     chunk_add_free(bins, chunk_at(chunk, bytes), reach - bytes, above->bytes & CHUNK_RELEASED);
     chunk->bytes = bytes;

@@ -5,12 +5,7 @@
  * The search's model is the allocator's own code, compiled once and given each design as numbers.
  * What no search varies is defined on the command line. src/model.rs follows this order. */
 
-enum {
-    CLASS_COUNT = 256,
-    ARENA_COUNT = 1,
-    LARGEST_SMALL = 1024,
-    MOST_STEPS = 8192 / CLASS_STEP + 1
-};
+enum { CLASS_COUNT = 256, LARGEST_SMALL = 1024, MOST_STEPS = 8192 / CLASS_STEP + 1 };
 
 static size_t LARGEST_IN_TABLE, FIRST_CLASS_PAST_TABLE, LAST_CLASS_BY_SIZE, SCAVENGE_BYTES,
     NEWEST_SPAN_FIRST, RETAINED_BYTES, HUGE_BELOW_BYTES, HUGE_FROM_BYTES, POPULATED_BYTES,

@@ -69,8 +69,9 @@ static inline void release(const void *start, size_t bytes)
 
 static inline void advise_huge(const void *start, size_t bytes, bool may_be_huge)
 {
-    for (size_t offset = 0; offset < bytes; offset += HUGE_PAGE)
-        *huge_advice_of((uintptr_t)start + offset) = may_be_huge;
+    for (uintptr_t page = round_up((uintptr_t)start, HUGE_PAGE);
+         page + HUGE_PAGE <= (uintptr_t)start + bytes; page += HUGE_PAGE)
+        *huge_advice_of(page) = may_be_huge;
 }
 
 static inline int simulated_madvise(void *start, size_t bytes, int advice)
@@ -90,13 +91,29 @@ static inline int simulated_madvise(void *start, size_t bytes, int advice)
 /* Also for the ends that are cut from a new mapping, which hold nothing. */
 static inline int simulated_munmap(void *start, size_t bytes)
 {
-    if (*residence_of((uintptr_t)start) || bytes == SEGMENT_BYTES)
+    if (*residence_of((uintptr_t)start))
         release(start, bytes);
+    advise_huge(start, bytes, false);
     return munmap(start, bytes);
+}
+
+/* Whether there is room to grow in place differs from run to run, so here there never is. */
+static inline void *simulated_mremap(void *start, size_t old_bytes, size_t bytes, int flags,
+                                     void *target)
+{
+    if (bytes > old_bytes && !target)
+        return errno = ENOMEM, MAP_FAILED;
+    size_t kept_bytes = target ? 0 : bytes & -(size_t)HUGE_PAGE;
+    advise_huge((char *)start + kept_bytes, old_bytes - kept_bytes, false);
+    return mremap(start, old_bytes, bytes, flags, target);
 }
 
 #define madvise simulated_madvise
 #define munmap simulated_munmap
+#define mremap simulated_mremap
+/* The replay plays each thread in turn, by pointing these at its own. */
+#define lists (*current_lists)
+#define cache (*current_cache)
 /* Nothing reads what objects hold. */
 #define memcpy(to, from, bytes) (void)0
 #define COUNT(name, amount) (void)(counters.name += (amount))

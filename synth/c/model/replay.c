@@ -22,16 +22,18 @@ FAST_PATH void use_line(const void *block)
 /* The program writes all of a new block, and the allocator has written what describes it. */
 FAST_PATH void use_block(char *block, size_t size)
 {
-    static uint64_t spans_seen;
+    static uint64_t heap_calls_seen;
     use_line(block);
     touch(block, size, &kernel.faults);
     if (UNLIKELY(!is_in_heap(block))) {
         touch(direct_mapping(block), 1, &kernel.faults);
-    } else if (UNLIKELY(counters.spans_made != spans_seen) && granule_of(block)->size_class) {
-        spans_seen = counters.spans_made;
+    } else if (UNLIKELY(counters.heap_calls != heap_calls_seen)) {
+        heap_calls_seen = counters.heap_calls;
         touch(segment_of(block), 1, &kernel.faults);
-        touch(granule_of(block), 1, &kernel.faults);
-        touch(span_of(block), 1, &kernel.faults);
+        if (granule_of(block)->size_class) {
+            touch(granule_of(block), 1, &kernel.faults);
+            touch(span_of(block), 1, &kernel.faults);
+        }
     }
     if (HARDENED && is_in_heap(block))
         touch(live_word(block), 1, &kernel.faults);
@@ -52,6 +54,14 @@ static void *resize(void *block, size_t size)
     return block;
 }
 
+FAST_PATH void switch_to(uint8_t thread)
+{
+    static __typeof__(lists) lists_of[MOST_THREADS];
+    static __typeof__(cache) cache_of[MOST_THREADS];
+    current_lists = &lists_of[thread];
+    current_cache = &cache_of[thread];
+}
+
 int main(int argument_count, char **arguments)
 {
     void **blocks =
@@ -62,6 +72,7 @@ int main(int argument_count, char **arguments)
     uint64_t checksum = 0;
     for (const struct call *call; (call = next_call());) {
         void **block = &blocks[call->object];
+        switch_to(call->thread);
         if (call->kind == FREE) {
             use_line(*block);
             deallocate(*block);

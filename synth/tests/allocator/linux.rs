@@ -162,3 +162,11 @@ fn the_inline_functions_mix_with_the_others_and_statistics_count_both() {
         );
     }
 }
+
+#[test]
+fn an_inlined_call_sees_what_the_c_library_allocated() {
+    for compiler in ["gcc", "clang"] {
+        let (folder, flags) = (generated(&trained()), ["heapsmith_alloc.c", "-flto", "-fbuiltin"]);
+        run(Command::new(build_with(compiler, &folder, "beside_libc", &flags)).arg("x".repeat(24)));
+    }
+}

@@ -46,9 +46,13 @@ fn a_hardened_design_stops_at_each_misuse() {
             }
             stops("resize", size, "invalid");
         }
-        stops("stale-reused", SIZES[0], "a freed block was written to");
-        stops("stale-reused", SIZES[1], "a freed block was written to");
-        stops("overrun-freed", SIZES[1], "a block was overrun");
+        for how in ["stale-reused", "stale-wild"] {
+            stops(how, SIZES[0], "a freed block was written to");
+            stops(how, SIZES[1], "a freed block was written to");
+        }
+        for how in ["overrun-freed", "overrun-neighbour", "overrun-into-free"] {
+            stops(how, SIZES[1], "a block was overrun");
+        }
     }
 }
 

@@ -43,7 +43,21 @@ static void misuse(const char *how, size_t size)
         memcpy(stale, &blocks[10], sizeof block);
         if (how[5])
             heapsmith_malloc(size);
+    } else if (strcmp(how, "stale-wild") == 0) {
+        release(block);
+        scribble(block, 0x41, 16);
+        heapsmith_malloc(size);
+    } else if (strcmp(how, "overrun-neighbour") == 0) {
+        scribble(block, 0x20, heapsmith_malloc_usable_size(block) + 8);
+        release(blocks[91]);
+    } else if (strcmp(how, "overrun-into-free") == 0) {
+        release(blocks[91]);
+        scribble(block, 0x41, heapsmith_malloc_usable_size(block) + 4);
+        heapsmith_malloc(size);
     } else if (strcmp(how, "guarded") == 0) {
+        /* Growing moves pages, not bytes, and the guard with them. */
+        block = heapsmith_realloc(block, 3 * size);
+        scribble(block, 1, 3 * size);
         /* An overrun also faults where nothing is mapped, but a guard is mapped. */
         char *after = block + heapsmith_malloc_usable_size(block);
         if (mincore(after, 1, (unsigned char *)local) == 0)
