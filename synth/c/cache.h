@@ -15,11 +15,10 @@ enum cache_state { CACHE_UNOPENED, CACHE_OPEN, CACHE_CLOSED };
  * calls. If they opened a cache, nothing would ever close it. */
 enum { CALLS_BEFORE_OPENING = 32 };
 
-/* The header's inline functions know this layout. */
-static PER_THREAD struct heapsmith_list {
-    void *first;
-    size_t room;
-} lists[CLASS_COUNT];
+/* Two arrays, not one of pairs, since x86 can then index each in the load itself. The header's
+ * inline functions use them too. */
+static PER_THREAD void *list_heads[CLASS_COUNT];
+static PER_THREAD uint32_t list_rooms[CLASS_COUNT];
 
 static PER_THREAD struct {
     struct arena *arena;
@@ -32,24 +31,24 @@ static _Atomic bool has_thread_exit_key;
 
 FAST_PATH void *cache_pop(size_t size_class)
 {
-    struct free_block *block = lists[size_class].first;
-    lists[size_class].first = next_of(block);
-    lists[size_class].room++;
+    struct free_block *block = list_heads[size_class];
+    list_heads[size_class] = next_of(block);
+    list_rooms[size_class]++;
     return block;
 }
 
 FAST_PATH void cache_push(size_t size_class, struct free_block *block)
 {
-    set_next(block, lists[size_class].first);
-    lists[size_class].first = block;
-    lists[size_class].room--;
+    set_next(block, list_heads[size_class]);
+    list_heads[size_class] = block;
+    list_rooms[size_class]--;
 }
 
 static inline void cache_flush(unsigned size_class)
 {
-    struct free_block *blocks = lists[size_class].first;
-    lists[size_class].first = NULL;
-    lists[size_class].room = cache.state == CACHE_OPEN ? size_classes[size_class].cached_blocks : 0;
+    struct free_block *blocks = list_heads[size_class];
+    list_heads[size_class] = NULL;
+    list_rooms[size_class] = cache.state == CACHE_OPEN ? size_classes[size_class].cached_blocks : 0;
     arenas_take_back(blocks, size_class);
 }
 
@@ -64,7 +63,7 @@ SLOW_PATH void cache_flush_all(void)
 SLOW_PATH void cache_scavenge(unsigned kept_class)
 {
     for (unsigned size_class = 1; size_class < CLASS_COUNT; size_class++) {
-        struct free_block *block = lists[size_class].first;
+        struct free_block *block = list_heads[size_class];
         if (block && size_class != kept_class &&
             __atomic_load_n(&arena_of(block)->pools[size_class].is_busy, __ATOMIC_RELAXED))
             cache_flush(size_class);
@@ -134,12 +133,12 @@ static inline void unlock_after_growth(struct arena *arena, unsigned kept_class)
 static inline void *cache_refill(unsigned size_class)
 {
     struct arena *arena = lock_own_arena();
-    unsigned most = (unsigned)lists[size_class].room / 2 + 1;
+    unsigned most = list_rooms[size_class] / 2 + 1;
     struct batch batch = pool_take(&arena->heap, &arena->pools[size_class], size_class, most);
     unlock_after_growth(arena, size_class);
     if (batch.count > 1) {
-        lists[size_class].first = next_of(batch.first);
-        lists[size_class].room -= batch.count - 1;
+        list_heads[size_class] = next_of(batch.first);
+        list_rooms[size_class] -= batch.count - 1;
     }
     return batch.first;
 }
@@ -150,7 +149,7 @@ static inline void cache_overflow(unsigned size_class, struct free_block *block)
     if (UNLIKELY(cache.state == CACHE_UNOPENED))
         cache_try_open();
     cache_flush(size_class);
-    if (lists[size_class].room) {
+    if (list_rooms[size_class]) {
         cache_push(size_class, block);
     } else {
         set_next(block, NULL);

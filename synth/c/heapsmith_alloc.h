@@ -40,32 +40,31 @@ const char *heapsmith_counter(unsigned index, unsigned long long *value);
 #ifdef HEAPSMITH_INLINE
 /* The fast paths, for a program that compiles heapsmith_alloc.c in. With link-time optimisation a
  * constant size needs no table. */
-extern __thread struct heapsmith_list {
-    void *first;
-    size_t room;
-} heapsmith_lists[] __attribute__((tls_model("initial-exec")));
+extern __thread void *heapsmith_list_heads[] __attribute__((tls_model("initial-exec")));
+extern __thread unsigned heapsmith_list_rooms[] __attribute__((tls_model("initial-exec")));
 extern const unsigned char heapsmith_class_by_step[];
 extern const unsigned heapsmith_step_log2;
 extern const size_t heapsmith_inline_limit;
 
 /* A compiler may assume that strdup and its like leave the lists alone, but they call malloc. */
-#define HEAPSMITH_MAY_CHANGE(list) __asm__ volatile("" : "+m"(*(list)))
+#define HEAPSMITH_MAY_CHANGE(list) \
+    __asm__ volatile("" : "+m"(heapsmith_list_heads[list]), "+m"(heapsmith_list_rooms[list]))
 
-static inline struct heapsmith_list *heapsmith_list_for(size_t size)
+static inline size_t heapsmith_list_for(size_t size)
 {
     size_t step = (size + ((size_t)1 << heapsmith_step_log2) - 1) >> heapsmith_step_log2;
-    return &heapsmith_lists[size < heapsmith_inline_limit ? heapsmith_class_by_step[step] : 0];
+    return size < heapsmith_inline_limit ? heapsmith_class_by_step[step] : 0;
 }
 
 static inline void *heapsmith_inline_malloc(size_t size)
 {
-    struct heapsmith_list *list = heapsmith_list_for(size);
+    size_t list = heapsmith_list_for(size);
     HEAPSMITH_MAY_CHANGE(list);
-    void *block = list->first;
+    void *block = heapsmith_list_heads[list];
     if (__builtin_expect(!block, 0))
         return heapsmith_malloc(size);
-    __builtin_memcpy(&list->first, block, sizeof block);
-    list->room++;
+    __builtin_memcpy(&heapsmith_list_heads[list], block, sizeof block);
+    heapsmith_list_rooms[list]++;
     HEAPSMITH_MAY_CHANGE(list);
     return block;
 }
@@ -73,15 +72,15 @@ static inline void *heapsmith_inline_malloc(size_t size)
 /* `block` is NULL, or from malloc or calloc of `size` bytes, and has not been through realloc. */
 static inline void heapsmith_inline_free(void *block, size_t size)
 {
-    struct heapsmith_list *list = heapsmith_list_for(size);
+    size_t list = heapsmith_list_for(size);
     HEAPSMITH_MAY_CHANGE(list);
-    if (__builtin_expect(!block || !list->room, 0)) {
+    if (__builtin_expect(!block || !heapsmith_list_rooms[list], 0)) {
         heapsmith_free(block);
         return;
     }
-    __builtin_memcpy(block, &list->first, sizeof block);
-    list->first = block;
-    list->room--;
+    __builtin_memcpy(block, &heapsmith_list_heads[list], sizeof block);
+    heapsmith_list_heads[list] = block;
+    heapsmith_list_rooms[list]--;
     HEAPSMITH_MAY_CHANGE(list);
 }
 #endif

@@ -60,7 +60,7 @@ SLOW_PATH void *allocate_slowly(size_t size, size_t size_class, size_t alignment
 /* A table look-up and a pop: no lock, no atomic, no header. */
 FAST_PATH void *allocate_in(size_t size_class, size_t size, size_t alignment, bool zeroed)
 {
-    if (UNLIKELY(!lists[size_class].first))
+    if (UNLIKELY(!list_heads[size_class]))
         return allocate_slowly(size, size_class, alignment, zeroed);
     void *block = handed_out(cache_pop(size_class));
     return zeroed ? memset(block, 0, size) : block;
@@ -102,7 +102,7 @@ FAST_PATH void deallocate(void *block)
     if (LIKELY(is_in_heap(block))) {
         taken_back(block);
         size_t size_class = granule_of(block)->size_class;
-        if (LIKELY(lists[size_class].room)) {
+        if (LIKELY(list_rooms[size_class])) {
             cache_push(size_class, block);
             return;
         }

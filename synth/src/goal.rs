@@ -32,7 +32,7 @@ impl Goal {
 
     /// A mapping costs system calls, and gives its memory back at once.
     pub(crate) fn direct_kib(self) -> u32 {
-        if self == Self::Speed { 16 << 10 } else { 1 << 10 }
+        if self == Self::Speed { 16 << 10 } else { 256 }
     }
 
     /// The per cent of time that one per cent of memory is worth.

@@ -84,17 +84,18 @@ impl Race {
         Ok(race)
     }
 
-    /// The index of the best finalist. For balance, one that no peer beats on either count comes first.
+    /// The index of the best finalist. For balance, one that leads the peers on both counts comes
+    /// first, and then one that leads on either.
     pub fn winner(&self, wishes: &Wishes) -> usize {
-        let is_unbeaten = |own: &Cost| {
-            (self.peers.iter()).all(|(_, peer)| {
-                own.ns_per_call <= peer.ns_per_call && own.peak_bytes <= peer.peak_bytes
-            })
+        let lost_counts = |own: Cost| {
+            let peers = || self.peers.iter().filter(|_| wishes.goal == Goal::Balanced);
+            u8::from(peers().any(|(_, peer)| peer.ns_per_call < own.ns_per_call))
+                + u8::from(peers().any(|(_, peer)| peer.peak_bytes < own.peak_bytes))
         };
         let rank = |&index: &usize| {
             let cost = self.finalists[index];
             let score = wishes.score(cost, 1.0) - if index == 0 { NOISE } else { 0.0 };
-            (!wishes.allows(cost), wishes.goal == Goal::Balanced && !is_unbeaten(&cost), score)
+            (!wishes.allows(cost), lost_counts(cost), score)
         };
         let by_rank = |a: &usize, b: &usize| {
             rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal)
@@ -131,5 +132,8 @@ mod tests {
         assert_eq!(race.winner(&wishes(Goal::Balanced, 999)), 1);
         assert!(race.better_peer(1, &wishes(Goal::Speed, 999)).is_none());
         assert!(race.better_peer(0, &wishes(Goal::Speed, 999)).is_some());
+
+        race.peers = vec![("quickest".into(), cost(5.0, 200)), ("small".into(), cost(30.0, 99))];
+        assert_eq!(race.winner(&wishes(Goal::Balanced, 999)), 2);
     }
 }

@@ -112,7 +112,8 @@ static inline void *simulated_mremap(void *start, size_t old_bytes, size_t bytes
 #define munmap simulated_munmap
 #define mremap simulated_mremap
 /* The replay plays each thread in turn, by pointing these at its own. */
-#define lists (*current_lists)
+#define list_heads (*current_heads)
+#define list_rooms (*current_rooms)
 #define cache (*current_cache)
 /* Nothing reads what objects hold. */
 #define memcpy(to, from, bytes) (void)0

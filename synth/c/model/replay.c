@@ -56,9 +56,11 @@ static void *resize(void *block, size_t size)
 
 FAST_PATH void switch_to(uint8_t thread)
 {
-    static __typeof__(lists) lists_of[MOST_THREADS];
+    static __typeof__(list_heads) heads_of[MOST_THREADS];
+    static __typeof__(list_rooms) rooms_of[MOST_THREADS];
     static __typeof__(cache) cache_of[MOST_THREADS];
-    current_lists = &lists_of[thread];
+    current_heads = &heads_of[thread];
+    current_rooms = &rooms_of[thread];
     current_cache = &cache_of[thread];
 }
 
