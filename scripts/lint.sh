@@ -5,10 +5,11 @@ set -eu
 cd "$(dirname "$0")/.."
 
 cargo fmt --all --check
+rustfmt --check --edition 2024 examples/builds/rust/build.rs examples/builds/rust/src/main.rs
 cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 shellcheck .ci/run scripts/*.sh examples/*.sh examples/*/*.sh cli/benches/figures/scripts/*.sh
 
-strict="-O2 -Wall -Wextra -Werror -fPIC -fno-builtin -Itracer/c -DHEAPSMITH_CHECKER -DHEAPSMITH_STATISTICS -c -o /dev/null"
+strict="-O2 -Wall -Wextra -Werror -fPIC -fno-builtin -idirafter tracer/c -DHEAPSMITH_CHECKER -DHEAPSMITH_STATISTICS -c -o /dev/null"
 linux="-Isynth/c -Isynth/c/common -Isynth/tests/c"
 bare="-Isynth/c/bare -Isynth/c/common -Isynth/tests/c -Isynth/c"
 model="-UHEAPSMITH_STATISTICS -DARENA_COUNT=8 -DCLASS_STEP=16 -DHARDENED=false -DDIRECT_BYTES=1048576 -Isynth/c/model $linux"
@@ -16,9 +17,9 @@ dynamorio=${DYNAMORIO_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/heapsmith/dynamorio-
 # shellcheck disable=SC2086 # one word per flag
 for compiler in gcc clang; do
     for file in */c/*.c */tests/*/*.c cli/benches/figures/inputs/*.c synth/c/bare/*.c \
-        tracer/guest/*.c tracer/guest/unikraft/*.c examples/unikernel/*.c; do
+        tracer/guest/*.c tracer/guest/unikraft/*.c examples/unikernel/*.c examples/builds/*/*.c; do
         case $file in
-        *bare* | *guest* | examples/*) includes="$bare -Itracer/guest -Iexamples/unikernel -Icli/tests/guests" ;;
+        *bare* | *guest* | *unikernel*) includes="$bare -Itracer/guest -Iexamples/unikernel -Icli/tests/guests" ;;
         *) includes=$linux ;;
         esac
         $compiler -std=c11 $strict $includes "$file"
@@ -28,14 +29,14 @@ for compiler in gcc clang; do
             -isystem "$dynamorio/include" -isystem "$dynamorio/ext/include" "$file"
     done
     $compiler -std=c11 $strict $model -Wno-unused-function -include kernel.h synth/c/model/replay.c
-    # A layer's functions are for the layers above it to use.
+    # A layer's functions and variables are for the layers above it to use.
     for file in */c/*.h synth/c/*/*.h; do
         case $file in
         *bare*) includes=$bare ;;
         *model*) includes=$model ;;
         *) includes=$linux ;;
         esac
-        echo "#include \"$file\"" | $compiler -std=c11 $strict $includes -Wno-unused-function -x c -
+        echo "#include \"$file\"" | $compiler -std=c11 $strict $includes -Wno-unused-function -Wno-unused-variable -x c -
     done
     for variant in -UOWN_POOL -DOWN_POOL; do
         $compiler -std=c++17 -fsized-deallocation $strict $variant cli/tests/programs/new_forms.cpp

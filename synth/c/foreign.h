@@ -1,5 +1,5 @@
 #pragma once
-#include "base.h"
+#include "design.h"
 
 /* ==== Foreign pointers: passed on to the allocator that this one displaced ====================
  * In a static program there is none, unless the program defines the heapsmith_foreign functions.
@@ -30,7 +30,7 @@ SLOW_PATH void foreign_free(void *block)
     errno = saved_errno;
 }
 
-SLOW_PATH void *foreign_realloc(void *block, size_t size)
+static inline __attribute__((cold)) void *foreign_realloc(void *block, size_t size)
 {
     void *(*next)(void *, size_t) =
         heapsmith_foreign_realloc ? heapsmith_foreign_realloc : DISPLACED(realloc);

@@ -69,7 +69,7 @@ fn rust_takes_it_as_its_global_allocator() {
     let output = with_allocator().run(
         "export ALLOCATOR=$PWD/allocator CARGO_TARGET_DIR=$PWD/target
          cd \"$REPO/examples/builds/rust\"
-         cargo test --locked; cargo run --locked",
+         cargo clippy --locked --all-targets -- -D warnings; cargo test --locked; cargo run --locked",
     );
     assert!(output.contains("2 passed"), "{output}");
     assert!(figure(&output, "characters") > 100 * LITTLE, "{output}");
