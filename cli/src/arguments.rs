@@ -55,7 +55,7 @@ pub enum Command {
     Machine(MachineArguments),
     /// Generate a C allocator from traces, or from an edited design.toml
     Synth(SynthArguments),
-    /// Check a design against new traces, and fail if it has gone stale
+    /// Check a design against new traces, and exit with 3 if it has gone stale
     Check(CheckArguments),
     /// Find the least RAM in which a guest under QEMU passes a check
     LeastRam(LeastRamArguments),

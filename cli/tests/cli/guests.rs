@@ -161,15 +161,17 @@ fn both_unikraft_libraries_work_on_a_double_of_uk_alloc() {
     scratch.refuses("heapsmith synth heap/design.toml -o heap", "an allocator for Unikraft");
     let configurations =
         ["", "-DCONFIG_LIBUKALLOC_IFSTATS -DCONFIG_HAVE_SMP", "-DCONFIG_LIBHEAPSMITH_BOUNDED_TIME"];
-    for options in configurations {
-        // The hooks are taken from the libraries' own makefiles.
+    // The hooks are taken from the libraries' own makefiles.
+    let build = |options: &str| {
         scratch.run(&format!(
             "{BUILD} {options} $(grep -oh -e '-D.*' -e '-Wl,.*' */Makefile.uk) -I\"$REPO/cli/tests/guests\" \
                  \"$REPO\"/cli/tests/guests/uk_*.c heap/glue.c tracing/glue.c
-             for name in $(cat */exportsyms.uk); do nm guest.elf | grep \" T $name$\"; done
-             {}",
-            record("", "")
-        ));
+             for name in $(cat */exportsyms.uk); do nm guest.elf | grep \" [TW] $name$\"; done"
+        ))
+    };
+    for options in configurations {
+        build(options);
+        scratch.run(&record("", ""));
         assert_eq!(scratch.run("cat console"), "all held\n", "{options}");
         let info = info(&scratch);
         let counts =
@@ -177,6 +179,11 @@ fn both_unikraft_libraries_work_on_a_double_of_uk_alloc() {
         assert_eq!(counts, [6, 1, 6, 0], "{options}");
     }
     assert!(scratch.run("heapsmith info trace.hst").contains("make_buffer"));
+
+    scratch.run("heapsmith synth \"$REPO/traces/redis.hst\" --harden --target unikraft -o heap");
+    build("");
+    let console = scratch.run(&format!("{BOOT} -append twice"));
+    assert_eq!(console, "all held\ndouble or invalid free\n");
 }
 
 #[test]

@@ -1,4 +1,5 @@
 /* Stands in for ukboot and an application, on the machine of examples/unikernel. */
+#include <stdbool.h>
 #include <stdint.h>
 #include <uk/alloc_impl.h>
 
@@ -29,7 +30,6 @@ __attribute__((noinline)) static char *make_buffer(void)
 
 void run(const char *command_line)
 {
-    (void)command_line;
     __ssz available = heap->availmem(heap);
     CHECK(available > 8 << 20 && heap->maxalloc(heap) > available - (640 << 10));
 
@@ -58,4 +58,7 @@ void run(const char *command_line)
     heap->free(heap, NULL);
     CHECK(heap->availmem(heap) == available && !heap->counted_blocks && !heap->counted_bytes);
     print("all held\n");
+    bool frees_twice = *command_line == 't';
+    if (frees_twice)
+        heap->free(heap, aligned);
 }

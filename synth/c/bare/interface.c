@@ -13,9 +13,13 @@
 #define UNLOCK() (void)0
 #endif
 
+#ifndef HEAPSMITH_REPORT
+#define HEAPSMITH_REPORT(what) (void)(what)
+#endif
+
 __attribute__((weak)) void heapsmith_corrupted(const char *what)
 {
-    (void)what;
+    HEAPSMITH_REPORT(what);
 }
 
 void heapsmith_set_secret(size_t secret)

@@ -3,6 +3,7 @@
 #include <uk/alloc_impl.h>
 #include <uk/arch/limits.h>
 #include <uk/config.h>
+#include <uk/print.h>
 
 #if CONFIG_HAVE_SMP
 #include <uk/arch/spinlock.h>
@@ -24,6 +25,8 @@ void heapsmith_unlock(void)
 #if CONFIG_LIBHEAPSMITH_BOUNDED_TIME
 #define HEAPSMITH_BOUNDED_TIME
 #endif
+
+#define HEAPSMITH_REPORT(what) uk_pr_crit("heapsmith: %s\n", what)
 
 /* As one unit, so that the fast paths are inlined into the callbacks. */
 #include "heapsmith_alloc.c"

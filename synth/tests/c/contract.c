@@ -93,7 +93,7 @@ static void alignments(void)
 
 static void realloc_works_in_place(void)
 {
-    void *block = malloc(300 * KIB);
+    void *block = malloc(250 * KIB); /* under every design's direct_kib */
     CHECK(resize(block, 10 * KIB) == block && malloc_usable_size(block) < 11 * KIB);
     CHECK(resize(block, 200 * KIB) == block);
     free(block);
