@@ -165,6 +165,9 @@ pub struct LeastRamArguments {
     /// How long one boot may take to pass [default: 60]
     #[arg(long, value_name = "SECONDS")]
     pub patience: Option<u64>,
+    /// A size passes only if this many boots in a row do
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub boots: NonZero<u32>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

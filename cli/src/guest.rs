@@ -15,6 +15,7 @@ pub fn run(arguments: &LeastRamArguments) -> Result<()> {
     let mut check = GuestCheck::default();
     (check.expect, check.client) = (arguments.expect.clone(), arguments.check.clone());
     check.patience = arguments.patience.map_or(check.patience, Duration::from_secs);
+    check.boots = arguments.boots;
     let qemu = || {
         let mut command = Command::new(&arguments.command[0]);
         command.args(&arguments.command[1..]);

@@ -127,8 +127,13 @@ fn the_least_ram_is_the_first_that_passes() {
         format!("heapsmith least-ram {options} -- {BOOT} -name \"$PWD\" -m 30 -append {scene}")
     };
     // The block takes 8 MiB, above an image that lies in the second.
-    let found = scratch.json(&least_ram("--expect 'was room' --json", "m"));
+    let found = scratch.json(&least_ram("--expect 'was room' --boots 2 --json", "m"));
     assert_eq!(found["least_ram_mib"], 10, "{found}");
+    let boots = found["trials"].as_array().unwrap().iter().map(|trial| &trial["mib"]);
+    assert_eq!(boots.collect::<Vec<_>>(), [30, 30, 15, 15, 7, 11, 11, 9, 10, 10]);
+    let passes_once = least_ram("--check 'mkdir once' --boots 2 --patience 2", "w");
+    let story = text(&scratch.output(&passes_once).stderr);
+    assert!(story.contains("30 MiB: passed\nheapsmith: error: the guest does not pass"), "{story}");
     let found =
         scratch.json(&least_ram("--expect 'was room' --check true --patience 3 --json", "mw"));
     assert_eq!(found["least_ram_mib"], 10, "{found}");

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::num::NonZero;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -31,6 +32,8 @@ pub struct GuestCheck {
     pub client: Option<String>,
     /// The most time for one boot.
     pub patience: Duration,
+    /// How many boots in a row must pass.
+    pub boots: NonZero<u32>,
 }
 
 /// One boot.
@@ -45,7 +48,12 @@ pub struct Trial {
 
 impl Default for GuestCheck {
     fn default() -> Self {
-        Self { expect: None, client: None, patience: Duration::from_secs(60) }
+        Self {
+            expect: None,
+            client: None,
+            patience: Duration::from_secs(60),
+            boots: NonZero::<u32>::MIN,
+        }
     }
 }
 
@@ -75,10 +83,15 @@ impl Output {
         Ok(memchr::memmem::find(&self.tail, text.as_bytes()).is_some())
     }
 
+    /// The last whole line, and whatever was cut short after it.
     fn last_words(&self, whose: &str) -> String {
         let text = String::from_utf8_lossy(&self.tail);
-        let line = text.lines().map(str::trim).rfind(|line| !line.is_empty());
-        line.map_or(String::new(), |line| format!("; {whose} last line was {line:?}"))
+        let (whole, unfinished) = text.rsplit_once('\n').unwrap_or(("", &text));
+        let line = whole.lines().map(str::trim).rfind(|line| !line.is_empty()).unwrap_or_default();
+        match format!("{line}\n{unfinished}").trim() {
+            "" => String::new(),
+            words => format!("; {whose} last line was {words:?}"),
+        }
     }
 }
 
@@ -146,6 +159,7 @@ pub fn least_ram(
     );
     let (mut fails, mut works) = (0, qemu::ram_bytes(&qemu())?.div_ceil(MIB));
     let (mut interrupts, mut slowest, mut mib) = (Interrupts::catch()?, None::<Duration>, works);
+    let mut passes = 0;
     while mib > fails {
         let patience = slowest.map_or(check.patience, |time| {
             (PATIENCE_FACTOR * time).max(LEAST_PATIENCE).min(check.patience)
@@ -159,15 +173,35 @@ pub fn least_ram(
                 &mut interrupts,
             )?,
         };
-        match (&trial.failure, slowest) {
-            (Some(failure), None) => bail!(
+        match &trial.failure {
+            Some(failure) if mib == works => bail!(
                 "the guest does not pass with the {mib} MiB that the command gives it: {failure}"
             ),
-            (Some(_), _) => fails = mib,
-            (None, _) => (works, slowest) = (mib, slowest.max(Some(start.elapsed()))),
+            Some(_) => fails = mib,
+            None => (passes, slowest) = (passes + 1, slowest.max(Some(start.elapsed()))),
         }
         report(&trial);
-        mib = fails.midpoint(works);
+        if passes == check.boots.get() {
+            works = mib;
+        } else if trial.failure.is_none() {
+            continue;
+        }
+        (passes, mib) = (0, fails.midpoint(works));
     }
     Ok(works)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_that_was_cut_short_comes_with_the_one_before() {
+        let last_words =
+            |text: &str| Output { tail: text.into(), ..Output::new().unwrap() }.last_words("its");
+        assert_eq!(last_words("up\r\nfull\r\n\r\n1:M"), r#"; its last line was "full\n1:M""#);
+        assert_eq!(last_words("up\nfull\n\n"), r#"; its last line was "full""#);
+        assert_eq!(last_words("login: "), r#"; its last line was "login:""#);
+        assert_eq!(last_words("\r\n"), "");
+    }
 }
