@@ -96,8 +96,11 @@ fn size_class(profile: &Profile, recipe: &Recipe, steps: RangeInclusive<usize>) 
 fn cached_blocks(sizes: &[SizeUse], bytes: u32, least_bytes: u32, time_price: f64) -> u16 {
     let least =
         (least_bytes / bytes).clamp(*LEAST_CACHED_BLOCKS.start(), *LEAST_CACHED_BLOCKS.end());
+    let seen = |index: usize| sizes.iter().map(|size| size.cache_trip_shares[index]).sum::<f64>();
     let cost = |&(index, limit): &(usize, u16)| {
-        let trips: f64 = sizes.iter().map(|size| size.cache_trip_shares[index]).sum();
+        // A burst that only just fitted may not: a refill brings up to half the limit too many, and
+        // once that overflows the list it does so at every burst.
+        let trips = seen(index).midpoint(seen(index.saturating_sub(1)));
         trips * CACHE_TRIP * time_price + f64::from(u32::from(limit) * bytes) / 2.0
     };
     let allowed = CACHE_LIMITS

@@ -38,7 +38,9 @@ fn the_cache_is_as_deep_as_the_programs_bursts() {
         .unwrap()
         .cached_blocks
     };
-    assert!(cached(2) <= 16 && (200..400).contains(&cached(200)));
+    assert!(cached(2) <= 16);
+    // With room for what a refill brings too many.
+    assert_eq!([120, 200].map(cached), [256, 512]);
 }
 
 #[test]
