@@ -1,6 +1,8 @@
 /* Each block of code exists twice, counting and recording, and a thread's meter chooses. */
 #include "instrument.h"
 
+#include "nudge.h"
+
 #include <drbbdup.h>
 #include <drmgr.h>
 #include <drreg.h>
@@ -289,10 +291,22 @@ static void bound_close_range(void *context)
         dr_syscall_set_param(context, 1, first > bound ? first : bound);
 }
 
+/* DynamoRIO stops a thread with SIGILL, and waits for ever if the program takes that as its own. */
+static void spare_own_signals(void *context)
+{
+    uint64_t *wanted = (uint64_t *)dr_syscall_get_param(context, 0), set;
+    if (!dr_safe_read(wanted, sizeof set, &set, NULL))
+        return;
+    set &= ~(1ull << (SIGILL - 1) | 1ull << (NUDGE - 1));
+    dr_safe_write(wanted, sizeof set, &set, NULL);
+}
+
 static bool before_system_call(void *context, int number)
 {
     if (number == SYS_close_range)
         bound_close_range(context);
+    if (number == SYS_rt_sigtimedwait)
+        spare_own_signals(context);
     flush_accesses();
     if (hooks.system_call)
         hooks.system_call();

@@ -2,13 +2,11 @@
 
 #include <dr_api.h>
 #include <drmgr.h>
-#include <signal.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-/* Hardly any program uses it, and DynamoRIO can delay it. */
-enum { NUDGE = SIGPWR, PERIOD_NS = 10 * 1000 * 1000 };
+enum { PERIOD_NS = 10 * 1000 * 1000 };
 
 /* Holds the timer's id plus one. */
 static int timer_field;

@@ -6,6 +6,11 @@
 
 #include "../c/base.h"
 
+#include <signal.h>
+
+/* Hardly any program uses it, and DynamoRIO can delay it. */
+enum { NUDGE = SIGPWR };
+
 INTERNAL void nudges_start(void);
 
 #endif

@@ -241,3 +241,10 @@ fn dynamorio_home_names_another_copy() {
             && !scratch.run("ls 'a cache/heapsmith'").contains("dynamorio")
     );
 }
+
+#[test]
+fn a_thread_that_waits_for_any_signal_does_not_get_those_of_dynamorio() {
+    let scratch = Scratch::new();
+    scratch.build_for("dynamorio", "signal_thread.c", "");
+    scratch.run("timeout -s KILL 60 heapsmith record --accesses all ./program");
+}
