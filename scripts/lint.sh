@@ -46,4 +46,6 @@ for compiler in gcc clang; do
     done
 done
 # shellcheck disable=SC2086
-clang++ -std=c++17 $strict -fno-rtti -isystem "$(llvm-config --includedir)" tracer/llvm/pass.cpp
+for file in tracer/llvm/*.cpp; do
+    clang++ -std=c++17 $strict -fno-rtti -isystem "$(llvm-config --includedir)" "$file"
+done

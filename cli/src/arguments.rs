@@ -186,6 +186,9 @@ pub enum Accesses {
 #[derive(Args)]
 #[command(disable_help_flag = true)]
 pub struct CompilerArguments {
+    /// Mark the calls in this heapsmith_marks.txt, in place of reporting accesses; it must come first
+    #[arg(long, value_name = "FILE")]
+    pub marks: Option<PathBuf>,
     /// For clang
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     pub arguments: Vec<OsString>,
@@ -284,7 +287,7 @@ pub struct CompareArguments {
     #[arg(value_name = "T.hst", required = true)]
     pub traces: Vec<PathBuf>,
     /// Real ones such as glibc, mimalloc or lib:PATH, and models such as tlsf, tinyalloc:blocks=200000
-    /// or tlsf+pools@liblwip; see `heapsmith allocators` [default: all that are installed]
+    /// tlsf+pools@liblwip, halo or design:PATH; see `heapsmith allocators` [default: all that are installed]
     #[arg(long, value_name = "A,B,...")]
     pub allocators: Vec<String>,
     /// Whose caches and TLBs to simulate: generic, intel, amd, arm, tiered, host or FILE.toml,
@@ -432,6 +435,8 @@ pub struct SynthArguments {
     #[command(flatten)]
     pub search: SearchArguments,
     #[command(flatten)]
+    pub layout: LayoutArguments,
+    #[command(flatten)]
     pub reading: Reading,
 }
 
@@ -453,6 +458,37 @@ pub struct SearchArguments {
     /// Real allocators to time beside the finalists, as for `compare` [default: those installed]
     #[arg(long, value_name = "A,B", conflicts_with_all = ["no_timing", "finalist"])]
     pub peers: Vec<String>,
+}
+
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "Layout")]
+pub struct LayoutArguments {
+    /// Look for groups of objects that gain from spans of their own [default if a trace has accesses]
+    #[arg(long)]
+    pub groups: bool,
+    /// Do not look for any
+    #[arg(long, conflicts_with_all = ["groups", "dram"])]
+    pub no_groups: bool,
+    /// Give a module, function, file or FILE:LINE spans of its own; * and ? are wildcards
+    #[arg(long, value_name = "COMPONENT")]
+    pub pool: Vec<String>,
+    /// Fill this much fast memory with the most used objects; not for Linux
+    #[arg(long, value_name = "SIZE", conflicts_with = "groups")]
+    pub dram: Option<ByteSize>,
+    /// How the allocator knows its callers [default: marks off Linux and for the llvm tracer, else addresses]
+    #[arg(long, ignore_case = true)]
+    pub contexts: Option<Contexts>,
+    /// The caches to judge groups on, as for `compare` [default: generic]
+    #[arg(long, value_name = "NAME")]
+    pub machine: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Contexts {
+    /// Return addresses, in the very binaries that were traced
+    Addresses,
+    /// Marks that `heapsmith cc --marks` adds in a build from source
+    Marks,
 }
 
 #[derive(Args)]

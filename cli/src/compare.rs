@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use heapsmith_reports::{Compared, comparison_json, comparison_page, comparison_text};
 use heapsmith_simulator::{AccessTracer, Comparer, Contender, Machine, Options};
+use heapsmith_synth::Design;
 use heapsmith_trace::{StagedFile, Trace};
 use heapsmith_tracer::DynamoRio;
 
@@ -86,9 +87,13 @@ pub fn choose_contenders(
 ) -> Result<(Vec<Contender>, Vec<String>)> {
     let by_default = lists.is_empty();
     let (mut contenders, mut skipped) = (Vec::new(), Vec::new());
-    for contender in
-        if by_default { Contender::all() } else { Contender::parse_list(&lists.join(","))? }
-    {
+    let named = || {
+        Contender::names_in(&lists.join(","))?
+            .iter()
+            .map(|name| Design::contender(name))
+            .collect::<Result<_>>()
+    };
+    for contender in if by_default { Contender::all() } else { named()? } {
         match comparer.check(&contender) {
             Ok(()) => contenders.push(contender),
             Err(reason) if by_default => skipped.push(format!("{reason:#}")),

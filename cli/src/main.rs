@@ -10,6 +10,7 @@ mod folder;
 mod guest;
 mod import;
 mod info;
+mod layout;
 mod papers;
 mod progress;
 mod record;

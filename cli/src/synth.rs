@@ -6,20 +6,21 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use heapsmith_reports::{
-    bare_design_text, command_line, design_text, heap_size_text, search_text, staleness_text,
+    bare_design_text, command_line, design_text, heap_size_text, layout_text, search_text,
+    staleness_text,
 };
 use heapsmith_simulator::{Basis, Comparer, Options};
 use heapsmith_synth::{
-    Design, Goal, HeapSize, LIBRARY_FILE, Race, Search, Staleness, Target, Wishes, check_folder,
-    generate_for,
+    Design, Goal, HeapSize, LIBRARY_FILE, Layout, Race, Search, Staleness, Target, Wishes,
+    check_folder, generate_for,
 };
 use heapsmith_trace::Trace;
 use serde_json::json;
 
-use crate::arguments::{self, CheckArguments, SearchArguments, SynthArguments};
+use crate::arguments::{self, CheckArguments, LayoutArguments, SearchArguments, SynthArguments};
 use crate::compare::choose_contenders;
 use crate::progress::with_progress;
-use crate::{print, tell};
+use crate::{layout, print, tell};
 
 /// The exit code of `check` for a stale design, which is no error.
 const STALE: u8 = 3;
@@ -41,32 +42,44 @@ pub fn run(arguments: &SynthArguments) -> Result<()> {
         .map(|path| stored_design(path, designs.len() - 1, traces.len(), arguments))
         .transpose()?;
     let mut traces = arguments.reading.open_all(&traces)?;
+    let learnt_from = traces.len();
     check_folder(&arguments.output, target)?;
-    let (design, mut story) = match (stored, target) {
+    let layout = layout::wishes(&arguments.layout, target, &traces)?.filter(|_| stored.is_none());
+    traces.extend(arguments.reading.open_all(&arguments.search.held_out)?);
+    let (mut design, mut story) = match (stored, target) {
         (Some(design), _) => (design, String::new()),
-        (None, Target::Linux) => search(std::mem::take(&mut traces), arguments)?,
+        (None, Target::Linux) => search(&traces, learnt_from, arguments)?,
         (None, _) => {
             let SearchArguments { held_out, peers, finalist, .. } = &arguments.search;
             ensure!(
-                held_out.is_empty() && peers.is_empty() && finalist.is_none(),
+                (held_out.is_empty() || layout.is_some()) && peers.is_empty() && finalist.is_none(),
                 "only --target linux has a search, for --held-out, --peers or --finalist"
             );
-            (wishes(arguments).usual_design(&traces)?, String::new())
+            (wishes(arguments).usual_design(&traces[..learnt_from])?, String::new())
         }
     };
+    if let Some(wishes) = layout {
+        let (traces, held_out) = traces.split_at(learnt_from);
+        let layout = with_progress(|progress| {
+            Layout::search(&design, traces, held_out, &wishes, &|done| progress("grouping", done))
+        })?;
+        story += &layout_text(&layout, &wishes);
+        design = layout.design;
+    }
     if target != Target::Linux && !traces.is_empty() {
         let size = HeapSize::of(&design, &traces)?;
         keep_to_limit(size.needed_bytes, arguments)?;
         let peak_live_bytes = traces.iter().map(|trace| trace.summary().peak_live_bytes).max();
-        story = heap_size_text(size, peak_live_bytes.unwrap_or(0)) + "\n";
+        story += &(heap_size_text(size, peak_live_bytes.unwrap_or(0)) + "\n");
     }
     generate_for(&design, target, &arguments.output)?;
 
     let summary =
         if target == Target::Linux { design_text(&design) } else { bare_design_text(&design) };
     print(&format!(
-        "Generated {}: {summary}.\n{story}{}\n",
+        "Generated {}: {summary}.\n{story}{}{}\n",
         arguments.output.display(),
+        layout::usage(&design, &arguments.output)?,
         usage(target, arguments)?
     ))
 }
@@ -86,10 +99,11 @@ fn stored_design(
     );
     ensure!(
         alignment.is_none()
+            && arguments.layout == LayoutArguments::default()
             && (max_heap.is_none() || is_sized)
             && *search
                 == SearchArguments { no_timing: search.no_timing, ..SearchArguments::default() },
-        "{} is a finished design, so it takes no --alignment, --max-heap or option of the search",
+        "{} is a finished design, so it takes no --alignment, --max-heap or option of the search or the layout",
         path.display()
     );
     let mut design = Design::load(path)?;
@@ -128,10 +142,13 @@ fn keep_to_limit(bytes: u64, arguments: &SynthArguments) -> Result<()> {
     Ok(())
 }
 
-/// Returns the design, and the story of how it was chosen.
-fn search(mut traces: Vec<Trace>, arguments: &SynthArguments) -> Result<(Design, String)> {
+/// Returns the design, and the story of how it was chosen. The held-out traces come last.
+fn search(
+    traces: &[Trace],
+    learnt_from: usize,
+    arguments: &SynthArguments,
+) -> Result<(Design, String)> {
     let (given, wishes) = (&arguments.search, wishes(arguments));
-    let held_out = arguments.reading.open_all(&given.held_out)?;
     let is_timed = !given.no_timing && given.finalist.is_none();
     let (mut peers, _) = if is_timed {
         choose_contenders(&Comparer::new(Options::default())?, &given.peers)?
@@ -151,11 +168,11 @@ fn search(mut traces: Vec<Trace>, arguments: &SynthArguments) -> Result<(Design,
     peers.retain(|peer| peer.basis() == Basis::Measured);
 
     let search = with_progress(|progress| {
-        Search::run(&traces, &held_out, &wishes, &|done| progress("searching", done))
+        let (traces, held_out) = traces.split_at(learnt_from);
+        Search::run(traces, held_out, &wishes, &|done| progress("searching", done))
     })?;
-    traces.extend(held_out);
     let race = is_timed
-        .then(|| with_progress(|progress| Race::run(&search.finalists, &peers, &traces, progress)))
+        .then(|| with_progress(|progress| Race::run(&search.finalists, &peers, traces, progress)))
         .transpose()?;
     let chosen = given
         .finalist
@@ -183,12 +200,14 @@ pub fn check(arguments: &CheckArguments) -> Result<ExitCode> {
     })?;
     let exceeds = |ratio: f64, percent: u32| ratio > 1.0 + f64::from(percent) / 100.0;
     let is_stale = found.is_over_limit
+        || found.idle_groups > 0
         || exceeds(found.time_ratio, arguments.time_tolerance)
         || exceeds(found.memory_ratio, arguments.memory_tolerance);
     print(&if arguments.json {
         let fields = json!({
             "stale": is_stale,
             "over_limit": found.is_over_limit,
+            "idle_groups": found.idle_groups,
             "time_ratio": found.time_ratio,
             "memory_ratio": found.memory_ratio,
             "estimated_ns_per_call": found.estimate.ns_per_call,

@@ -12,7 +12,11 @@ use crate::{print, tell};
 
 /// Becomes clang, and so returns only with an error.
 pub fn compile(language: Language, arguments: &CompilerArguments) -> Result<ExitCode> {
-    let mut clang = Clang::find()?.build(&tell)?.command(language);
+    let clang = Clang::find()?.build(&tell)?;
+    let mut clang = match &arguments.marks {
+        Some(marks) => clang.marking_command(language, marks)?,
+        None => clang.command(language),
+    };
     Err(clang.args(&arguments.arguments).exec()).context("cannot run clang")
 }
 

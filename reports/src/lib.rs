@@ -8,6 +8,7 @@ mod charts;
 mod findings;
 mod html;
 mod json;
+mod layout;
 mod miss_tables;
 mod recommendation;
 mod remarks;
@@ -21,6 +22,7 @@ pub use catalogue::{RealAllocator, allocators_json, allocators_text};
 pub use findings::{findings_json, findings_text};
 pub use html::comparison_page;
 pub use json::{comparison_json, info_json, trace_json};
+pub use layout::layout_text;
 pub use search::{search_text, staleness_text};
 pub use text::{
     bare_design_text, command_line, comparison_text, design_text, heap_size_text, info_text,

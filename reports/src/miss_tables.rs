@@ -86,6 +86,8 @@ fn with_error(figure: u64, error: Option<u64>) -> String {
 fn costs(summary: &Summary, results: &Results) -> Table {
     let (first, is_threaded) = (results[0].1, summary.threads > 1);
     let least = results.iter().filter_map(|(_, result)| result.estimated_cycles).min().unwrap_or(1);
+    let has_tiers = (results.iter())
+        .any(|(_, result)| result.memory_traffic.iter().any(|tier| tier.heap_accesses.is_some()));
     let cells = |result: &MachineResult| {
         let cycles = result.estimated_cycles.map_or([ABSENT; 2].map(String::from), |cycles| {
             [count(cycles), format!("{:.3}", cycles as f64 / least as f64)]
@@ -94,7 +96,14 @@ fn costs(summary: &Summary, results: &Results) -> Table {
         let counts = counts.into_iter().chain(is_threaded.then_some(result.false_sharing_misses));
         let traffic =
             result.memory_traffic.iter().flat_map(|tier| [tier.read_bytes, tier.written_bytes]);
-        cycles.into_iter().chain(counts.map(count)).chain(traffic.map(bytes)).collect()
+        let by_tier = result.memory_traffic.iter().filter(|_| has_tiers);
+        let by_tier = by_tier.map(|tier| tier.heap_accesses.map_or(ABSENT.into(), count));
+        cycles
+            .into_iter()
+            .chain(counts.map(count))
+            .chain(traffic.map(bytes))
+            .chain(by_tier)
+            .collect()
     };
     let header = ["allocator", "cycles", "x least", "walk references", "page faults"];
     let header = header.into_iter().chain(is_threaded.then_some("false sharing")).map(String::from);
@@ -102,9 +111,11 @@ fn costs(summary: &Summary, results: &Results) -> Table {
         .memory_traffic
         .iter()
         .flat_map(|it| ["read", "written"].map(|way| format!("{} {way}", it.tier)));
+    let by_tier =
+        first.memory_traffic.iter().filter(|_| has_tiers).map(|it| format!("{} accesses", it.tier));
     Table {
         title: format!("Estimated cost on {} (simulated)", first.machine),
-        header: header.chain(tiers).collect(),
+        header: header.chain(tiers).chain(by_tier).collect(),
         rows: rows(results, cells),
         note: "Cycles rank allocators, and are no run time: they leave out other instructions, prefetching and overlap.",
     }

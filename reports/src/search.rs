@@ -69,8 +69,11 @@ pub fn search_text(search: &Search, race: Option<&Race>, chosen: usize, wishes: 
 
 /// How far a stored design is behind fresh ones.
 pub fn staleness_text(
-    Staleness { estimate, time_ratio, memory_ratio, is_over_limit, .. }: Staleness,
+    Staleness { estimate, time_ratio, memory_ratio, is_over_limit, idle_groups, .. }: Staleness,
 ) -> String {
+    let groups = format!(
+        "No object would go to {idle_groups} of its groups: the program has changed, or the traces have no stacks.\n"
+    );
     format!(
         "On the model, the design takes {:.1} ns per call and {}.\n\
          That is {:.1} % more time and {:.1} % more memory than any finalist of a fresh search{}.\n",
@@ -79,5 +82,5 @@ pub fn staleness_text(
         100.0 * (time_ratio - 1.0),
         100.0 * (memory_ratio - 1.0),
         if is_over_limit { ", and over its own limit" } else { "" }
-    )
+    ) + if idle_groups > 0 { &groups } else { "" }
 }

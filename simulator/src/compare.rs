@@ -4,7 +4,7 @@ use std::io::Write;
 use std::num::NonZero;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use heapsmith_models::{Allocator, HEAP_BASE};
 use heapsmith_sites::Usage;
@@ -21,8 +21,8 @@ use crate::placer::Placer;
 use crate::simulation::Simulation;
 use crate::smallest_heap::{add_smallest_heaps, try_limit};
 use crate::{
-    AccessTracer, AllocatorResult, Basis, Comparison, Contender, Machine, addresses, start_up,
-    timing,
+    AccessTracer, AllocatorResult, Basis, Comparison, Contender, Machine, addresses, halo,
+    start_up, timing,
 };
 
 /// Hears the name of the current pass and the share of it that is done. It is never called while
@@ -84,7 +84,9 @@ impl Comparer {
     /// Fails, saying what to do, if the contender is not installed or does not take over `malloc`.
     pub fn check(&self, contender: &Contender) -> Result<()> {
         match &contender.implementation {
-            Implementation::Model(_) => Ok(()),
+            Implementation::Model(_) | Implementation::Placed(_) => Ok(()),
+            Implementation::Halo(_) => (self.launcher.launch(&halo::base(), false).map(drop))
+                .context("halo leaves all but its groups to jemalloc"),
             Implementation::Native(library) => self.launcher.launch(library, false).map(drop),
         }
     }
@@ -158,19 +160,19 @@ impl Comparer {
         check_room(trace, std::slice::from_ref(contender), 1)?;
         let mut allocator: Box<dyn Allocator> = match &contender.implementation {
             Implementation::Model(assembly) => assembly.fitted(trace)?.build(),
-            Implementation::Native(library) => {
-                ensure!(
-                    base.is_none(),
-                    "{} is real code, whose heap cannot be moved",
-                    contender.name()
-                );
-                Box::new(NativeAllocator::new(
-                    &self.launcher,
-                    library,
-                    trace.summary().threads > 1,
-                    None,
-                )?)
+            _ if base.is_some() => {
+                bail!("{} is real code, whose heap cannot be moved", contender.name())
             }
+            Implementation::Native(library) => Box::new(NativeAllocator::new(
+                &self.launcher,
+                library,
+                trace.summary().threads > 1,
+                None,
+            )?),
+            Implementation::Halo(training) => {
+                halo::allocators(&self.launcher, training.as_deref(), trace, 1)?.remove(0)
+            }
+            Implementation::Placed(placement) => placement.allocators(trace, 1)?.remove(0),
         };
         let shift = base.map_or(0, |base| base.wrapping_sub(HEAP_BASE));
         addresses::write(trace, &mut *allocator, shift, out)
@@ -216,14 +218,12 @@ impl Comparer {
         usage: Option<&'a Usage>,
     ) -> Result<Placer<'a>> {
         let tracer = self.options.allocator_tracer.as_deref().filter(|_| !machines.is_empty());
+        let count = machines.len().max(1);
         let (instances, code_bytes): (Vec<Box<dyn Allocator>>, _) = match &contender.implementation
         {
             Implementation::Model(unfitted) => {
                 let assembly = assembly.unwrap_or(unfitted);
-                (
-                    (0..machines.len().max(1)).map(|_| assembly.build()).collect(),
-                    assembly.code_bytes(),
-                )
+                ((0..count).map(|_| assembly.build()).collect(), assembly.code_bytes())
             }
             Implementation::Native(library) => {
                 let threaded = trace.summary().threads > 1;
@@ -231,8 +231,13 @@ impl Comparer {
                 let code_bytes = native.code_bytes();
                 (vec![Box::new(native)], code_bytes)
             }
+            Implementation::Halo(training) => {
+                (halo::allocators(&self.launcher, training.as_deref(), trace, count)?, None)
+            }
+            Implementation::Placed(placement) => (placement.allocators(trace, count)?, None),
         };
-        let reports_own = tracer.is_some() || contender.basis() == Basis::Simulated;
+        let reports_own =
+            assembly.is_some() || tracer.is_some() && contender.basis() == Basis::Measured;
         let backing = instances[0].backing();
         let simulations =
             machines.iter().map(|machine| Simulation::new(machine, &backing, reports_own, usage));

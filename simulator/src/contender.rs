@@ -1,9 +1,12 @@
 //! The names that `--allocators` takes.
 
+use std::fmt::Debug;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use heapsmith_models::{SpecError, model_names};
+use heapsmith_models::{Allocator, SpecError, model_names};
+use heapsmith_trace::Trace;
 
 use crate::assembly::Assembly;
 use crate::native::{Library, PEERS};
@@ -20,6 +23,29 @@ pub struct Contender {
 pub(crate) enum Implementation {
     Model(Assembly),
     Native(Library),
+    /// With the trace to learn from, if that is not the one that it replays.
+    Halo(Option<PathBuf>),
+    Placed(Arc<dyn Placement>),
+}
+
+/// A simulated allocator from outside this crate, which has to see the whole trace first.
+pub trait Placement: Debug + Send + Sync {
+    /// As many as `count`, each for one replay of `trace`.
+    fn allocators(&self, trace: &Trace, count: usize) -> Result<Vec<Box<dyn Allocator>>>;
+}
+
+/// `halo` or `halo:train=PATH`.
+fn halo_named(name: &str) -> Result<Option<Implementation>> {
+    let (start, setting) =
+        name.split_once(':').map_or((name, None), |(start, rest)| (start, Some(rest)));
+    if !start.eq_ignore_ascii_case("halo") {
+        return Ok(None);
+    }
+    let path = |setting: &str| match setting.split_once('=') {
+        Some((key, path)) if key.trim().eq_ignore_ascii_case("train") => Ok(PathBuf::from(path)),
+        _ => bail!("`{name}` has an unknown parameter; halo takes only train=T.hst"),
+    };
+    Ok(Some(Implementation::Halo(setting.map(path).transpose()?)))
 }
 
 fn known_names() -> impl Iterator<Item = &'static str> {
@@ -66,7 +92,7 @@ fn assembly_named(text: &str) -> Result<Assembly> {
         }
         Err(SpecError::UnknownModel(_)) => {
             let known = known_names().collect::<Vec<_>>().join(", ");
-            bail!("unknown allocator `{name}`; choose from {known} and lib:PATH")
+            bail!("unknown allocator `{name}`; choose from {known}, halo, design:PATH and lib:PATH")
         }
         outcome => Ok(outcome?),
     });
@@ -81,6 +107,11 @@ impl Contender {
 
     /// Parses a comma-separated list, in which a `KEY=VALUE` belongs to the model before it.
     pub fn parse_list(list: &str) -> Result<Vec<Self>> {
+        Self::names_in(list)?.iter().map(|name| Self::parse(name)).collect()
+    }
+
+    /// The names that [`parse_list`](Self::parse_list) would parse.
+    pub fn names_in(list: &str) -> Result<Vec<String>> {
         let mut names: Vec<String> = Vec::new();
         for piece in list.split(',').map(str::trim).filter(|piece| !piece.is_empty()) {
             match names.last_mut() {
@@ -91,15 +122,21 @@ impl Contender {
             }
         }
         ensure!(!names.is_empty(), "the list of allocators is empty");
-        names.iter().map(|name| Self::parse(name)).collect()
+        Ok(names)
+    }
+
+    /// One that `placement` stands for.
+    pub fn placed(name: &str, placement: Arc<dyn Placement>) -> Self {
+        Self { name: name.to_owned(), implementation: Implementation::Placed(placement) }
     }
 
     /// Parses one name, such as `mimalloc`, `tinyalloc:blocks=200000`, `lib:./libmine.so` or
     /// `tlsf+pools@liblwip`.
     pub fn parse(name: &str) -> Result<Self> {
-        let implementation = match library_named(name)? {
-            Some(library) => Implementation::Native(library),
-            None => Implementation::Model(assembly_named(name)?),
+        let implementation = match (library_named(name)?, halo_named(name)?) {
+            (Some(library), _) => Implementation::Native(library),
+            (_, Some(halo)) => halo,
+            _ => Implementation::Model(assembly_named(name)?),
         };
         Ok(Self { name: name.to_owned(), implementation })
     }
@@ -112,7 +149,7 @@ impl Contender {
     pub(crate) fn assembly(&self) -> Option<&Assembly> {
         match &self.implementation {
             Implementation::Model(assembly) => Some(assembly),
-            Implementation::Native(_) => None,
+            _ => None,
         }
     }
 
@@ -124,8 +161,8 @@ impl Contender {
     /// Whether it is real code or a model.
     pub fn basis(&self) -> Basis {
         match self.implementation {
-            Implementation::Model(_) => Basis::Simulated,
             Implementation::Native(_) => Basis::Measured,
+            _ => Basis::Simulated,
         }
     }
 }

@@ -22,6 +22,7 @@ mod compare;
 mod contender;
 mod cycles;
 mod fragmentation;
+mod halo;
 mod lower_bound;
 mod machine;
 mod memory;
@@ -33,12 +34,14 @@ mod simulation;
 mod smallest_heap;
 mod start_up;
 mod timing;
+mod trial;
 
 pub use compare::{Comparer, Options, Progress};
-pub use contender::Contender;
+pub use contender::{Contender, Placement};
 pub use machine::Machine;
 pub use native::AccessTracer;
 pub use results::{
     AllocatorResult, Basis, CallCost, Comparison, Failure, Fragmentation, Latency, MachineResult,
     Misses, Sample, SamplingError, SiteMisses, StartUp, Traffic,
 };
+pub use trial::{Stalls, Trial};

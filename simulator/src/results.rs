@@ -257,6 +257,8 @@ pub struct Traffic {
     pub read_bytes: u64,
     /// Dirty lines written back.
     pub written_bytes: u64,
+    /// The program's reads and writes of objects there, cached or not, if the allocator chose the tier.
+    pub heap_accesses: Option<u64>,
 }
 
 /// Half the width of each figure's 95 % interval. It does not cover the bias from caches that are

@@ -26,7 +26,7 @@ impl Symbolizer {
 
     /// Adds what the files can tell now, as after debug packages have been installed. Only a build
     /// id shows that a file is still the one that ran.
-    pub(crate) fn fill_in(&self, stacks: &mut CallStacks) {
+    pub fn fill_in(&self, stacks: &mut CallStacks) {
         let lacks_line = |module: &Module, locations: &[Location]| {
             !module.build_id.is_empty() && locations.iter().all(|location| location.line == 0)
         };

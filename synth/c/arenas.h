@@ -13,7 +13,9 @@ struct arena {
     struct span_pool pools[CLASS_COUNT];
 };
 
-static struct arena arenas[ARENA_COUNT];
+/* Hot groups share one more, so that they fill huge pages together. */
+enum { ALL_ARENAS = ARENA_COUNT + HAS_HOT_GROUPS };
+static struct arena arenas[ALL_ARENAS];
 
 /* Other fork handlers may allocate while this thread holds every lock. */
 static PER_THREAD bool is_forking;
@@ -48,7 +50,7 @@ void _IO_list_lock(void), _IO_list_unlock(void), _IO_list_resetlock(void);
 static inline void before_fork(void)
 {
     STREAM_LIST(lock);
-    for (struct arena *arena = arenas; arena < arenas + ARENA_COUNT; arena++)
+    for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS; arena++)
         pthread_mutex_lock(&arena->lock);
     is_forking = true;
 }
@@ -56,7 +58,7 @@ static inline void before_fork(void)
 static inline void unlock_after_fork(void)
 {
     is_forking = false;
-    for (struct arena *arena = arenas; arena < arenas + ARENA_COUNT; arena++)
+    for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS; arena++)
         pthread_mutex_unlock(&arena->lock);
 }
 
@@ -121,7 +123,7 @@ static inline void arenas_take_back(struct free_block *block, unsigned size_clas
 
 static inline void arenas_trim(void)
 {
-    for (struct arena *arena = arenas; arena < arenas + ARENA_COUNT; arena++) {
+    for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS; arena++) {
         arena_lock(arena);
         heap_trim(&arena->heap);
         arena_unlock(arena);

@@ -121,6 +121,18 @@ static inline struct arena *lock_own_arena(void)
     return cache.arena;
 }
 
+static inline struct arena *lock_arena_for(unsigned size_class)
+{
+    if (!HAS_HOT_GROUPS || !size_classes[size_class].is_hot)
+        return lock_own_arena();
+    if (UNLIKELY(cache.state == CACHE_UNOPENED))
+        cache_try_open();
+    struct arena *hot = &arenas[ALL_ARENAS - 1];
+    arena_lock(hot);
+    hot->heap.is_hot = true;
+    return hot;
+}
+
 static inline void unlock_after_growth(struct arena *arena, unsigned kept_class)
 {
     bool scavenge = arena_wants_scavenge(arena);
@@ -132,7 +144,7 @@ static inline void unlock_after_growth(struct arena *arena, unsigned kept_class)
 /* Fills an empty list halfway, and returns one more block; NULL if memory has run out. */
 static inline void *cache_refill(unsigned size_class)
 {
-    struct arena *arena = lock_own_arena();
+    struct arena *arena = lock_arena_for(size_class);
     unsigned most = list_rooms[size_class] / 2 + 1;
     struct batch batch = pool_take(&arena->heap, &arena->pools[size_class], size_class, most);
     unlock_after_growth(arena, size_class);

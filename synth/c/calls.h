@@ -9,7 +9,7 @@ enum { MOST_THREADS = 64 };
 struct call {
     uint64_t size;
     uint32_t object;
-    uint8_t kind, align_log2, thread;
+    uint8_t kind, align_log2, thread, context;
 };
 
 /* NULL after the last. */

@@ -26,10 +26,18 @@ struct heap {
     size_t dense_growth;     /* by small blocks, ever */
     struct segment *segments;
     struct bins bins;
+    bool is_hot;
 };
 
 /* The one that grew first, which is usually the main thread's. */
 static struct heap *_Atomic first_heap;
+
+static inline enum heap_role role_of(const struct heap *heap)
+{
+    if (HAS_HOT_GROUPS && heap->is_hot)
+        return HEAP_HOT;
+    return heap == first_heap ? HEAP_FIRST : HEAP_FURTHER;
+}
 
 static inline size_t heap_dense_bytes(const struct heap *heap)
 {
@@ -43,13 +51,14 @@ SLOW_PATH struct chunk *heap_add_segment(struct heap *heap, bool will_be_dense)
         return NULL;
     size_t plain_from = HUGE_PAGES ? LAST_TAG_OFFSET - TAG_BYTES : 0;
     system_advise((char *)segment + plain_from, SEGMENT_BYTES - plain_from, MADV_NOHUGEPAGE);
-    atomic_compare_exchange_strong(&first_heap, &(struct heap *){NULL}, heap);
+    if (role_of(heap) != HEAP_HOT)
+        atomic_compare_exchange_strong(&first_heap, &(struct heap *){NULL}, heap);
     /* Or each thread that allocates at all would cost a huge page. */
-    if (HUGE_PAGES && heap != first_heap && !heap->segments)
+    if (HUGE_PAGES && role_of(heap) == HEAP_FURTHER && !heap->segments)
         system_advise(segment, HUGE_PAGE_BYTES, MADV_NOHUGEPAGE);
     if (HARDENED && !link_secret)
         atomic_compare_exchange_strong(&link_secret, &(uintptr_t){0}, system_random());
-    bool is_huge = will_be_dense && deserves_huge_page(heap_dense_bytes(heap), heap == first_heap);
+    bool is_huge = will_be_dense && deserves_huge_page(heap_dense_bytes(heap), role_of(heap));
     if (is_huge)
         system_advise(segment, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
     if (HARDENED)
@@ -90,7 +99,7 @@ static inline void heap_prepare(struct heap *heap, struct chunk *chunk, size_t b
         return;
     if (is_dense)
         heap->dense_growth +=
-            segment_prepare(segment, needed_bytes, heap_dense_bytes(heap), heap == first_heap);
+            segment_prepare(segment, needed_bytes, heap_dense_bytes(heap), role_of(heap));
     else
         segment->prepared_bytes = (uint32_t)round_up(needed_bytes, page_bytes());
 }

@@ -19,7 +19,7 @@ static const char *check_arena(struct arena *arena)
 ENTRY_POINT const char *heapsmith_check(void)
 {
     const char *fault = NULL;
-    for (struct arena *arena = arenas; arena < arenas + ARENA_COUNT && !fault; arena++) {
+    for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS && !fault; arena++) {
         arena_lock(arena);
         fault = check_arena(arena);
         arena_unlock(arena);

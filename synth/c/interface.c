@@ -86,12 +86,13 @@ ENTRY_POINT int heapsmith_malloc_trim(size_t padding)
 
 #define SAME_AS(name) __attribute__((alias(#name), visibility("default")))
 
-/* For the header's inline functions. They neither check nor count, so they are then sent here. */
+/* For the header's inline functions. They neither check nor count, and take a block's class from
+ * its size, so they are sent here where that will not do. */
 extern PER_THREAD void *heapsmith_list_heads[CLASS_COUNT] SAME_AS(list_heads);
 extern PER_THREAD uint32_t heapsmith_list_rooms[CLASS_COUNT] SAME_AS(list_rooms);
 extern __typeof__(class_by_step) heapsmith_class_by_step SAME_AS(class_by_step);
 EXPORTED const unsigned heapsmith_step_log2 = CLASS_STEP == 8 ? 3 : 4;
-#ifdef HEAPSMITH_STATISTICS
+#if defined HEAPSMITH_STATISTICS || defined HAS_GROUPS
 EXPORTED const size_t heapsmith_inline_limit = 0;
 #else
 EXPORTED const size_t heapsmith_inline_limit = HARDENED ? 0 : LARGEST_IN_TABLE + 1;

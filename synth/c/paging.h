@@ -12,20 +12,24 @@
 
 enum { HUGE_PAGE_BYTES = 2 << 20, LARGEST_DENSE = 32 << 10, LEAST_POPULATED = 16 << 10 };
 
+enum heap_role { HEAP_FIRST, HEAP_FURTHER, HEAP_HOT };
+
 /* The last huge page is partly idle. That is worth it while the traces say that the heap will grow
  * past it, and again once the heap dwarfs it. A heap's first 4 MiB never are, or another, smaller program would pay half as much again. Only the part
  * that grew by small blocks counts. */
-static inline bool deserves_huge_page(size_t dense_bytes, bool is_first_heap)
+static inline bool deserves_huge_page(size_t dense_bytes, enum heap_role role)
 {
+    if (role == HEAP_HOT)
+        return true;
     return dense_bytes >= HUGE_PAGE_BYTES * 3 / 2 &&
-           ((is_first_heap && dense_bytes + HUGE_PAGE_BYTES <= HUGE_BELOW_BYTES) ||
+           ((role == HEAP_FIRST && dense_bytes + HUGE_PAGE_BYTES <= HUGE_BELOW_BYTES) ||
             (HUGE_FROM_BYTES > 0 && dense_bytes > HUGE_FROM_BYTES));
 }
 
 /* For small blocks. Call it before anything between `prepared_bytes` and `needed_bytes` is touched. Returns the
  * bytes that it took for dense. */
 SLOW_PATH size_t segment_prepare(struct segment *segment, size_t needed_bytes, size_t dense_bytes,
-                                 bool is_first_heap)
+                                 enum heap_role role)
 {
     size_t start = segment->prepared_bytes, end = round_up(needed_bytes, page_bytes());
     size_t next_huge = round_up(start, HUGE_PAGE_BYTES);
@@ -35,7 +39,7 @@ SLOW_PATH size_t segment_prepare(struct segment *segment, size_t needed_bytes, s
         segment->prepared_bytes = (uint32_t)end;
         return 0;
     }
-    if (end > next_huge && deserves_huge_page(dense_bytes, is_first_heap)) {
+    if (end > next_huge && deserves_huge_page(dense_bytes, role)) {
         segment->asks_for_huge_pages = true;
         system_advise((char *)segment + next_huge, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
         end = next_huge + HUGE_PAGE_BYTES;

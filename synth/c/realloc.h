@@ -17,7 +17,8 @@ static inline void *resize_without_copying(void *block, size_t size)
     return resized ? block : NULL;
 }
 
-SLOW_PATH void *reallocate_slowly(void *block, size_t size, size_t usable)
+/* `size_class` is for the block if it has to move. */
+SLOW_PATH void *reallocate_slowly(void *block, size_t size, size_t usable, size_t size_class)
 {
     /* A block that grows in small steps gets room for the next few. */
     size_t roomy = usable + usable / 16 * REALLOC_ROOM_SIXTEENTHS;
@@ -26,8 +27,7 @@ SLOW_PATH void *reallocate_slowly(void *block, size_t size, size_t usable)
     void *resized = resize_without_copying(block, size);
     if (resized)
         return resized;
-    /* Larger blocks go to the heap, where the next realloc can be in place. */
-    void *moved = allocate_in(size <= LARGEST_SMALL ? class_for(size) : 0, size, ALIGNMENT, false);
+    void *moved = allocate_in(size_class, size, ALIGNMENT, false);
     if (moved) {
         COUNT(bytes_copied, smaller(size, usable));
         memcpy(moved, block, smaller(size, usable));
@@ -49,5 +49,7 @@ FAST_PATH void *reallocate(void *block, size_t size)
     size_t usable = usable_bytes(block);
     if (is_close_fit(block, usable, size))
         return block;
-    return reallocate_slowly(block, size, usable);
+    /* Larger blocks go to the heap, where the next realloc can be in place. */
+    size_t size_class = size <= LARGEST_SMALL ? class_in_context(class_for(size)) : 0;
+    return reallocate_slowly(block, size, usable, size_class);
 }

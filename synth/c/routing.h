@@ -68,14 +68,17 @@ FAST_PATH void *allocate_in(size_t size_class, size_t size, size_t alignment, bo
 
 FAST_PATH void *allocate(size_t size, bool zeroed)
 {
-    return allocate_in(class_for(size), size, ALIGNMENT, zeroed);
+    return allocate_in(class_in_context(class_for(size)), size, ALIGNMENT, zeroed);
 }
 
-static inline void *allocate_aligned(size_t size, size_t alignment)
+static inline void *allocate_overaligned(size_t size, size_t alignment)
 {
-    if (alignment <= CLASS_STEP)
-        return allocate(size, false);
     return allocate_in(class_for_aligned(size, alignment), size, alignment, false);
+}
+
+FAST_PATH void *allocate_aligned(size_t size, size_t alignment)
+{
+    return alignment <= CLASS_STEP ? allocate(size, false) : allocate_overaligned(size, alignment);
 }
 
 SLOW_PATH void free_slowly(void *block)

@@ -1,5 +1,6 @@
 //! A design, its rules, and its form as `design.toml`.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::io::Read;
 use std::path::Path;
@@ -7,8 +8,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::Goal;
 use crate::spans::{MAX_SPAN_KIB, blocks_in};
+use crate::{Goal, Group, groups};
 
 const FORMAT: u32 = 1;
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -66,6 +67,15 @@ pub struct Design {
     pub hardened: bool,
     /// In ascending order. Sizes that none covers go to the coalescing back end.
     pub classes: Vec<SizeClass>,
+    /// The fast memory that it was made for; 0 for none. It does not affect the C.
+    #[serde(default)]
+    pub dram_bytes: u64,
+    /// The build id of each file that the groups' return addresses are in. Without any, they go by marks.
+    #[serde(default)]
+    pub modules: BTreeMap<String, String>,
+    /// Objects that have spans of their own.
+    #[serde(default)]
+    pub groups: Vec<Group>,
 }
 
 /// Requests that share one block size.
@@ -116,7 +126,17 @@ impl Design {
             alignment: usual_alignment(),
             hardened: false,
             classes,
+            dram_bytes: 0,
+            modules: BTreeMap::new(),
+            groups: Vec::new(),
         }
+    }
+
+    /// The number of a size's class, from 1; 0 if it has none.
+    pub(crate) fn class_of(&self, size: u64) -> u8 {
+        let index = self.classes.partition_point(|class| u64::from(class.bytes) < size);
+        let class = self.classes.get(index).filter(|class| u64::from(class.from) <= size.max(1));
+        class.map_or(0, |_| index as u8 + 1)
     }
 
     /// Reads and checks a `design.toml`.
@@ -152,7 +172,7 @@ impl Design {
         let Self { huge_below_kib, huge_from_kib, populated_kib, newest_span_first, .. } = self;
         let Self { realloc_room_sixteenths, alignment, hardened, .. } = self;
         let (goal, max_heap_bytes) = (self.goal.name(), self.max_heap_bytes);
-        let mut text = format!(
+        let text = format!(
             "# After an edit, regenerate with: heapsmith synth design.toml -o .\n\
              format = {format}\n\n\
              # What it was made for, and what `heapsmith check` holds it to (0: no limit).\n\
@@ -182,17 +202,9 @@ impl Design {
              # Encode free lists, and stop at a double or invalid free.\n\
              hardened = {hardened}\n\n\
              # Requests of `from` to `bytes` bytes get a block of `bytes`, cut from a span.\n\
-             # Other sizes go to the coalescing back end.\n\
-             classes = [\n"
+             # Other sizes go to the coalescing back end.\n"
         );
-        for SizeClass { from, bytes, first_span_kib, span_kib, cached_blocks } in &self.classes {
-            let _ = writeln!(
-                text,
-                "  {{ from = {from:6}, bytes = {bytes:6}, first_span_kib = {first_span_kib:3}, \
-                 span_kib = {span_kib:3}, cached_blocks = {cached_blocks:4} }},"
-            );
-        }
-        text + "]\n"
+        text + &SizeClass::table(&self.classes) + &groups::to_toml(self)
     }
 
     /// Fails, naming the rule, if the C would not be sound with these values.
@@ -224,18 +236,36 @@ impl Design {
             (1..=MAX_CLASSES).contains(&self.classes.len()),
             "it must have from 1 to {MAX_CLASSES} classes"
         );
-        let mut covered = 0;
-        for class in &self.classes {
-            class
-                .check(covered, self.alignment)
-                .with_context(|| format!("the class of {} bytes is unsound", class.bytes))?;
-            covered = class.bytes;
-        }
-        Ok(())
+        check_classes(&self.classes, self.alignment)?;
+        groups::check(self)
     }
 }
 
+pub(crate) fn check_classes(classes: &[SizeClass], alignment: u32) -> Result<()> {
+    let mut covered = 0;
+    for class in classes {
+        class
+            .check(covered, alignment)
+            .with_context(|| format!("the class of {} bytes is unsound", class.bytes))?;
+        covered = class.bytes;
+    }
+    Ok(())
+}
+
 impl SizeClass {
+    /// As `design.toml` lists them.
+    pub(crate) fn table(classes: &[Self]) -> String {
+        let mut text = String::from("classes = [\n");
+        for Self { from, bytes, first_span_kib, span_kib, cached_blocks } in classes {
+            let _ = writeln!(
+                text,
+                "  {{ from = {from:6}, bytes = {bytes:6}, first_span_kib = {first_span_kib:3}, \
+                 span_kib = {span_kib:3}, cached_blocks = {cached_blocks:4} }},"
+            );
+        }
+        text + "]\n"
+    }
+
     fn check(&self, previous_bytes: u32, step: u32) -> Result<()> {
         ensure!(self.bytes.is_multiple_of(step), "`bytes` must be a multiple of {step}");
         ensure!(self.from % step == 1, "`from` must be one more than a multiple of {step}");

@@ -2,9 +2,10 @@
 
 use std::fmt::Write;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::design::LARGEST_SMALL;
+use crate::groups::{self, Tree};
 use crate::{Design, SizeClass, Target};
 
 /// Larger classes are few, and are found by comparing.
@@ -15,10 +16,37 @@ const PREFACE: &str = "\
  * distribute without conditions, and comes with no warranty.
  *";
 
+const CONTEXT: &str = include_str!("../c/common/context.h");
+const COUNTERS: &str = include_str!("../c/common/counters.h");
+/// What a replay has in place of contexts.
+pub(crate) const REPLAYED: [&str; 2] = [COUNTERS, include_str!("../c/common/replayed.h")];
+
 /// The text of `heapsmith_alloc.c`.
 pub(crate) fn source(design: &Design, target: Target) -> Result<String> {
+    if design.groups.is_empty() {
+        return assemble(design, target, &[COUNTERS]);
+    }
+    ensure!(
+        design.modules.is_empty() || target == Target::Linux,
+        "the design's groups go by return addresses, which only --target linux can"
+    );
+    let tables = groups::tables(design, &target.tree(design)?);
+    let finder = if design.modules.is_empty() {
+        include_str!("../c/common/marks.h")
+    } else {
+        include_str!("../c/callers.h")
+    };
+    assemble(design, target, &[COUNTERS, CONTEXT, &tables, finder])
+}
+
+/// The same for a replay, which says itself which class each request gets.
+pub(crate) fn replayed_source(design: &Design, target: Target) -> Result<String> {
+    assemble(design, target, &REPLAYED)
+}
+
+fn assemble(design: &Design, target: Target, first_layers: &[&str]) -> Result<String> {
     let (blocks, tables) = (target.blocks(), tables(design, target)?);
-    let all = [&blocks.prelude[..], &[&tables], &blocks.layers.concat()].concat();
+    let all = [&blocks.prelude[..], &[&tables], first_layers, &blocks.layers.concat()].concat();
     Ok(format!("{PREFACE}\n{}\n */\n{}", blocks.overview, join(all)))
 }
 
@@ -71,14 +99,11 @@ fn searched_constants(design: &Design) -> [Vec<Constant>; 2] {
     ]
 }
 
-fn constants(design: &Design, target: Target, page_classes: usize) -> Vec<Constant> {
+fn constants(design: &Design, target: Target, rows: &[Row], page_classes: usize) -> Vec<Constant> {
     let [for_all, for_linux] = searched_constants(design);
     let mut constants = vec![
-        (
-            "CLASS_COUNT",
-            (design.classes.len() + page_classes + 1) as u64,
-            "class 0 stands for no class",
-        ),
+        ("CLASS_COUNT", rows.len() as u64 + 1, "class 0 stands for no class"),
+        ("HAS_HOT_GROUPS", rows.iter().any(|row| row.1).into(), "whether any class is hot"),
         ("CLASS_STEP", design.alignment.into(), "the least alignment of a block"),
         ("HARDENED", design.hardened.into(), "whether misuse is checked for"),
         ("LARGEST_SMALL", LARGEST_SMALL.into(), "realloc uses no class above this"),
@@ -91,19 +116,29 @@ fn constants(design: &Design, target: Target, page_classes: usize) -> Vec<Consta
             ("ARENA_COUNT", design.arenas.into(), "heaps for threads to spread over"),
         ]);
     } else {
-        constants.push(("PAGE_CLASS_COUNT", page_classes as u64, "the rest, for aligned pages"));
+        constants.push(("PAGE_CLASS_COUNT", page_classes as u64, "the next, for aligned pages"));
     }
     constants
 }
 
+/// A class, and whether it is hot.
+type Row = (SizeClass, bool);
+
+fn rows(design: &Design, page_classes: &[SizeClass], tree: &Tree) -> Vec<Row> {
+    let usual = design.classes.iter().chain(page_classes).map(|&class| (class, false));
+    usual.chain(tree.classes.iter().copied()).collect()
+}
+
 /// The design as `c/model/design.h` reads it.
-pub(crate) fn numbers(design: &Design) -> Vec<u64> {
+pub(crate) fn numbers(design: &Design) -> Result<Vec<u64>> {
     let constants = searched_constants(design).into_iter().flatten().map(|(_, value, _)| value);
-    let rows = design.classes.iter().flat_map(|class| {
-        [class.from, class.bytes, class.first_span_kib, class.span_kib, class.cached_blocks.into()]
+    let rows = rows(design, &[], &Target::Linux.tree(design)?);
+    let cells = rows.iter().flat_map(|&(class, is_hot)| {
+        let SizeClass { from, bytes, first_span_kib, span_kib, cached_blocks } = class;
+        [from, bytes, first_span_kib, span_kib, cached_blocks.into(), is_hot.into()]
     });
-    let steps = table_sizes(design).map(|size| class_of(design, size.max(1)) as u64);
-    constants.chain(rows.map(u64::from)).chain(steps).collect()
+    let steps = table_sizes(design).map(|size| design.class_of(size.into()).into());
+    Ok(constants.chain([rows.len() as u64]).chain(cells.map(u64::from)).chain(steps).collect())
 }
 
 fn classes_in_table(design: &Design) -> &[SizeClass] {
@@ -121,11 +156,12 @@ fn largest_of(classes: &[SizeClass]) -> u32 {
 /// The text that the blocks include as `design.h`.
 fn tables(design: &Design, target: Target) -> Result<String> {
     let page_classes = target.page_classes(design)?;
+    let rows = rows(design, &page_classes, &target.tree(design)?);
     let mut text = format!(
         "#pragma once\n#include \"base.h\"\n\n/* {:=<94} */\n\nenum {{\n",
         "==== The design "
     );
-    for (name, value, meaning) in constants(design, target, page_classes.len()) {
+    for (name, value, meaning) in constants(design, target, &rows, page_classes.len()) {
         let value = if name.ends_with("_BYTES") && value > 0 {
             format!("{} << 10", value >> 10)
         } else {
@@ -135,13 +171,13 @@ fn tables(design: &Design, target: Target) -> Result<String> {
     }
 
     text += "};\n\nstatic const struct size_class size_classes[CLASS_COUNT] = {\n";
-    text += "    /*         from   bytes  first  span  cached */\n    [  0] = {0},\n";
-    for (index, SizeClass { from, bytes, first_span_kib, span_kib, cached_blocks }) in
-        (1..).zip(design.classes.iter().chain(&page_classes))
-    {
+    text += "    /*         from   bytes  first  span  cached  hot */\n    [  0] = {0},\n";
+    for (index, (class, is_hot)) in (1..).zip(rows) {
+        let SizeClass { from, bytes, first_span_kib, span_kib, cached_blocks } = class;
         let _ = writeln!(
             text,
-            "    [{index:3}] = {{{from:6}, {bytes:6}, {first_span_kib:5}, {span_kib:4}, {cached_blocks:6}}},"
+            "    [{index:3}] = {{{from:6}, {bytes:6}, {first_span_kib:5}, {span_kib:4}, {cached_blocks:6}, {:3}}},",
+            u8::from(is_hot)
         );
     }
 
@@ -150,16 +186,8 @@ fn tables(design: &Design, target: Target) -> Result<String> {
     let sizes: Vec<u32> = table_sizes(design).collect();
     for row in sizes.chunks(16) {
         let cells: String =
-            row.iter().map(|&size| format!(" {:3},", class_of(design, size.max(1)))).collect();
+            row.iter().map(|&size| format!(" {:3},", design.class_of(size.into()))).collect();
         let _ = writeln!(text, "    /* {:4} */{cells}", row[0]);
     }
     Ok(text + "};\n")
-}
-
-fn class_of(design: &Design, size: u32) -> usize {
-    design
-        .classes
-        .iter()
-        .position(|class| (class.from..=class.bytes).contains(&size))
-        .map_or(0, |index| index + 1)
 }

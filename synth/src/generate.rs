@@ -7,10 +7,12 @@ use anyhow::{Context, Result, ensure};
 use heapsmith_trace::StagedFile;
 
 use crate::compiler::{Built, compile};
-use crate::{Design, Target, emit};
+use crate::{Design, Target, emit, groups};
 
 /// The name of the shared library in the output folder.
 pub const LIBRARY_FILE: &str = "libheapsmith_alloc.so";
+/// The name of the file for `heapsmith cc --marks`, if the design has marks.
+pub const MARKS_FILE: &str = "heapsmith_marks.txt";
 pub(crate) const SOURCE_FILE: &str = "heapsmith_alloc.c";
 pub(crate) const HEADER_FILE: &str = "heapsmith_alloc.h";
 
@@ -38,6 +40,11 @@ pub fn generate_for(design: &Design, target: Target, folder: &Path) -> Result<()
     files
         .extend([(SOURCE_FILE, source.into_bytes()), (HEADER_FILE, target.blocks().header.into())]);
     files.extend(target.fixed_files().iter().map(|&(name, text)| (name, text.into())));
+    // A build may still name the file of an earlier design, so that is emptied and not left stale.
+    let tree = target.tree(design)?;
+    if design.has_marks() || folder.join(MARKS_FILE).exists() {
+        files.push((MARKS_FILE, groups::marks_file(design, &tree, target == Target::Linux).into()));
+    }
     // A file that already says the same keeps its owner's comments.
     if !Design::load(&folder.join("design.toml")).is_ok_and(|stored| stored == *design) {
         files.push(("design.toml", design.to_toml().into_bytes()));

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::calls::{CALLS_HEADER, Calls};
 use crate::compiler::{Built, HOST, compile};
+use crate::placements::{PLACEMENTS_HEADER, Placements, class_list};
 use crate::target::LINUX_CORE;
 use crate::{Design, Target, emit};
 
@@ -60,8 +61,9 @@ impl Model {
         let blocks = [
             &Target::Linux.blocks().prelude[..],
             &own,
+            &emit::REPLAYED,
             LINUX_CORE,
-            &[CALLS_HEADER.1, include_str!("../c/model/replay.c")],
+            &[CALLS_HEADER.1, PLACEMENTS_HEADER.1, include_str!("../c/model/replay.c")],
         ];
         let fixed = [
             format!("-DCLASS_STEP={}", like.alignment),
@@ -74,28 +76,50 @@ impl Model {
         compile(HOST, &[("model.c", &source)], &flags, &["-pthread"]).map(Self)
     }
 
-    fn counts(&self, design: &Design, calls: &Calls) -> Result<HashMap<String, u64>> {
+    fn command(&self, design: &Design, calls: &Calls, classes: &[u8]) -> Result<Command> {
         let mut program = Command::new(self.0.path());
-        program.arg(calls.objects()).args(emit::numbers(design).iter().map(u64::to_string));
-        (calls.feed(&mut program)?.lines())
-            .map(|line| {
-                line.split_once(' ')
-                    .and_then(|(name, count)| Some((name.to_owned(), count.parse().ok()?)))
-            })
-            .collect::<Option<_>>()
-            .context("the model's output makes no sense")
+        program.args([calls.objects(), class_list(classes)]);
+        program.args(emit::numbers(design)?.iter().map(u64::to_string));
+        Ok(program)
     }
 
+    fn counts(&self, design: &Design, calls: &Calls) -> Result<Counts> {
+        parse_counts(&calls.feed(&mut self.command(design, calls, &[])?)?)
+    }
+
+    /// It leaves the design's groups out.
     pub fn estimate(&self, design: &Design, traces: &[Calls]) -> Result<Cost> {
-        let estimate = |calls: &Calls| -> Result<Cost> {
-            let counts = self.counts(design, calls)?;
-            let ns: f64 = COSTS.iter().map(|&(name, ns)| counts[name] as f64 * ns).sum();
-            Ok(Cost {
-                ns_per_call: ns / calls.trace.summary().calls() as f64,
-                peak_bytes: counts["peak_bytes"],
-            })
-        };
+        let estimate = |calls: &Calls| Ok(cost(&self.counts(design, calls)?, calls));
         Ok(Cost::over(&traces.iter().map(estimate).collect::<Result<Vec<_>>>()?))
+    }
+
+    /// With the class of each of the calls' contexts; 0 for the usual one.
+    pub fn place(
+        &self,
+        design: &Design,
+        calls: &Calls,
+        classes: &[u8],
+    ) -> Result<(Placements, Cost)> {
+        let (placements, counts) =
+            Placements::of(calls, &mut self.command(design, calls, classes)?)?;
+        Ok((placements, cost(&parse_counts(&counts)?, calls)))
+    }
+}
+
+type Counts = HashMap<String, u64>;
+
+fn parse_counts(text: &str) -> Result<Counts> {
+    let parse = |line: &str| {
+        line.split_once(' ').and_then(|(name, count)| Some((name.to_owned(), count.parse().ok()?)))
+    };
+    text.lines().map(parse).collect::<Option<_>>().context("the model's output makes no sense")
+}
+
+fn cost(counts: &Counts, calls: &Calls) -> Cost {
+    let ns: f64 = COSTS.iter().map(|&(name, ns)| counts[name] as f64 * ns).sum();
+    Cost {
+        ns_per_call: ns / calls.trace.summary().calls() as f64,
+        peak_bytes: counts["peak_bytes"],
     }
 }
 

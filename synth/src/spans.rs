@@ -28,6 +28,12 @@ impl SpanChoices {
         Self { block_bytes, choices }
     }
 
+    /// The smallest that is worth having from `kib` on, or else the largest.
+    pub fn at_least(&self, kib: u32) -> u32 {
+        let index = self.choices.partition_point(|&(own, _)| own < kib);
+        self.choices[index.min(self.choices.len() - 1)].0
+    }
+
     /// The span size that wastes least with `blocks` live, and the bytes that it wastes. Besides
     /// tails, about one span's worth of blocks stands unused in spans that are partly full.
     pub fn best(&self, blocks: f64) -> (u32, f64) {

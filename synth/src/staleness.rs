@@ -4,6 +4,7 @@ use anyhow::Result;
 use heapsmith_trace::Trace;
 
 use crate::calls::Calls;
+use crate::matching::idle_groups;
 use crate::model::Model;
 use crate::{Cost, Design, Search, Wishes};
 
@@ -23,6 +24,8 @@ pub struct Staleness {
     pub memory_ratio: f64,
     /// Whether it needs more than its own `max_heap_bytes`.
     pub is_over_limit: bool,
+    /// How many of its groups get no object, as when the program has been rebuilt.
+    pub idle_groups: usize,
 }
 
 impl Staleness {
@@ -45,6 +48,7 @@ impl Staleness {
             time_ratio: (estimate.ns_per_call / slowest).max(1.0),
             memory_ratio: if is_larger { estimate.peak_bytes as f64 / largest as f64 } else { 1.0 },
             is_over_limit: !wishes.allows(estimate),
+            idle_groups: idle_groups(design, traces)?,
         })
     }
 }

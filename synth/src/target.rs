@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::design::MAX_CLASSES;
+use crate::groups::Tree;
 use crate::{Design, SizeClass};
 
 const PAGE: u32 = 4096;
@@ -23,7 +24,8 @@ pub enum Target {
     Unikraft,
 }
 
-/// The building blocks of one C file. The design's tables go between `prelude` and `layers`.
+/// The building blocks of one C file. The design's tables, the counters and the contexts go
+/// between `prelude` and `layers`.
 pub(crate) struct Blocks {
     pub header: &'static str,
     pub prelude: [&'static str; 2],
@@ -35,7 +37,6 @@ pub(crate) struct Blocks {
 
 /// All that decides where a block goes. The search's model has these too.
 pub(crate) const LINUX_CORE: &[&str] = &[
-    include_str!("../c/common/counters.h"),
     include_str!("../c/common/classes.h"),
     include_str!("../c/system.h"),
     include_str!("../c/owners.h"),
@@ -83,7 +84,6 @@ const BARE: Blocks = Blocks {
     header: BARE_HEADER,
     prelude: [include_str!("../c/bare/base.h"), include_str!("../c/common/common.h")],
     layers: &[&[
-        include_str!("../c/common/counters.h"),
         include_str!("../c/common/classes.h"),
         include_str!("../c/bare/layout.h"),
         include_str!("../c/common/bins.h"),
@@ -124,6 +124,10 @@ impl Target {
     /// Those that are the same for every design, with their names.
     pub(crate) fn fixed_files(self) -> &'static [(&'static str, &'static str)] {
         if self == Self::Unikraft { &UNIKRAFT_FILES } else { &[] }
+    }
+
+    pub(crate) fn tree(self, design: &Design) -> Result<Tree<'_>> {
+        Tree::of(design, self.page_classes(design)?.len(), self != Self::Linux)
     }
 
     /// They follow the design's own classes, and only aligned requests reach them.

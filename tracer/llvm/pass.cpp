@@ -4,6 +4,7 @@
 // its accesses from the thread's allowance, and reports them only if that runs out, which it does
 // at every stretch while a window is open. With no recorder loaded, the allowance is endless.
 #include "../c/llvm_hooks.h"
+#include "marks.hpp"
 
 #include <llvm/ADT/StringSwitch.h>
 #include <llvm/IR/IRBuilder.h>
@@ -319,6 +320,8 @@ struct ReportAccesses : PassInfoMixin<ReportAccesses> {
 extern "C" PassPluginLibraryInfo llvmGetPassPluginInfo()
 {
     return {LLVM_PLUGIN_API_VERSION, "heapsmith", "1", [](PassBuilder &passes) {
+                if (const char *path = getenv("HEAPSMITH_MARKS"))
+                    return register_marking(passes, path);
                 passes.registerOptimizerLastEPCallback(
                     [](ModulePassManager &manager, auto...) { manager.addPass(ReportAccesses()); });
             }};

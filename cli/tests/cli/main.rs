@@ -8,6 +8,7 @@ mod drive;
 mod guests;
 mod import;
 mod interruptions;
+mod layout;
 mod linked;
 mod models;
 mod papers;

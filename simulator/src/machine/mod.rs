@@ -234,4 +234,9 @@ impl Machine {
     pub fn name(&self) -> &str {
         &self.name
     }
+
+    /// Its clock.
+    pub fn gigahertz(&self) -> f64 {
+        self.specification.gigahertz
+    }
 }

@@ -11,7 +11,7 @@ use crate::batches::Batches;
 const BYTES_WRITTEN_AT_BIRTH: u64 = 256;
 /// In a gap between windows, a new object is taken to be used up to this size. Otherwise each would
 /// seem to come from memory when a window first sees it.
-const BYTES_WARMED_AT_BIRTH: u64 = 16 << 10;
+pub(crate) const BYTES_WARMED_AT_BIRTH: u64 = 16 << 10;
 /// What a model's call costs apart from its memory accesses.
 const CALL_CYCLES: u64 = 6;
 const BYTES_COPIED_PER_CYCLE: u64 = 32;

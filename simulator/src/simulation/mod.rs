@@ -5,6 +5,7 @@ mod attribution;
 mod call_costs;
 mod feed;
 mod journal;
+mod tier_use;
 mod walks;
 mod windows;
 
@@ -16,8 +17,9 @@ use heapsmith_trace::{Access, Summary};
 
 use self::attribution::Attribution;
 use self::call_costs::CallCosts;
-pub(crate) use self::feed::{Feed, Step};
+pub(crate) use self::feed::{BYTES_WARMED_AT_BIRTH, Feed, Step};
 pub(crate) use self::journal::Journal;
+use self::tier_use::TierUse;
 use self::walks::Walks;
 use self::windows::{Estimate, Windows};
 use crate::machine::{LINE_BYTES, Specification};
@@ -85,6 +87,8 @@ pub(crate) struct Simulation<'a> {
     /// If only a part of the heap has huge pages, because the allocator asks for them.
     huge_pages: Option<Vec<Range<u64>>>,
     lacks_tier: bool,
+    /// If there are accesses, and both the allocator and the machine have tiers.
+    tier_use: Option<TierUse>,
     /// By [`Access::owner`].
     bases: Vec<u64>,
     warm_up_left: u64,
@@ -113,6 +117,10 @@ impl<'a> Simulation<'a> {
             machine,
             program: Watched::new(&specification, backing),
             lacks_tier: backing.tiers.iter().any(|&(_, tier)| tier >= specification.memory.len()),
+            tier_use: (usage.is_some()
+                && !backing.tiers.is_empty()
+                && specification.memory.len() > 1)
+                .then(|| TierUse::new(&backing.tiers, specification.memory.len())),
             huge_pages: asks_for_huge_pages.then(|| backing.huge_pages.clone()),
             own,
             attribution: usage.map(Attribution::new),
@@ -126,10 +134,14 @@ impl<'a> Simulation<'a> {
         let Some(attribution) = &mut self.attribution else { return };
         if skipped > 0 {
             attribution.close_window(self.program.windows.weight());
+            self.tier_use
+                .iter_mut()
+                .for_each(|tiers| tiers.close_window(self.program.windows.weight()));
             self.warm_up_left = WARM_UP;
         }
         let (warming, measured) = accesses.split_at(accesses.len().min(self.warm_up_left as usize));
         self.warm_up_left -= warming.len() as u64;
+        self.tier_use.iter_mut().for_each(|tiers| tiers.count(measured, &self.bases));
         let feed = |watched: &mut Watched, missed: &mut dyn FnMut(usize, [u64; 3])| {
             let Watched { hierarchy, windows } = watched;
             if !warming.is_empty() {
@@ -147,6 +159,7 @@ impl<'a> Simulation<'a> {
     pub fn finish(self, summary: &Summary) -> MachineResult {
         let specification = &self.machine.specification;
         let sites = self.attribution.map(|sites| sites.finish(self.program.windows.weight()));
+        let by_tier = self.tier_use.map(|tiers| tiers.finish(self.program.windows.weight()));
         let Estimate { mut counts, errors } = self.program.estimate(summary);
         let (costs, gigahertz) = (self.own.as_ref().map(|own| &own.costs), specification.gigahertz);
         let latency = costs.and_then(|costs| costs.latency(gigahertz));
@@ -171,7 +184,8 @@ impl<'a> Simulation<'a> {
             .map(|(index, tier)| {
                 let [read_bytes, written_bytes] = [false, true]
                     .map(|is_write| counts.traffic(index, is_write).saturating_mul(LINE_BYTES));
-                Traffic { tier: tier.name.clone(), read_bytes, written_bytes }
+                let heap_accesses = by_tier.as_ref().map(|accesses| accesses[index]);
+                Traffic { tier: tier.name.clone(), read_bytes, written_bytes, heap_accesses }
             })
             .collect();
         MachineResult {

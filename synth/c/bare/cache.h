@@ -13,7 +13,6 @@ static struct {
     size_t next_scavenge_bytes;
 } cache;
 
-static struct heap heap;
 static struct span_pool pools[CLASS_COUNT];
 
 FAST_PATH void *cache_pop(size_t size_class)
@@ -44,7 +43,7 @@ SLOW_PATH void cache_flush(size_t size_class)
     COUNT(flushes, block != NULL);
     for (struct free_block *next; block; block = next) {
         next = next_of(block);
-        pool_give(&heap, &pools[size_class], block);
+        pool_give(heap_of(block), &pools[size_class], block);
     }
 }
 
@@ -60,17 +59,17 @@ SLOW_PATH void cache_flush_all(bool only_if_busy)
 /* Done each time the heap has grown by another step. */
 static inline void cache_scavenge(void)
 {
-    if (!HAS_CACHES || LIKELY(heap.used_bytes <= cache.next_scavenge_bytes))
+    if (!HAS_CACHES || LIKELY(heaps_used_bytes() <= cache.next_scavenge_bytes))
         return;
-    cache.next_scavenge_bytes = heap.used_bytes + SCAVENGE_BYTES + heap.used_bytes / 128;
+    cache.next_scavenge_bytes = heaps_used_bytes() + SCAVENGE_BYTES + heaps_used_bytes() / 128;
     cache_flush_all(true);
 }
 
 /* Fills an empty list halfway, and returns one more block; NULL if there is no room for a span. */
-static inline void *cache_refill(size_t size_class)
+static inline void *cache_refill(struct heap *heap, size_t size_class)
 {
     unsigned limit = cache_limit(size_class);
-    struct batch batch = pool_take(&heap, &pools[size_class], (unsigned)size_class, limit / 2 + 1);
+    struct batch batch = pool_take(heap, &pools[size_class], (unsigned)size_class, limit / 2 + 1);
     if (batch.count) {
         cache.first[size_class] = next_of(batch.first);
         cache.room[size_class] = limit - (batch.count - 1);

@@ -12,11 +12,30 @@ struct heap {
     struct bins bins;
 };
 
+/* A design with hot groups has a second one, of the regions that are fast memory. */
+enum { HEAP_COUNT = 1 + HAS_HOT_GROUPS };
+static struct heap heaps[HEAP_COUNT];
+
+FAST_PATH struct heap *heap_in(bool fast_memory)
+{
+    return &heaps[HAS_HOT_GROUPS && fast_memory];
+}
+
+FAST_PATH struct heap *heap_of(const void *block)
+{
+    return heap_in(HAS_HOT_GROUPS && region_of(block)->is_fast);
+}
+
+static inline size_t heaps_used_bytes(void)
+{
+    return heaps[0].used_bytes + (HAS_HOT_GROUPS ? heap_in(true)->used_bytes : 0);
+}
+
 /* Makes a free chunk of a region's next piece, ending with a tag that is never free. */
 SLOW_PATH bool heap_add_piece(struct heap *heap, struct region *region)
 {
     size_t bytes = smaller(region_unused_bytes(region), PIECE_BYTES);
-    if (bytes < GRANULE_BYTES)
+    if (bytes < GRANULE_BYTES || (HAS_HOT_GROUPS && heap != heap_in(region->is_fast)))
         return false;
     struct chunk *first = chunk_at((void *)region->unused, TAG_BYTES);
     region->unused += bytes;
@@ -74,20 +93,23 @@ static inline bool heap_resize(struct heap *heap, void *payload, size_t size)
     return true;
 }
 
-static inline size_t heap_free_bytes(const struct heap *heap)
+static inline size_t heaps_free_bytes(void)
 {
-    size_t bytes = heap->total_bytes - heap->used_bytes;
+    size_t bytes = 0;
+    for (const struct heap *heap = heaps; heap < heaps + HEAP_COUNT; heap++)
+        bytes += heap->total_bytes - heap->used_bytes;
     for (const struct region *region = regions; region; region = region->next)
         bytes += region_unused_bytes(region);
     return bytes;
 }
 
 /* A request of this size would succeed. The largest that would is at most a sixteenth more. */
-static inline size_t heap_largest_block(const struct heap *heap)
+static inline size_t heaps_largest_block(void)
 {
     size_t bytes = 0;
     for (unsigned bin = BIN_COUNT; bin-- && !bytes;)
-        bytes = heap->bins.heads[bin] ? chunk_bytes(heap->bins.heads[bin]) : 0;
+        for (const struct heap *heap = heaps; heap < heaps + HEAP_COUNT; heap++)
+            bytes = larger(bytes, heap->bins.heads[bin] ? chunk_bytes(heap->bins.heads[bin]) : 0);
     for (const struct region *region = regions; region; region = region->next)
         if (region_unused_bytes(region) >= GRANULE_BYTES)
             bytes = larger(bytes, region_unused_bytes(region) - 2 * TAG_BYTES);

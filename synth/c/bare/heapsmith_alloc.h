@@ -19,6 +19,9 @@ extern "C" {
  * it is less than 4 KiB or overlaps what they have, and else 0. */
 int heapsmith_init(void *base, size_t bytes);
 int heapsmith_add_memory(void *base, size_t bytes);
+/* The same for the fast tier, such as DRAM beside NVM. A design's hot groups go there until it is
+ * full, and the rest only when nothing else is left. */
+int heapsmith_add_fast_memory(void *base, size_t bytes);
 
 /* These behave as the standard ones, but have no errno. Blocks are under 2 GiB, and 16-aligned unless the design says 8.
  * realloc to size 0 frees. A pointer from elsewhere is left alone: free ignores it, realloc

@@ -28,14 +28,24 @@ void heapsmith_set_secret(size_t secret)
         link_secret = secret;
 }
 
-int heapsmith_add_memory(void *base, size_t bytes)
+static int add_memory(void *base, size_t bytes, bool is_fast)
 {
     LOCK();
-    struct region *region = region_add((uintptr_t)base, bytes);
+    struct region *region = region_add((uintptr_t)base, bytes, is_fast);
     if (region)
-        heap_add_piece(&heap, region);
+        heap_add_piece(heap_in(is_fast), region);
     UNLOCK();
     return region ? 0 : -1;
+}
+
+int heapsmith_add_memory(void *base, size_t bytes)
+{
+    return add_memory(base, bytes, false);
+}
+
+int heapsmith_add_fast_memory(void *base, size_t bytes)
+{
+    return add_memory(base, bytes, true);
 }
 
 /* All state starts as zeroes, so there is nothing else to set up. */
@@ -47,7 +57,7 @@ int heapsmith_init(void *base, size_t bytes)
 __attribute__((aligned(64))) void *heapsmith_malloc(size_t size)
 {
     LOCK();
-    void *block = allocate_in(class_for(size), size, ALIGNMENT);
+    void *block = allocate_in(class_in_context(class_for(size)), size, ALIGNMENT);
     UNLOCK();
     return block;
 }
@@ -103,9 +113,9 @@ struct heapsmith_statistics heapsmith_statistics(void)
     LOCK();
     cache_flush_all(false);
     struct heapsmith_statistics now = {
-        .used_bytes = heap.used_bytes,
-        .free_bytes = heap_free_bytes(&heap),
-        .largest_block = heap_largest_block(&heap),
+        .used_bytes = heaps_used_bytes(),
+        .free_bytes = heaps_free_bytes(),
+        .largest_block = heaps_largest_block(),
     };
     UNLOCK();
     return now;
@@ -115,17 +125,18 @@ struct heapsmith_statistics heapsmith_statistics(void)
 const char *heapsmith_check(void)
 {
     const char *fault = NULL;
-    struct census census = {0, 0};
+    struct census census[HEAP_COUNT] = {{0, 0}};
     LOCK();
     for (struct region *region = regions; region; region = region->next) {
         for (uintptr_t piece = region->start; piece < region->unused && !fault;
              piece += PIECE_BYTES) {
             void *end = (void *)smaller(piece + PIECE_BYTES, region->unused);
             fault = check_chunks(chunk_at((void *)piece, TAG_BYTES), chunk_at(end, -TAG_BYTES),
-                                 &census);
+                                 &census[heap_in(region->is_fast) - heaps]);
         }
     }
-    fault = fault ? fault : check_bins(&heap, census);
+    for (size_t index = 0; index < HEAP_COUNT && !fault; index++)
+        fault = check_bins(&heaps[index], census[index]);
     for (size_t size_class = 1; size_class < CLASS_COUNT && !fault; size_class++)
         fault =
             check_list(cache.first[size_class], size_class, cache_limit(size_class), &(size_t){0});

@@ -14,6 +14,7 @@ struct IN_HEAP region {
     uintptr_t unused;    /* where the next piece begins */
     uint64_t *live;      /* in a hardened design, after the map */
     size_t clean_words;  /* of those; the rest are cleared when first needed */
+    bool is_fast;
     struct granule map[];
 };
 
@@ -69,7 +70,7 @@ static inline size_t region_unused_bytes(const struct region *region)
 }
 
 /* NULL if the memory is too small to hold a block, or overlaps a region. */
-static inline struct region *region_add(uintptr_t base, size_t bytes)
+static inline struct region *region_add(uintptr_t base, size_t bytes, bool is_fast)
 {
     if (!base || bytes < 4 * GRANULE_BYTES || bytes > SIZE_MAX - base)
         return NULL;
@@ -84,6 +85,7 @@ static inline struct region *region_add(uintptr_t base, size_t bytes)
     region->live =
         (uint64_t *)round_up((uintptr_t)&region->map[bytes / GRANULE_BYTES], sizeof(uint64_t));
     region->clean_words = 0;
+    region->is_fast = is_fast;
     uintptr_t start =
         round_up((uintptr_t)&region->live[HARDENED ? bytes / CLASS_STEP / 64 : 0], GRANULE_BYTES);
     region->start = region->unused = start;

@@ -6,19 +6,30 @@
 /* ==== Routing: which layer serves a request ===================================================
  * Each fast path has one exit, to a slow path that handles everything else. */
 
-/* `size_class` is 0, or one whose list is empty. When memory is short, an object that would have
- * needed a new span goes to the heap alone, and then the caches give up what they hold. */
+/* An object for whose span there is no room goes to the heap alone. A hot class may have no blocks,
+ * and then only chooses the heap. */
+static inline void *allocate_from(struct heap *heap, size_t size, size_t size_class,
+                                  size_t alignment)
+{
+    void *block = size_classes[size_class].bytes ? cache_refill(heap, size_class) : NULL;
+    return block ? block : heap_allocate(heap, size, alignment);
+}
+
+/* `size_class` is 0, or one whose list is empty. When its kind of memory is short it gets the other,
+ * and then the caches give up what they hold. */
 SLOW_PATH void *allocate_slowly(size_t size, size_t size_class, size_t alignment)
 {
     if (UNLIKELY(size >= HEAP_LIMIT || alignment > HEAP_LIMIT + PAGE_BYTES - 2 * ALIGNMENT - size))
         return NULL;
     cache_scavenge();
-    void *block = size_class ? cache_refill(size_class) : NULL;
-    if (!block)
-        block = heap_allocate(&heap, size, alignment);
+    bool is_hot = size_classes[size_class].is_hot;
+    void *block = allocate_from(heap_in(is_hot), size, size_class, alignment);
+    if (HAS_HOT_GROUPS && !block)
+        block = allocate_from(heap_in(!is_hot), size, size_class, alignment);
     if (UNLIKELY(!block) && HAS_CACHES) {
         cache_flush_all(false);
-        block = heap_allocate(&heap, size, alignment);
+        for (struct heap *heap = heaps; heap < heaps + HEAP_COUNT && !block; heap++)
+            block = heap_allocate(heap, size, alignment);
     }
     return handed_out(block);
 }
@@ -36,6 +47,8 @@ FAST_PATH void *allocate_in(size_t size_class, size_t size, size_t alignment)
 static inline void *allocate_aligned(size_t size, size_t alignment)
 {
     size_t size_class = class_for_aligned(size, larger(alignment, CLASS_STEP));
+    if (alignment <= CLASS_STEP)
+        size_class = class_in_context(size_class);
     size_t pages = (size + TAG_BYTES - 1) / PAGE_BYTES;
     bool fills_pages = pages - 1 < PAGE_CLASS_COUNT && size <= pages * PAGE_BYTES;
     if (fills_pages && alignment > GRANULE_BYTES && alignment <= PAGE_BYTES)
@@ -48,7 +61,7 @@ SLOW_PATH void free_slowly(void *block, size_t size_class)
     if (size_class)
         cache_overflow(size_class, block);
     else
-        heap_free(&heap, block);
+        heap_free(heap_of(block), block);
 }
 
 /* A range check, a map look-up and a push. NULL, like any pointer that is not ours, is ignored. */
@@ -86,10 +99,11 @@ static inline void *reallocate(void *block, size_t size)
     if (UNLIKELY(!usable || size >= HEAP_LIMIT))
         return NULL;
     if (is_close_fit(block, usable, size) ||
-        (!granule_of(block)->size_class && heap_resize(&heap, block, size)))
+        (!granule_of(block)->size_class && heap_resize(heap_of(block), block, size)))
         return block;
     /* Larger blocks go to the heap, where the next realloc can be in place. */
-    void *moved = allocate_in(size <= LARGEST_SMALL ? class_for(size) : 0, size, ALIGNMENT);
+    size_t size_class = class_in_context(size <= LARGEST_SMALL ? class_for(size) : 0);
+    void *moved = allocate_in(size_class, size, ALIGNMENT);
     if (UNLIKELY(!moved))
         return can_hold(block, usable, size) ? block : NULL;
     COUNT(bytes_copied, smaller(size, usable));

@@ -14,6 +14,13 @@ FAST_PATH size_t class_for(size_t size)
     return 0;
 }
 
+#ifndef HAS_GROUPS
+FAST_PATH size_t class_in_context(size_t size_class)
+{
+    return size_class;
+}
+#endif
+
 /* Spans start on a granule, so a class whose size is a multiple of the alignment will do. */
 static inline size_t class_for_aligned(size_t size, size_t alignment)
 {

@@ -18,6 +18,7 @@ struct size_class {
     uint16_t first_span_kib; /* span size while the class is little used */
     uint16_t span_kib;       /* and after that */
     uint16_t cached_blocks;  /* the most that a cache keeps */
+    bool is_hot;             /* a group's, on huge pages or in fast memory */
 };
 
 /* A map has one for each KiB of the heap. That is why a small block needs no header. */

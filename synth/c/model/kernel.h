@@ -15,6 +15,7 @@ static struct {
 static struct page_table {
     bool is_resident[PAGES_PER_SEGMENT];
     bool may_be_huge[SEGMENT_BYTES / HUGE_PAGE];
+    uint32_t number; /* stands for its address, which differs from run to run; 0 until needed */
 } * page_tables[(1ull << 48) / SEGMENT_BYTES];
 
 FAST_PATH struct page_table *table_of(uintptr_t address)
@@ -33,6 +34,16 @@ FAST_PATH bool *residence_of(uintptr_t address)
 static inline bool *huge_advice_of(uintptr_t address)
 {
     return &table_of(address)->may_be_huge[address % SEGMENT_BYTES / HUGE_PAGE];
+}
+
+/* The same in every run. Only mappings that are 32,768 apart, or of over 4 GiB, can overlap. */
+static inline uint64_t stable_address(const void *block)
+{
+    static uint32_t mappings;
+    struct page_table *table = table_of((uintptr_t)block);
+    if (!table->number)
+        table->number = mappings++ % 32767 + 1;
+    return (uint64_t)table->number << 32 | (uintptr_t)block % SEGMENT_BYTES;
 }
 
 SLOW_PATH void fault(uintptr_t address, uint64_t *counter)
@@ -91,8 +102,10 @@ static inline int simulated_madvise(void *start, size_t bytes, int advice)
 /* Also for the ends that are cut from a new mapping, which hold nothing. */
 static inline int simulated_munmap(void *start, size_t bytes)
 {
-    if (*residence_of((uintptr_t)start))
+    if (*residence_of((uintptr_t)start)) {
         release(start, bytes);
+        table_of((uintptr_t)start)->number = 0;
+    }
     advise_huge(start, bytes, false);
     return munmap(start, bytes);
 }
@@ -103,6 +116,8 @@ static inline void *simulated_mremap(void *start, size_t old_bytes, size_t bytes
 {
     if (bytes > old_bytes && !target)
         return errno = ENOMEM, MAP_FAILED;
+    if (target)
+        table_of((uintptr_t)start)->number = 0;
     size_t kept_bytes = target ? 0 : bytes & -(size_t)HUGE_PAGE;
     advise_huge((char *)start + kept_bytes, old_bytes - kept_bytes, false);
     return mremap(start, old_bytes, bytes, flags, target);

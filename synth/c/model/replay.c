@@ -1,8 +1,9 @@
-#include "calls.h"
+#include "placements.h"
 #include "realloc.h"
 
 /* ==== The replay ==============================================================================
- * Its arguments are the number of objects and then the design. It prints what it counted. */
+ * Its arguments are the number of objects, the class of each context and then the design. It prints
+ * what it counted; if there are contexts, each placement comes first. */
 
 /* Direct-mapped, and given the first line of each block as it is made and freed. */
 enum { LINE = 64, L1_LINES = (32 << 10) / LINE, L2_LINES = (1 << 20) / LINE };
@@ -67,10 +68,11 @@ FAST_PATH void switch_to(uint8_t thread)
 int main(int argument_count, char **arguments)
 {
     void **blocks =
-        argument_count > 2 ? calloc(strtoull(arguments[1], NULL, 10), sizeof *blocks) : NULL;
+        argument_count > 3 ? calloc(strtoull(arguments[1], NULL, 10), sizeof *blocks) : NULL;
     if (!blocks)
         return 2;
-    read_design(arguments + 2);
+    read_classes(arguments[2]);
+    read_design(arguments + 3);
     uint64_t checksum = 0;
     for (const struct call *call; (call = next_call());) {
         void **block = &blocks[call->object];
@@ -78,8 +80,10 @@ int main(int argument_count, char **arguments)
         if (call->kind == FREE) {
             use_line(*block);
             deallocate(*block);
+            frees_since_placement++;
             continue;
         }
+        replayed_class = class_of_context[call->context];
         *block = call->kind == REALLOCATE
                      ? resize(*block, call->size)
                      : allocate_aligned(call->size, (size_t)1 << call->align_log2);
@@ -90,6 +94,9 @@ int main(int argument_count, char **arguments)
         }
         use_block(*block, call->size);
         checksum = add_to_checksum(checksum, *block);
+        if (*arguments[2])
+            write_placement(call, stable_address(*block), *huge_advice_of((uintptr_t)*block),
+                            usable_bytes(*block), kernel.resident_pages * PAGE);
     }
 #define PRINT(name, value) printf("%s %llu\n", name, (unsigned long long)(value));
 #define PRINT_COUNTER(name) PRINT(#name, counters.name)

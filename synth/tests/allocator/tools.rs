@@ -36,10 +36,24 @@ pub fn trained() -> Design {
     )
 }
 
+/// A hot group and another. Each takes every third class, and has one size for the small ones.
+fn groups_for(sizes: &[u32]) -> String {
+    let group = |first: usize| {
+        let contexts = sizes[first..].iter().step_by(3).chain(&[0][first..]);
+        let contexts: String = contexts.map(|bytes| format!("{{bytes={bytes}}},")).collect();
+        format!(
+            "[[groups]]\nname=''\nhot={}\ncontexts=[{contexts}]\n\
+             classes=[{{from=1,bytes=512,first_span_kib=1,span_kib=8,cached_blocks=9}}]\n",
+            first == 0
+        )
+    };
+    group(0) + &group(1)
+}
+
 /// Any values that the rules allow, however unwise. Seed 0 gives a single class.
 pub fn arbitrary(seed: u64) -> Design {
     let mut random = StdRng::seed_from_u64(seed);
-    let (mut classes, mut covered) = (String::new(), 0);
+    let (mut classes, mut sizes, mut covered) = (String::new(), Vec::new(), 0);
     let alignment = if seed % 3 == 2 { 8 } else { 16 };
     while covered < if seed == 0 { 1 } else { 100_000 } {
         if alignment == 8 && covered < 200 && random.random() {
@@ -59,6 +73,7 @@ pub fn arbitrary(seed: u64) -> Design {
             "{{from={from},bytes={bytes},first_span_kib={first},span_kib={span},cached_blocks={cached}}},"
         );
         covered = bytes;
+        sizes.push(bytes);
     }
     let [direct, retained, scavenge] =
         [[256, 16384], [0, 4096], [0, 512]].map(|ends| ends[random.random_range(0..2)]);
@@ -69,8 +84,9 @@ pub fn arbitrary(seed: u64) -> Design {
         seed % 4 == 2 || seed == 1,
         seed % 2 == 1
     );
+    let groups = if seed % 2 == 1 { groups_for(&sizes) } else { String::new() };
     Design::from_toml(&format!(
-        "format=1\n{more}\ndirect_kib={direct}\nretained_kib={retained}\nscavenge_kib={scavenge}\narenas={}\nhuge_pages={}\nclasses=[{classes}]",
+        "format=1\n{more}\ndirect_kib={direct}\nretained_kib={retained}\nscavenge_kib={scavenge}\narenas={}\nhuge_pages={}\nclasses=[{classes}]\n{groups}",
         1 + seed % 3,
         seed % 4 == 3
     ))

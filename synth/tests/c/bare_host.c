@@ -26,4 +26,5 @@ __attribute__((constructor)) static void add_regions(void)
         memset(region, 0xff, sizes[index] < 4 * MIB ? sizes[index] : 4 * MIB);
         CHECK((index ? heapsmith_add_memory : heapsmith_init)(region, sizes[index]) == 0);
     }
+    CHECK(heapsmith_add_fast_memory(fenced_memory(200 * KIB), 200 * KIB) == 0);
 }

@@ -21,13 +21,14 @@ enum {
     NEWEST_SPAN_FIRST = false,
     CLASS_STEP = 16,
     HARDENED = false,
+    HAS_HOT_GROUPS = false,
 };
 
 static const struct size_class size_classes[CLASS_COUNT] = {
     {0},
-    {1, 16, 1, 256, 64},
-    {17, 48, 1, 4, 8},
-    {9001, 10000, 10, 40, 1},
+    {1, 16, 1, 256, 64, false},
+    {17, 48, 1, 4, 8, false},
+    {9001, 10000, 10, 40, 1, false},
 };
 
 static const uint8_t class_by_step[LARGEST_IN_TABLE / ALIGNMENT + 1] = {1, 1, 2, 2};

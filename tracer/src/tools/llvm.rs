@@ -1,4 +1,4 @@
-//! Clang, and the plugin that makes the code that it compiles report its accesses.
+//! Clang, and the plugin that makes the code that it compiles report its accesses, or mark calls.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -10,6 +10,7 @@ use super::Notify;
 use super::cache::{self, build_once, output_of, require};
 
 const OLDEST_MAJOR: u32 = 14;
+const MARKS_VARIABLE: &str = "HEAPSMITH_MARKS";
 const PLUGIN: &str = "heapsmith.so";
 
 /// Which driver to run.
@@ -86,7 +87,8 @@ impl Clang {
                 "-fno-rtti",
                 "-fno-exceptions",
             ]);
-            compiler.arg("-isystem").arg(&self.headers).arg(scratch.join("llvm/pass.cpp"));
+            compiler.arg("-isystem").arg(&self.headers);
+            compiler.args(["pass.cpp", "marks.cpp"].map(|name| scratch.join("llvm").join(name)));
             output_of(compiler.arg("-o").arg(built.join(PLUGIN))).map(drop)
         })
         .with_context(|| format!("cannot build the plugin for clang {}", self.version))?;
@@ -100,7 +102,24 @@ impl Clang {
         let mut command = self.driver(language);
         // A run that only links or preprocesses would warn, which fails a configure script.
         command.arg("--start-no-unused-arguments").arg(plugin).arg("--end-no-unused-arguments");
+        command.env_remove(MARKS_VARIABLE);
         command
+    }
+
+    /// The same, but it marks the calls that a generated `heapsmith_marks.txt` lists, and reports
+    /// no accesses.
+    pub fn marking_command(&self, language: Language, marks: &Path) -> Result<Command> {
+        let marks = std::fs::canonicalize(marks)
+            .with_context(|| format!("cannot read the marks {}", marks.display()))?;
+        let mut command = self.command(language);
+        // Calls are known by their lines, and a preloaded allocator must see the program's variable.
+        command.env(MARKS_VARIABLE, marks).args([
+            "--start-no-unused-arguments",
+            "-gline-tables-only",
+            "-Wl,--export-dynamic-symbol=heapsmith_marks",
+            "--end-no-unused-arguments",
+        ]);
+        Ok(command)
     }
 
     fn driver(&self, language: Language) -> Command {

@@ -1,6 +1,6 @@
-# Writes an XML document with this many items.
+# Writes an XML document with this many items. The seed is 1 unless given.
 BEGIN {
-    srand(1)
+    srand(seed ? seed : 1)
     print "<catalogue>"
     for (item = 0; item < items; item++) {
         printf "<item id='%d'><name>item %d</name>", item, int(rand() * 1000000)

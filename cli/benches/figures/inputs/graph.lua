@@ -1,6 +1,6 @@
 -- Builds a random graph of small tables, rewires it, and searches it breadth first.
 local count, searches = tonumber(arg[1]), tonumber(arg[2])
-math.randomseed(1)
+math.randomseed(tonumber(arg[3] or 1))
 local nodes = {}
 for index = 1, count do nodes[index] = { mark = 0, edges = {} } end
 local reached = 0

@@ -1,0 +1,139 @@
+//! A trace's stacks as far as an allocator can see them.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use heapsmith_sites::{Symbolizer, UnwindTables};
+use heapsmith_trace::{CallStacks, FrameId, Module, StackId, Trace};
+
+use crate::groups::Unwind;
+use crate::{Caller, Design};
+
+/// Templates make names of any length, and a design is limited.
+const LONGEST_NAME: usize = 300;
+
+/// How an allocator tells its callers apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Identity {
+    /// By return addresses, in the very binaries that were traced.
+    Addresses,
+    /// By the marks that `heapsmith cc --marks` puts on calls.
+    Marks,
+}
+
+pub(crate) struct Callers {
+    stacks: CallStacks,
+    /// By frame. None for one that the allocator will not see.
+    calls: Vec<Option<Caller>>,
+}
+
+fn file_name(path: &str) -> String {
+    printable(path.rsplit('/').next().unwrap_or(path))
+}
+
+fn printable(text: &str) -> String {
+    text.chars().filter(|letter| !letter.is_control()).take(LONGEST_NAME).collect()
+}
+
+/// These are not rebuilt with the program, even if their debug information is installed.
+fn is_system_library(module: &Module) -> bool {
+    ["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"]
+        .iter()
+        .any(|folder| module.path.starts_with(folder))
+}
+
+/// A tracer that only watches `malloc` sees the C++ runtime's `new`, whose place the allocator takes.
+fn is_displaced(module: &Module, function: &str) -> bool {
+    ["libstdc++.so", "libc++"].iter().any(|name| file_name(&module.path).starts_with(name))
+        && ["operator new(unsigned long)", "operator new[](unsigned long)"].contains(&function)
+}
+
+impl Callers {
+    pub fn read(trace: &Trace, identity: Identity) -> Result<Self> {
+        let mut stacks = trace.call_stacks()?;
+        Symbolizer::default().fill_in(&mut stacks);
+        let call = |(id, frame): (u32, &heapsmith_trace::Frame)| {
+            let module = &stacks.modules()[frame.module.0 as usize];
+            // The function that holds the others is the same however a rebuild inlines them.
+            let location = stacks.locations(FrameId(id)).last().cloned().unwrap_or_default();
+            let place = Caller {
+                function: printable(&location.function),
+                file: file_name(&location.file),
+                line: (location.line > 0).then_some(location.line),
+                ..Caller::default()
+            };
+            let has_place =
+                place.line.is_some() && !place.function.is_empty() && !place.file.is_empty();
+            match identity {
+                Identity::Marks => (has_place && !is_system_library(module)).then_some(place),
+                Identity::Addresses if is_displaced(module, &place.function) => None,
+                Identity::Addresses => Some(Caller {
+                    module: file_name(&module.path),
+                    offset: Some(frame.offset.min(u32::MAX.into()) as u32),
+                    ..place
+                }),
+            }
+        };
+        let calls = (0..).zip(stacks.frames()).map(call).collect();
+        Ok(Self { stacks, calls })
+    }
+
+    fn module_of(&self, frame: usize) -> &Module {
+        &self.stacks.modules()[self.stacks.frames()[frame].module.0 as usize]
+    }
+
+    /// Gives each call the name that the design has for its build id, or none.
+    pub fn named_as_in(mut self, design: &Design) -> Self {
+        for frame in (0..self.calls.len()).filter(|_| !design.modules.is_empty()) {
+            let id = &self.module_of(frame).build_id;
+            let name = design.modules.iter().find(|(_, known)| known.eq_ignore_ascii_case(id));
+            self.calls[frame]
+                .iter_mut()
+                .for_each(|call| call.module = name.map(|it| it.0.clone()).unwrap_or_default());
+        }
+        self
+    }
+
+    pub fn has_all_modules_of(&self, design: &Design) -> bool {
+        let modules = self.stacks.modules();
+        design
+            .modules
+            .values()
+            .all(|id| modules.iter().any(|module| module.build_id.eq_ignore_ascii_case(id)))
+    }
+
+    /// For return addresses: adds the rules from the files on this machine, and their build ids to
+    /// `modules`. A call in any other file is left with no module.
+    pub fn with_unwind_rules(mut self, modules: &mut BTreeMap<String, String>) -> Self {
+        let tables = UnwindTables::read(self.stacks.modules());
+        for (index, &frame) in self.stacks.frames().iter().enumerate() {
+            let id = &self.stacks.modules()[frame.module.0 as usize].build_id;
+            let Some(call @ Caller { offset: Some(_), .. }) = &mut self.calls[index] else {
+                continue;
+            };
+            let is_usable = tables.covers(frame) && frame.offset < u32::MAX.into();
+            if is_usable && modules.entry(call.module.clone()).or_insert_with(|| id.clone()) == id {
+                let rule = tables.rule(frame).map(Unwind::from);
+                call.unwind =
+                    rule.map(|rule| rule.seal(id, frame.offset as u32)).unwrap_or_default();
+            } else {
+                call.module.clear();
+            }
+        }
+        self
+    }
+
+    pub fn frame_count(&self) -> usize {
+        self.calls.len()
+    }
+
+    /// Innermost first, each with the number of its frame.
+    pub fn of(&self, stack: StackId) -> impl Iterator<Item = (&Caller, usize)> {
+        let known =
+            ((stack.0 as usize) < self.stacks.stack_count()).then(|| self.stacks.frames_of(stack));
+        (known.into_iter().flatten()).filter_map(|FrameId(frame)| {
+            Some((self.calls[frame as usize].as_ref()?, frame as usize))
+        })
+    }
+}
