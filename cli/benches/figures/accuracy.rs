@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use crate::subjects::{CACHEGRIND, PEERS, Subject, figure};
+use crate::cachegrind::{self, CACHEGRIND, L1D_MISSES};
+use crate::subjects::{PEERS, Subject, figure};
 
 fn deviation(ours: f64, theirs: f64) -> String {
     format!("{:+.1} %", 100.0 * (ours / theirs - 1.0))
@@ -20,7 +21,7 @@ pub fn report(subjects: &[Subject]) -> Result<()> {
             subject.compare("0,1", &[&common[..], &["all.hst", "--trace-allocators"]].concat())?;
         for ((name, library), result) in PEERS.iter().zip(&full) {
             subject.run(library, &CACHEGRIND)?;
-            let theirs = subject.cachegrind_total("D1  misses:")? / 1e6;
+            let theirs = cachegrind::total(subject.folder.path(), L1D_MISSES)? / 1e6;
             let (program, own) = (
                 figure(result, "l1d_misses")? / 1e6,
                 figure(result, "allocator_l1d_misses")? / 1e6,

@@ -5,15 +5,17 @@
 //! - a part of [`PARTS`], or a [`Workload`], to run only those named;
 //! - `lib:PATH`, a further peer;
 //! - `android:PATH`, the log for the `android` workload, which is left out without it;
-//! - `seconds:N`, the time that `programs` spends on each program.
+//! - `seconds:N`, the time that `programs` and `times` spend on each program.
 
 mod access_cost;
 mod accuracy;
 mod allocators;
 mod bare;
 mod cache;
+mod cachegrind;
 mod comparison;
 mod generated;
+mod layout;
 mod models;
 mod options;
 mod peers;
@@ -29,17 +31,28 @@ mod support;
 mod workloads;
 
 use anyhow::Result;
-use strum::IntoEnumIterator;
 
 use crate::generated::Generator;
 use crate::options::Options;
 use crate::workloads::Workload;
 
 const PEER_PARTS: [&str; 2] = ["allocators", "programs"];
+const PEER_WORKLOADS: [Workload; 8] = [
+    Workload::Sqlite,
+    Workload::Speedtest1,
+    Workload::Redis,
+    Workload::CPython,
+    Workload::Nginx,
+    Workload::Memcached,
+    Workload::Cxx,
+    Workload::Android,
+];
+const LAYOUT_PARTS: [&str; 4] = ["misses", "times", "halo", "tiers"];
 const TOOL_PARTS: [&str; 4] = ["bare", "placement", "models", "recording"];
 const TOOL_WORKLOADS: [Workload; 3] = [Workload::Sqlite, Workload::Redis, Workload::CPython];
 const SUBJECT_PARTS: [&str; 3] = ["accuracy", "prediction", "speed"];
-const PARTS: [&[&str]; 4] = [&PEER_PARTS, &TOOL_PARTS, &SUBJECT_PARTS, &["long", "tracers"]];
+const PARTS: [&[&str]; 5] =
+    [&PEER_PARTS, &LAYOUT_PARTS, &TOOL_PARTS, &SUBJECT_PARTS, &["long", "tracers"]];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> =
@@ -59,6 +72,9 @@ fn main() -> Result<()> {
     let wanted = |part: &str| options.wants(part);
     if PEER_PARTS.into_iter().any(wanted) {
         report_against_peers(&options)?;
+    }
+    if LAYOUT_PARTS.into_iter().any(wanted) {
+        report_layouts(&options)?;
     }
     if TOOL_PARTS.into_iter().any(wanted) {
         for workload in TOOL_WORKLOADS.into_iter().filter(|&one| options.includes(one)) {
@@ -84,7 +100,7 @@ fn main() -> Result<()> {
 
 fn report_against_peers(options: &Options) -> Result<()> {
     let mut recordings = Vec::new();
-    for workload in Workload::iter().filter(|&one| options.includes(one)) {
+    for workload in PEER_WORKLOADS.into_iter().filter(|&one| options.includes(one)) {
         match (workload, &options.android_log) {
             (Workload::Android, _) if !options.wants("allocators") => {}
             (Workload::Android, Some(log)) => recordings.push(workload.import(log)?),
@@ -100,6 +116,25 @@ fn report_against_peers(options: &Options) -> Result<()> {
     }
     if options.wants("programs") {
         programs::report(&recordings, &peers, &mut generator, options.seconds_per_program)?;
+    }
+    Ok(())
+}
+
+fn report_layouts(options: &Options) -> Result<()> {
+    let workloads = layout::WORKLOADS.into_iter().filter(|&one| options.includes(one));
+    let recordings = workloads.map(Workload::record_accesses).collect::<Result<Vec<_>>>()?;
+    if options.wants("misses") {
+        layout::misses::report(&recordings, &peers::all(&[])?)?;
+    }
+    if options.wants("times") {
+        let peers = peers::all(&options.more_peers)?;
+        layout::times::report(&recordings, &peers, options.seconds_per_program)?;
+    }
+    if options.wants("halo") {
+        layout::halo::report(&recordings)?;
+    }
+    if options.wants("tiers") {
+        layout::tiers::report(&recordings)?;
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ use crate::support::output_of;
 
 pub const GLIBC: &str = "glibc";
 pub const MIMALLOC_2: &str = "mimalloc 2";
+pub const MIMALLOC_3: &str = "mimalloc 3";
 
 const INSTALLED: [(&str, &str); 4] = [
     (GLIBC, "libc.so.6"),
@@ -17,7 +18,7 @@ const INSTALLED: [(&str, &str); 4] = [
     ("tcmalloc", "libtcmalloc_minimal.so.4"),
     (MIMALLOC_2, "libmimalloc.so.2"),
 ];
-const BUILT: [(&str, &str); 2] = [("mimalloc 3", "mimalloc3.so"), ("snmalloc", "snmalloc.so")];
+const BUILT: [(&str, &str); 2] = [(MIMALLOC_3, "mimalloc3.so"), ("snmalloc", "snmalloc.so")];
 
 pub struct Peer {
     pub name: String,

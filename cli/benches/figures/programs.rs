@@ -39,28 +39,38 @@ pub fn report(
     Ok(())
 }
 
-fn print_row(workload: Workload, peers: &[Peer], runs: &[Vec<Run>]) -> Result<()> {
-    let seconds = |runs: &[Run]| runs.iter().map(|run| run.seconds).collect::<Vec<_>>();
-    let mib = |runs: &[Run]| median(&runs.iter().map(|run| run.resident_mib).collect::<Vec<_>>());
+pub fn seconds(runs: &[Run]) -> Vec<f64> {
+    runs.iter().map(|run| run.seconds).collect()
+}
+
+pub fn resident_mib(runs: &[Run]) -> f64 {
+    median(&runs.iter().map(|run| run.resident_mib).collect::<Vec<_>>())
+}
+
+/// The fastest, with its runs.
+pub fn best_peer<'a>(peers: &'a [Peer], runs: &'a [Vec<Run>]) -> Result<(&'a Peer, &'a Vec<Run>)> {
     let typical = |runs: &[Run]| geometric_mean(&seconds(runs));
-    let ours = &runs[0];
-    let (peer, best) = (peers.iter().zip(&runs[1..]))
+    (peers.iter().zip(runs))
         .min_by(|(_, one), (_, other)| typical(one).total_cmp(&typical(other)))
-        .context("there are no peers")?;
+        .context("there are no peers")
+}
+
+fn print_row(workload: Workload, peers: &[Peer], runs: &[Vec<Run>]) -> Result<()> {
+    let (ours, (peer, best)) = (&runs[0], best_peer(peers, &runs[1..])?);
     println!(
         "| {workload} | {} | {:.2} | {} | {} | {:.1} | {:.1} |",
         ours.len(),
-        typical(ours),
+        geometric_mean(&seconds(ours)),
         peer.name,
         ratio_with_interval(&seconds(ours), &seconds(best))?,
-        mib(ours),
-        mib(best)
+        resident_mib(ours),
+        resident_mib(best)
     );
     Ok(())
 }
 
 /// A first round checks the preloads, warms the caches and shows how long a round takes.
-fn take_turns(recorded: &Recorded, libraries: &[&Path], seconds: f64) -> Result<Vec<Vec<Run>>> {
+pub fn take_turns(recorded: &Recorded, libraries: &[&Path], seconds: f64) -> Result<Vec<Vec<Run>>> {
     let start = Instant::now();
     let checks: Vec<Run> =
         libraries.iter().map(|library| run_checked(recorded, library)).collect::<Result<_>>()?;
@@ -80,7 +90,7 @@ fn take_turns(recorded: &Recorded, libraries: &[&Path], seconds: f64) -> Result<
 }
 
 /// The loader ignores a preload that fails, so it is asked where it bound `malloc` and `free`.
-fn run_checked(recorded: &Recorded, library: &Path) -> Result<Run> {
+pub fn run_checked(recorded: &Recorded, library: &Path) -> Result<Run> {
     let logs = TempDir::new()?;
     let output = format!("LD_DEBUG_OUTPUT={}/bindings", logs.path().display());
     let run = run(recorded, library, &["LD_DEBUG=bindings".to_owned(), output])?;
@@ -101,7 +111,8 @@ fn run_checked(recorded: &Recorded, library: &Path) -> Result<Run> {
     Ok(run)
 }
 
-fn run(recorded: &Recorded, library: &Path, settings: &[String]) -> Result<Run> {
+/// `settings` are further arguments of `env`: variables, and then any wrapper.
+pub fn run(recorded: &Recorded, library: &Path, settings: &[String]) -> Result<Run> {
     let workload = recorded.workload;
     let wrapper =
         [&["env".to_owned(), format!("LD_PRELOAD={}", library.display())], settings].concat();
@@ -109,7 +120,7 @@ fn run(recorded: &Recorded, library: &Path, settings: &[String]) -> Result<Run> 
         server::measure(recorded, "timed", &wrapper)
     } else {
         measure(|env| {
-            within(&recorded.home, env).args(["timeout", "120"]).arg(workload.script());
+            within(&recorded.home, env).args(["timeout", "300"]).arg(workload.script());
             env.args(["run", "timed"]).args(&wrapper)
         })
     }

@@ -6,6 +6,8 @@ use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use crate::cache::within;
 use crate::support::{Run, output_of};
@@ -41,6 +43,17 @@ impl Server {
         Ok(())
     }
 
+    /// Lets it exit by itself, so that a wrapper can write its log.
+    fn stop(&mut self) -> Result<()> {
+        kill(Pid::from_raw(self.0.id().try_into()?), Signal::SIGTERM)?;
+        let start = Instant::now();
+        while self.0.try_wait()?.is_none() {
+            ensure!(start.elapsed() < PATIENCE, "the server does not stop");
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Ok(())
+    }
+
     fn peak_resident_mib(&mut self) -> Result<f64> {
         self.check_alive()?;
         let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
@@ -64,7 +77,9 @@ pub fn measure(recorded: &Recorded, input: &str, wrapper: &[String]) -> Result<R
         let start = Instant::now();
         let output = output_of(&mut script("client"))?;
         let seconds = start.elapsed().as_secs_f64();
-        Ok(Run { seconds, resident_mib: server.peak_resident_mib()?, output })
+        let resident_mib = server.peak_resident_mib()?;
+        server.stop()?;
+        Ok(Run { seconds, resident_mib, output })
     });
     run.with_context(|| format!("its log: {}", fs::read_to_string(log_path).unwrap_or_default()))
 }

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use crate::subjects::{CACHEGRIND, Subject, figure};
+use crate::cachegrind::{self, CACHEGRIND};
+use crate::subjects::{Subject, figure};
 use crate::support::{interleave, median, ratios};
 
 const ROUNDS: usize = 3;
@@ -21,7 +22,7 @@ pub fn report(subjects: &[Subject]) -> Result<()> {
                 return Ok(figure(&results[0], "accesses")? / run.seconds / 1e6);
             }
             let run = subject.run("", &[&["taskset", "-c", "0"], &CACHEGRIND[..]].concat())?;
-            Ok(subject.cachegrind_total("D   refs:")? / run.seconds / 1e6)
+            Ok(cachegrind::total(subject.folder.path(), "D   refs:")? / run.seconds / 1e6)
         })?;
         let (theirs, ours) = (&rates[0], &rates[1]);
         println!(

@@ -16,13 +16,6 @@ pub const PEERS: [(&str, &str); 4] = [
     ("mimalloc", "libmimalloc.so.2"),
     ("tcmalloc", "libtcmalloc_minimal.so.4"),
 ];
-pub const CACHEGRIND: [&str; 5] = [
-    "valgrind",
-    "--tool=cachegrind",
-    "--cache-sim=yes",
-    "--D1=32768,8,64",
-    "--log-file=cachegrind.log",
-];
 const QUERY: &str = "count(//part[@weight>50]) + count(//item[part]) + count(//*[contains(., 'xyz')]) + count(//@*)";
 
 /// A name, a script that makes the input, and the command.
@@ -89,13 +82,6 @@ impl Subject {
         let results =
             serde_json::from_value(serde_json::from_str::<Value>(&run.output)?["results"].take())?;
         Ok((run, results))
-    }
-
-    /// A total from the latest run under [`CACHEGRIND`].
-    pub fn cachegrind_total(&self, label: &str) -> Result<f64> {
-        let log = std::fs::read_to_string(self.folder.path().join("cachegrind.log"))?;
-        let total = log.split_once(label).and_then(|(_, rest)| rest.split_whitespace().next());
-        Ok(total.with_context(|| format!("no `{label}` in:\n{log}"))?.replace(',', "").parse()?)
     }
 }
 

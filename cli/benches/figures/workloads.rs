@@ -30,6 +30,12 @@ pub enum Workload {
     Cxx,
     /// A log in Android's format, with no program to run.
     Android,
+    Xmllint,
+    Xalan,
+    Lua,
+    Jq,
+    Gawk,
+    Povray,
 }
 
 pub struct Recorded {
@@ -65,9 +71,9 @@ impl Workload {
             Self::Sqlite => Self::CPython,
             Self::Speedtest1 | Self::Android => Self::Redis,
             Self::Redis => Self::Cxx,
-            Self::CPython => Self::Sqlite,
             Self::Nginx => Self::Speedtest1,
             Self::Memcached | Self::Cxx => Self::Nginx,
+            _ => Self::Sqlite,
         }
     }
 
@@ -81,37 +87,54 @@ impl Workload {
             Self::Memcached => (INPUTS, &["memcached_requests.py", "send.py"]),
             Self::Cxx => (INPUTS, &["training.cpp", "held-out.cpp"]),
             Self::Speedtest1 | Self::Android => (INPUTS, &[]),
+            Self::Xmllint => (INPUTS, &["catalogue.awk"]),
+            Self::Xalan => (INPUTS, &["catalogue.awk", "report.xsl"]),
+            Self::Lua => (INPUTS, &["graph.lua"]),
+            Self::Jq => (INPUTS, &["orders.awk"]),
+            Self::Gawk => (INPUTS, &["pairs.awk"]),
+            Self::Povray => (INPUTS, &["yard.pov"]),
         };
         names.iter().map(|name| Path::new(folder).join(name)).chain([self.script()]).collect()
     }
 
     pub fn record(self) -> Result<Recorded> {
-        self.cached(&self.sources(), |home| {
+        self.record_as(&self.to_string(), "held-out", &["--no-stacks"])
+    }
+
+    /// With stacks and sampled accesses. The held-out trace is of the `timed` input.
+    pub fn record_accesses(self) -> Result<Recorded> {
+        self.record_as(&format!("{self}-accesses"), "timed", &["--accesses", "sampled"])
+    }
+
+    fn record_as(self, name: &str, held_out: &str, options: &[&str]) -> Result<Recorded> {
+        self.cached(name, &self.sources(), |home| {
             output_of(within(home, Command::new(self.script()).arg("prepare")))?;
-            ["training", "held-out"].into_iter().try_for_each(|input| self.record_one(home, input))
+            self.record_one(home, "training", "training.hst", options)?;
+            self.record_one(home, held_out, "held-out.hst", options)
         })
     }
 
     pub fn import(self, log: &Path) -> Result<Recorded> {
         let log = std::path::absolute(log)?;
-        self.cached(&[self.script(), log.clone()], |home| {
+        self.cached(&self.to_string(), &[self.script(), log.clone()], |home| {
             output_of(within(home, Command::new(self.script()).arg(&log))).map(drop)
         })
     }
 
     fn cached(
         self,
+        name: &str,
         sources: &[PathBuf],
         fill: impl FnOnce(&Path) -> Result<()>,
     ) -> Result<Recorded> {
-        let home = cache::folder(&self.to_string(), sources, fill)?;
+        let home = cache::folder(name, sources, fill)?;
         Ok(Recorded { workload: self, home, folder: TempDir::new()? })
     }
 
-    fn record_one(self, home: &Path, input: &str) -> Result<()> {
+    fn record_one(self, home: &Path, input: &str, trace: &str, options: &[&str]) -> Result<()> {
         let mut command = Command::new(self.script());
-        command.args(["run", input, HEAPSMITH, "record", "--no-stacks", "--one-trace"]);
-        command.args(["-o", &format!("{input}.hst")]);
+        command.args(["run", input, "timeout", "600", HEAPSMITH, "record", "--one-trace"]);
+        command.args(["-o", trace]).args(options);
         if self.is_server() {
             command.args(["--drive", &format!("\"$SCRIPT\" client {input}")]);
             command.env("SCRIPT", self.script()).env("PORT", free_port()?.to_string());

@@ -3,8 +3,8 @@
 set -eu
 case $1 in
 prepare)
-    cat /usr/lib/python3.*/*.py | head -c 2000000 >training.txt
-    find /usr/share/perl/ -name '*.pm' | sort | xargs cat | head -c 5000000 >held-out.txt
+    cat /usr/lib/python3.*/*.py | awk '(bytes += length($0) + 1) <= 2000000' >training.txt
+    find /usr/share/perl/ -name '*.pm' | sort | xargs cat | awk '(bytes += length($0) + 1) <= 5000000' >held-out.txt
     ln -s held-out.txt timed.txt
     ;;
 run)

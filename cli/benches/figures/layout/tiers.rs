@@ -1,0 +1,60 @@
+//! Placement in DRAM and NVM beside UCat's fixed ratio, both simulated.
+
+use std::path::Path;
+
+use anyhow::Result;
+use heapsmith_synth::Design;
+use heapsmith_trace::Trace;
+use serde_json::Value;
+
+use super::{simulate, synth};
+use crate::subjects::figure;
+use crate::support::MIB;
+use crate::workloads::Recorded;
+
+const UCAT: &str = "ucat:dram=1,nvm=3";
+
+/// UCat's quarter is of its own footprint, which is larger.
+fn quarter_of_live_bytes(trace: &Path) -> Result<u64> {
+    Ok(Trace::open(trace)?.summary().peak_live_bytes / 4)
+}
+
+pub fn report(recordings: &[Recorded]) -> Result<()> {
+    println!("## DRAM and NVM (simulated)\n");
+    println!(
+        "| program | DRAM, MiB | heap accesses in NVM | UCat's | ratio | ratio of bytes moved to and from NVM |"
+    );
+    println!("|---|---|---|---|---|---|");
+    for recorded in recordings {
+        let dram = format!("--dram={}", quarter_of_live_bytes(&recorded.training())?);
+        let path =
+            synth(recorded, "tiered", &["--target=freestanding", &dram])?.join("design.toml");
+        // The allocator fills whatever region it is given.
+        let mut design = Design::load(&path)?;
+        design.dram_bytes = quarter_of_live_bytes(&recorded.held_out())?;
+        std::fs::write(&path, design.to_toml())?;
+
+        let names = [format!("design:{}", path.display()), UCAT.to_owned()];
+        let [ours, ucat] = &simulate(recorded.held_out(), "tiered", names)?;
+        let of_tier =
+            |result: &Value, tier: usize, name| figure(&result["memory_traffic"][tier], name);
+        let share = |result| {
+            let slow = of_tier(result, 1, "heap_accesses")?;
+            anyhow::Ok(slow / (slow + of_tier(result, 0, "heap_accesses")?))
+        };
+        let moved = |result| {
+            anyhow::Ok(of_tier(result, 1, "read_bytes")? + of_tier(result, 1, "written_bytes")?)
+        };
+        println!(
+            "| {} | {:.1} | {:.1} % | {:.1} % | {:.2} | {:.2} |",
+            recorded.workload,
+            design.dram_bytes as f64 / MIB,
+            100.0 * share(ours)?,
+            100.0 * share(ucat)?,
+            share(ours)? / share(ucat)?,
+            moved(ours)? / moved(ucat)?
+        );
+    }
+    println!();
+    Ok(())
+}
