@@ -5,7 +5,7 @@ use heapsmith_sites::{Affinity, Step};
 use heapsmith_trace::Event;
 
 use super::Input;
-use super::census::{LIFETIME_PARTS, Use};
+use super::census::{LIFETIMES, Use};
 use super::contexts::{Contexts, Known};
 use super::judge::Verdict;
 use super::plan::{Grouping, Shape, padded};
@@ -108,7 +108,7 @@ impl Proposer<'_> {
             };
             Grouping::new("long-lived", self.contexts.matching(is_apart), Shape::Own)
         };
-        (0..LIFETIME_PARTS.len()).map(candidate).collect()
+        (0..LIFETIMES).map(candidate).collect()
     }
 
     /// What is seldom used thins out the lines and pages of what is used often.

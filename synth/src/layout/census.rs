@@ -14,8 +14,16 @@ use crate::groups::MAX_CALLS;
 use crate::matching::request;
 use crate::{Caller, Design, Identity};
 
-/// An object is long-lived if it lasts for one part in so many of the trace's calls.
-pub(super) const LIFETIME_PARTS: [u64; 3] = [4, 32, 256];
+/// The meanings of long-lived that are tried.
+pub(super) const LIFETIMES: usize = 4;
+/// The loosest of them but one.
+pub(super) const USUAL_LIFETIME: usize = 2;
+
+/// It outlasts most of what was left of the trace, or lasts for a certain part of the whole.
+fn is_long_lived(birth: u64, lifetime: u64, all_calls: u64) -> [bool; LIFETIMES] {
+    [all_calls.saturating_sub(birth) / 4 * 3, all_calls / 4, all_calls / 32, all_calls / 256]
+        .map(|least| lifetime >= least)
+}
 
 /// Of what may be learnt from.
 #[derive(Clone, Copy, Default)]
@@ -25,8 +33,8 @@ pub(super) struct Use {
     pub mean_live_bytes: f64,
     /// Those made before the last quarter, whose lifetimes are learnt from.
     pub early: f64,
-    /// Of those, for each of [`LIFETIME_PARTS`].
-    pub long_lived: [f64; LIFETIME_PARTS.len()],
+    /// Of those, by each meaning.
+    pub long_lived: [f64; LIFETIMES],
 }
 
 impl AddAssign for Use {
@@ -190,8 +198,8 @@ impl Census {
             accesses: 0.0,
             mean_live_bytes: bytes as f64 * lifetime.max(1) as f64 / all_calls as f64,
             early: f64::from(is_early),
-            long_lived: LIFETIME_PARTS
-                .map(|parts| f64::from(is_early && lifetime >= all_calls / parts)),
+            long_lived: is_long_lived(birth, lifetime, all_calls)
+                .map(|is_so| f64::from(is_early && is_so)),
         };
     }
 }

@@ -8,7 +8,7 @@ use heapsmith_sites::Selector;
 use heapsmith_trace::{Event, StackId};
 use rustc_hash::FxHashMap;
 
-use super::census::{Census, Use};
+use super::census::{Census, USUAL_LIFETIME, Use};
 use super::{Input, LayoutWishes};
 use crate::calls::ContextOf;
 use crate::groups::MAX_CONTEXTS;
@@ -74,7 +74,8 @@ fn subtrees(census: &Census, pools: usize) -> Vec<Subtree> {
 fn pick(census: &Census, subtrees: &[Subtree], can_group_unclassed: bool) -> Vec<bool> {
     let mut whole = Use::default();
     census.nodes.iter().for_each(|node| whole += node.own);
-    let measures = |it: Use| [it.allocations, it.accesses, it.mean_live_bytes, it.long_lived[1]];
+    let measures =
+        |it: Use| [it.allocations, it.accesses, it.mean_live_bytes, it.long_lived[USUAL_LIFETIME]];
     let share = |part: Use| {
         let shares = measures(part)
             .into_iter()
