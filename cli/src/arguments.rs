@@ -286,7 +286,7 @@ pub struct InfoArguments {
 pub struct CompareArguments {
     #[arg(value_name = "T.hst", required = true)]
     pub traces: Vec<PathBuf>,
-    /// Real ones such as glibc, mimalloc or lib:PATH, and models such as tlsf, tinyalloc:blocks=200000
+    /// Real ones such as glibc, mimalloc or lib:PATH, and models such as tlsf, tinyalloc:blocks=200000,
     /// tlsf+pools@liblwip, halo or design:PATH; see `heapsmith allocators` [default: all that are installed]
     #[arg(long, value_name = "A,B,...")]
     pub allocators: Vec<String>,

@@ -44,6 +44,9 @@ pub fn usage(design: &Design, folder: &Path) -> Result<String> {
     if !design.modules.is_empty() {
         text += "The groups apply to the traced binaries on the shared library. Anything else gets the plain design.\n";
     }
+    if !design.groups.is_empty() && design.alignment < 16 {
+        text += "C++'s `new` needs 16-byte alignment, so with --alignment 8 it gets no groups.\n";
+    }
     if design.dram_bytes > 0 {
         text += "Give it the fast tier with heapsmith_add_fast_memory.\n";
     }

@@ -31,6 +31,8 @@ pub fn allocators_text(real: &[RealAllocator]) -> String {
         let _ = writeln!(text, "  {name:<19}{}", missing.as_deref().unwrap_or("installed"));
     }
     text += "  lib:PATH           any shared library that replaces malloc\n\nModels, simulated\n";
+    text += "  design:PATH        a design.toml with its groups, on the generated code\n";
+    text += "  halo               HALO's groups over jemalloc; halo:train=T.hst learns them from another trace\n";
     for model in MODELS {
         let check = model
             .checked_against

@@ -44,11 +44,16 @@ FAST_PATH void cache_push(size_t size_class, struct free_block *block)
     list_rooms[size_class]--;
 }
 
+static inline unsigned cache_limit(unsigned size_class)
+{
+    return cache.state == CACHE_OPEN ? size_classes[size_class].cached_blocks : 0;
+}
+
 static inline void cache_flush(unsigned size_class)
 {
     struct free_block *blocks = list_heads[size_class];
     list_heads[size_class] = NULL;
-    list_rooms[size_class] = cache.state == CACHE_OPEN ? size_classes[size_class].cached_blocks : 0;
+    list_rooms[size_class] = cache_limit(size_class);
     arenas_take_back(blocks, size_class);
 }
 
@@ -141,10 +146,11 @@ static inline void unlock_after_growth(struct arena *arena, unsigned kept_class)
         cache_scavenge(kept_class);
 }
 
-/* Fills an empty list halfway, and returns one more block; NULL if memory has run out. */
+/* Fills an empty list up to halfway, and returns one more block; NULL if memory has run out. */
 static inline void *cache_refill(unsigned size_class)
 {
     struct arena *arena = lock_arena_for(size_class);
+    list_rooms[size_class] = cache_limit(size_class);
     unsigned most = list_rooms[size_class] / 2 + 1;
     struct batch batch = pool_take(&arena->heap, &arena->pools[size_class], size_class, most);
     unlock_after_growth(arena, size_class);
@@ -155,13 +161,16 @@ static inline void *cache_refill(unsigned size_class)
     return batch.first;
 }
 
-/* Frees a block whose list has no room. */
+/* Frees a block whose list has no room. More frees are likely to follow, so until its next refill
+ * the list stays short. */
 static inline void cache_overflow(unsigned size_class, struct free_block *block)
 {
     if (UNLIKELY(cache.state == CACHE_UNOPENED))
         cache_try_open();
     cache_flush(size_class);
     if (list_rooms[size_class]) {
+        list_rooms[size_class] =
+            short_batch(list_rooms[size_class], size_classes[size_class].bytes);
         cache_push(size_class, block);
     } else {
         set_next(block, NULL);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use heapsmith_sites::{Symbolizer, UnwindTables};
 use heapsmith_trace::{CallStacks, FrameId, Module, StackId, Trace};
+use rustc_hash::FxHashSet;
 
 use crate::groups::Unwind;
 use crate::{Caller, Design};
@@ -24,8 +25,9 @@ pub enum Identity {
 
 pub(crate) struct Callers {
     stacks: CallStacks,
-    /// By frame. None for one that the allocator will not see.
-    calls: Vec<Option<Caller>>,
+    /// By frame, the innermost first: those that the allocator can see. With marks, a frame has one
+    /// for each function that is inlined there.
+    calls: Vec<Vec<Caller>>,
 }
 
 fn file_name(path: &str) -> String {
@@ -53,30 +55,40 @@ impl Callers {
     pub fn read(trace: &Trace, identity: Identity) -> Result<Self> {
         let mut stacks = trace.call_stacks()?;
         Symbolizer::default().fill_in(&mut stacks);
-        let call = |(id, frame): (u32, &heapsmith_trace::Frame)| {
+        let calls_of = |(id, frame): (u32, &heapsmith_trace::Frame)| {
             let module = &stacks.modules()[frame.module.0 as usize];
-            // The function that holds the others is the same however a rebuild inlines them.
-            let location = stacks.locations(FrameId(id)).last().cloned().unwrap_or_default();
-            let place = Caller {
+            let mut places = stacks.locations(FrameId(id)).iter().map(|location| Caller {
                 function: printable(&location.function),
                 file: file_name(&location.file),
                 line: (location.line > 0).then_some(location.line),
                 ..Caller::default()
-            };
-            let has_place =
-                place.line.is_some() && !place.function.is_empty() && !place.file.is_empty();
-            match identity {
-                Identity::Marks => (has_place && !is_system_library(module)).then_some(place),
-                Identity::Addresses if is_displaced(module, &place.function) => None,
-                Identity::Addresses => Some(Caller {
-                    module: file_name(&module.path),
-                    offset: Some(frame.offset.min(u32::MAX.into()) as u32),
-                    ..place
-                }),
+            });
+            if identity == Identity::Marks {
+                let can_be_marked = |place: &Caller| {
+                    place.line.is_some() && !place.function.is_empty() && !place.file.is_empty()
+                };
+                return places
+                    .filter(|it| can_be_marked(it) && !is_system_library(module))
+                    .collect();
             }
+            let call = Caller {
+                module: file_name(&module.path),
+                offset: Some(frame.offset.min(u32::MAX.into()) as u32),
+                ..places.next_back().unwrap_or_default()
+            };
+            if is_displaced(module, &call.function) { Vec::new() } else { vec![call] }
         };
-        let calls = (0..).zip(stacks.frames()).map(call).collect();
+        let calls = (0..).zip(stacks.frames()).map(calls_of).collect();
         Ok(Self { stacks, calls })
+    }
+
+    /// Templates are inlined many deep, and would use up a context's few calls.
+    pub fn without_the_always_inlined(mut self) -> Self {
+        let outermost: Vec<Caller> =
+            self.calls.iter().filter_map(|calls| calls.last().cloned()).collect();
+        let kept: FxHashSet<_> = outermost.iter().map(Caller::key).collect();
+        self.calls.iter_mut().for_each(|calls| calls.retain(|call| kept.contains(&call.key())));
+        self
     }
 
     fn module_of(&self, frame: usize) -> &Module {
@@ -95,12 +107,13 @@ impl Callers {
         self
     }
 
-    pub fn has_all_modules_of(&self, design: &Design) -> bool {
+    /// A trace lists only the modules that its stacks pass through, so a missing one shows nothing.
+    pub fn has_other_build_than(&self, design: &Design) -> bool {
         let modules = self.stacks.modules();
-        design
-            .modules
-            .values()
-            .all(|id| modules.iter().any(|module| module.build_id.eq_ignore_ascii_case(id)))
+        design.modules.iter().any(|(name, id)| {
+            modules.iter().any(|module| file_name(&module.path) == *name)
+                && !modules.iter().any(|module| module.build_id.eq_ignore_ascii_case(id))
+        })
     }
 
     /// For return addresses: adds the rules from the files on this machine, and their build ids to
@@ -109,7 +122,7 @@ impl Callers {
         let tables = UnwindTables::read(self.stacks.modules());
         for (index, &frame) in self.stacks.frames().iter().enumerate() {
             let id = &self.stacks.modules()[frame.module.0 as usize].build_id;
-            let Some(call @ Caller { offset: Some(_), .. }) = &mut self.calls[index] else {
+            let [call @ Caller { offset: Some(_), .. }] = &mut self.calls[index][..] else {
                 continue;
             };
             let is_usable = tables.covers(frame) && frame.offset < u32::MAX.into();
@@ -124,16 +137,10 @@ impl Callers {
         self
     }
 
-    pub fn frame_count(&self) -> usize {
-        self.calls.len()
-    }
-
-    /// Innermost first, each with the number of its frame.
-    pub fn of(&self, stack: StackId) -> impl Iterator<Item = (&Caller, usize)> {
+    /// Innermost first.
+    pub fn of(&self, stack: StackId) -> impl Iterator<Item = &Caller> {
         let known =
             ((stack.0 as usize) < self.stacks.stack_count()).then(|| self.stacks.frames_of(stack));
-        (known.into_iter().flatten()).filter_map(|FrameId(frame)| {
-            Some((self.calls[frame as usize].as_ref()?, frame as usize))
-        })
+        known.into_iter().flatten().flat_map(|FrameId(frame)| &self.calls[frame as usize])
     }
 }

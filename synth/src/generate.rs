@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use heapsmith_trace::StagedFile;
+use heapsmith_trace::write_folder;
 
 use crate::compiler::{Built, compile};
 use crate::{Design, Target, emit, groups};
@@ -49,19 +49,7 @@ pub fn generate_for(design: &Design, target: Target, folder: &Path) -> Result<()
     if !Design::load(&folder.join("design.toml")).is_ok_and(|stored| stored == *design) {
         files.push(("design.toml", design.to_toml().into_bytes()));
     }
-
-    fs::create_dir_all(folder)
-        .with_context(|| format!("cannot create the folder {}", folder.display()))?;
-    let mut staged = Vec::new();
-    for (name, bytes) in files {
-        let path = folder.join(name);
-        let file = StagedFile::containing(&path, &bytes);
-        staged.push(file.with_context(|| format!("cannot write {}", path.display()))?);
-    }
-    staged
-        .into_iter()
-        .try_for_each(StagedFile::commit)
-        .with_context(|| format!("cannot write to {}", folder.display()))
+    Ok(write_folder(folder, &files)?)
 }
 
 /// Fails if `folder` cannot be made or written to, or has files that would go stale or be lost. It

@@ -41,14 +41,14 @@ type Found = FxHashMap<(u8, StackId), (u8, usize)>;
 fn find(design: &Design, target: Target, trace: &Trace) -> Result<Found> {
     let identity = if design.modules.is_empty() { Identity::Marks } else { Identity::Addresses };
     let callers = Callers::read(trace, identity)?.named_as_in(design);
-    if !callers.has_all_modules_of(design) {
+    if callers.has_other_build_than(design) {
         return Ok(Found::default());
     }
     let (tree, mut all) = (target.tree(design)?, FxHashMap::default());
     trace.events().read(usize::MAX, |event| {
         if let Some((class, stack)) = request(design, &event) {
             all.entry((class, stack)).or_insert_with(|| {
-                let (node, _) = tree.walk(class, callers.of(stack).map(|(call, _)| call));
+                let (node, _) = tree.walk(class, callers.of(stack));
                 node.group.map(|group| (node.class, group))
             });
         }

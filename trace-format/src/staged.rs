@@ -65,3 +65,24 @@ impl StagedFile {
         Ok(())
     }
 }
+
+/// Writes files by their paths within `folder`, which need not exist. None is replaced until all are
+/// ready, and an error names its file.
+pub fn write_folder<Name: AsRef<Path>, Bytes: AsRef<[u8]>>(
+    folder: &Path,
+    files: &[(Name, Bytes)],
+) -> io::Result<()> {
+    let failed = |action: &str, path: &Path, error: io::Error| {
+        io::Error::new(error.kind(), format!("cannot {action} {}: {error}", path.display()))
+    };
+    let mut staged = Vec::new();
+    for (name, bytes) in files {
+        let path = folder.join(name);
+        let parent = path.parent().unwrap_or(folder);
+        fs::create_dir_all(parent).map_err(|error| failed("create the folder", parent, error))?;
+        let file = StagedFile::containing(&path, bytes.as_ref());
+        staged.push(file.map_err(|error| failed("write", &path, error))?);
+    }
+    let outcome = staged.into_iter().try_for_each(StagedFile::commit);
+    outcome.map_err(|error| failed("write to", folder, error))
+}

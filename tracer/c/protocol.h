@@ -1,4 +1,4 @@
-/* The shared memory between a traced process and heapsmith. src/settings.rs and src/ring.rs mirror
+/* The shared memory between a traced process and heapsmith. src/folder.rs and src/ring.rs mirror
  * this layout. */
 #ifndef HEAPSMITH_PROTOCOL_H
 #define HEAPSMITH_PROTOCOL_H
@@ -56,7 +56,7 @@ enum record_kind {
 };
 
 /* An access is an address, with its size and then a bit for a write above it. */
-enum { ACCESS_SIZE_SHIFT = 48, ACCESS_WRITE_SHIFT = 63, LARGEST_ACCESS = 1 << 14 };
+enum { ACCESS_SIZE_SHIFT = 48, ACCESS_WRITE_SHIFT = 63 };
 /* A longer access counts as one for each this many bytes, since that is how a trace stores it. */
 enum { COUNTED_BYTES = 64 };
 /* A thread decides for this many accesses at a time whether to record them. */
@@ -68,7 +68,7 @@ static inline uint64_t access_word(uintptr_t address, size_t size, bool write)
 }
 
 /* A frame is an address with the number of its module above it; module 0 is code in no file. */
-enum { FRAME_ADDRESS_BITS = 48, MAX_MODULES = 4096, MAX_STACK_DEPTH = 256 };
+enum { FRAME_ADDRESS_BITS = 48, MAX_MODULES = 4096 };
 
 /* A process remembers the last stack that it defined for each value of these bits of a hash. */
 enum { STACK_SLOT_BITS = 16 };

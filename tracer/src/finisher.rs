@@ -15,16 +15,20 @@ pub(crate) struct Finisher {
     thread: JoinHandle<Vec<(usize, Error)>>,
 }
 
+pub(crate) fn name_frames(writer: &mut TraceWriter, symbolizer: &Symbolizer) {
+    let table = writer.stacks();
+    for (frame, locations) in symbolizer.locate(table.call_stacks()) {
+        table.name(frame, locations);
+    }
+}
+
 impl Finisher {
     pub fn start() -> Self {
         let (queue, waiting) = sync_channel::<(usize, TraceWriter)>(MOST_WAITING);
         let thread = std::thread::spawn(move || {
             let symbolizer = Symbolizer::default();
             let finish = |(process, mut writer): (usize, TraceWriter)| {
-                let table = writer.stacks();
-                for (frame, locations) in symbolizer.locate(table.call_stacks()) {
-                    table.name(frame, locations);
-                }
+                name_frames(&mut writer, &symbolizer);
                 Some((process, writer.finish().err()?))
             };
             waiting.into_iter().filter_map(finish).collect()

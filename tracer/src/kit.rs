@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use heapsmith_trace::StagedFile;
+use anyhow::Result;
+use heapsmith_trace::write_folder;
 
 const ARCHIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libheapsmith_record.a"));
 const HEADER: &[u8] = include_bytes!("../c/heapsmith_record.h");
@@ -23,7 +23,7 @@ pub fn write_recorder(folder: &Path) -> Result<()> {
         ("heapsmith_record.h", HEADER),
         ("wrap.flags", flags.as_bytes()),
     ];
-    write_all(folder, &files)
+    Ok(write_folder(folder, &files)?)
 }
 
 /// What a guest is built on.
@@ -54,16 +54,5 @@ pub fn write_guest_recorder(kind: GuestKind, folder: &Path) -> Result<()> {
         "{} has the Makefile.uk of something else; give the library a folder of its own",
         folder.display()
     );
-    write_all(folder, if kind == GuestKind::Unikraft { &files } else { &files[..2] })
-}
-
-fn write_all(folder: &Path, files: &[(&str, &[u8])]) -> Result<()> {
-    fs::create_dir_all(folder)
-        .with_context(|| format!("cannot create the folder {}", folder.display()))?;
-    files.iter().try_for_each(|(name, bytes)| {
-        let path = folder.join(name);
-        StagedFile::containing(&path, bytes)
-            .and_then(StagedFile::commit)
-            .with_context(|| format!("cannot write {}", path.display()))
-    })
+    Ok(write_folder(folder, if kind == GuestKind::Unikraft { &files } else { &files[..2] })?)
 }

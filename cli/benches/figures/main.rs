@@ -47,7 +47,7 @@ const PEER_WORKLOADS: [Workload; 8] = [
     Workload::Cxx,
     Workload::Android,
 ];
-const LAYOUT_PARTS: [&str; 4] = ["misses", "times", "halo", "tiers"];
+const LAYOUT_PARTS: [&str; 4] = ["misses", "halo", "tiers", "times"];
 const TOOL_PARTS: [&str; 4] = ["bare", "placement", "models", "recording"];
 const TOOL_WORKLOADS: [Workload; 3] = [Workload::Sqlite, Workload::Redis, Workload::CPython];
 const SUBJECT_PARTS: [&str; 3] = ["accuracy", "prediction", "speed"];
@@ -126,15 +126,15 @@ fn report_layouts(options: &Options) -> Result<()> {
     if options.wants("misses") {
         layout::misses::report(&recordings, &peers::all(&[])?)?;
     }
-    if options.wants("times") {
-        let peers = peers::all(&options.more_peers)?;
-        layout::times::report(&recordings, &peers, options.seconds_per_program)?;
-    }
     if options.wants("halo") {
         layout::halo::report(&recordings)?;
     }
     if options.wants("tiers") {
         layout::tiers::report(&recordings)?;
+    }
+    if options.wants("times") {
+        let peers = peers::all(&options.more_peers)?;
+        layout::times::report(&recordings, &peers, options.seconds_per_program)?;
     }
     Ok(())
 }

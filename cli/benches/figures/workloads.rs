@@ -36,6 +36,9 @@ pub enum Workload {
     Jq,
     Gawk,
     Povray,
+    Dot,
+    Cppcheck,
+    Uncrustify,
 }
 
 pub struct Recorded {
@@ -86,13 +89,14 @@ impl Workload {
             Self::Nginx => (INPUTS, &["nginx_requests.py", "send.py"]),
             Self::Memcached => (INPUTS, &["memcached_requests.py", "send.py"]),
             Self::Cxx => (INPUTS, &["training.cpp", "held-out.cpp"]),
-            Self::Speedtest1 | Self::Android => (INPUTS, &[]),
+            Self::Speedtest1 | Self::Android | Self::Cppcheck | Self::Uncrustify => (INPUTS, &[]),
             Self::Xmllint => (INPUTS, &["catalogue.awk"]),
             Self::Xalan => (INPUTS, &["catalogue.awk", "report.xsl"]),
             Self::Lua => (INPUTS, &["graph.lua"]),
             Self::Jq => (INPUTS, &["orders.awk"]),
             Self::Gawk => (INPUTS, &["pairs.awk"]),
             Self::Povray => (INPUTS, &["yard.pov"]),
+            Self::Dot => (INPUTS, &["flow.awk"]),
         };
         names.iter().map(|name| Path::new(folder).join(name)).chain([self.script()]).collect()
     }

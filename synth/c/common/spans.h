@@ -115,8 +115,15 @@ static inline struct batch span_take_freed(struct span *span, unsigned most)
     return batch;
 }
 
-static inline struct batch span_carve(struct span *span, size_t block_bytes, unsigned most)
+/* So many blocks can be linked or walked while they all stay in the first-level cache. */
+static inline unsigned short_batch(unsigned most, uint32_t block_bytes)
 {
+    return (unsigned)smaller(most, larger(4096 / block_bytes, 16));
+}
+
+static inline struct batch span_carve(struct span *span, uint32_t block_bytes, unsigned most)
+{
+    most = short_batch(most, block_bytes);
     char *block = span->start + span->carved * block_bytes;
     struct batch batch = {(struct free_block *)block,
                           (unsigned)smaller(most, span->capacity - span->carved)};

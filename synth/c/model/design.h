@@ -3,7 +3,7 @@
 
 /* ==== The design, as variables ================================================================
  * The search's model is the allocator's own code, compiled once and given each design as numbers.
- * What no search varies is defined on the command line. src/model.rs follows this order. */
+ * What no search varies is defined on the command line. src/emit.rs follows this order. */
 
 enum { CLASS_COUNT = 256, LARGEST_SMALL = 1024, MOST_STEPS = 8192 / CLASS_STEP + 1 };
 enum { HAS_HOT_GROUPS = true };

@@ -1,16 +1,17 @@
 //! Groups: further sets of classes, which some callers get in place of the usual ones.
 
 mod tables;
+mod text;
 mod tree;
 mod unwind;
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::tables::{marks_file, tables};
+pub(crate) use self::text::to_toml;
 pub(crate) use self::tree::Tree;
 pub(crate) use self::unwind::Unwind;
 use crate::design::check_classes;
@@ -95,11 +96,11 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// Equal for the same call.
-    pub(crate) fn key(&self) -> (&str, &str, Option<u32>) {
+    /// Equal for the same call. A template's instances differ in their function, but get one mark.
+    pub(crate) fn key(&self) -> (&str, Option<u32>) {
         match self.offset {
-            Some(_) => (&self.module, "", self.offset),
-            None => (&self.file, &self.function, self.line),
+            Some(_) => (&self.module, self.offset),
+            None => (&self.file, self.line),
         }
     }
 
@@ -175,45 +176,4 @@ pub(crate) fn check(design: &Design) -> Result<()> {
         group.check(design).with_context(|| format!("the group {:?} is unsound", group.name))?;
     }
     Tree::of(design, 0, false).map(drop)
-}
-
-fn inline(value: &impl Serialize) -> String {
-    let mut text = String::new();
-    value.serialize(toml::ser::ValueSerializer::new(&mut text)).expect("TOML can hold it");
-    text
-}
-
-/// The end of `design.toml`; empty if there are no groups.
-pub(crate) fn to_toml(design: &Design) -> String {
-    let mut text = String::new();
-    if design.dram_bytes > 0 {
-        text +=
-            "\n# The fast memory that `heapsmith compare` gives it. It does not affect the C.\n";
-        let _ = writeln!(text, "dram_bytes = {}", design.dram_bytes);
-    }
-    if !design.modules.is_empty() {
-        text += "\n# The groups apply only while all these build ids are loaded.\n[modules]\n";
-        text += &toml::to_string(&design.modules).expect("TOML can hold it");
-    }
-    if !design.groups.is_empty() {
-        text += "\n# A request for the class of `bytes` that comes through a context's `calls`, innermost first,\n\
-                 # gets the group's class instead. The longest match wins. `saves` is simulated.";
-    }
-    for Group { name, hot, saves, classes, contexts } in &design.groups {
-        let (name, saves) = (inline(name), inline(saves));
-        let _ = write!(text, "\n[[groups]]\nname = {name}\nhot = {hot}\nsaves = {saves}\n");
-        text += &SizeClass::table(classes);
-        text += "contexts = [\n";
-        for Context { bytes, allocations, calls } in contexts {
-            let calls: String =
-                calls.iter().map(|call| format!("    {},\n", inline(call))).collect();
-            let calls = if calls.is_empty() { calls } else { format!("\n{calls}  ") };
-            let _ = writeln!(
-                text,
-                "  {{ bytes = {bytes}, allocations = {allocations}, calls = [{calls}] }},"
-            );
-        }
-        text += "]\n";
-    }
-    text
 }

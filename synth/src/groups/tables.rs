@@ -24,7 +24,7 @@ pub(crate) fn tables(design: &Design, tree: &Tree) -> String {
     while let Some(node) = order.get(row).map(|&node| &tree.nodes[node]) {
         let key = node.call.map_or(0, |call| match call.offset {
             Some(offset) => u64::from(offset) + 1,
-            None => tree.marks[&call.key()] as u64,
+            None => tree.marks[&call.key()].0 as u64,
         });
         let Unwind { from_rbp, words, rbp_slot } =
             node.call.and_then(|call| call.unwind(&design.modules)).unwrap_or_default();
@@ -66,9 +66,10 @@ pub(crate) fn tables(design: &Design, tree: &Tree) -> String {
 pub(crate) fn marks_file(design: &Design, tree: &Tree, has_threads: bool) -> String {
     let heading =
         format!("heapsmith marks 1 {}\n", if has_threads { "per-thread" } else { "global" });
-    let lines =
-        (tree.marks.iter().filter(|_| design.has_marks())).map(|((file, function, line), mark)| {
+    let lines = (tree.marks.iter().filter(|_| design.has_marks())).map(
+        |((file, line), (mark, function))| {
             format!("{mark}\t{file}\t{}\t{function}\n", line.unwrap_or(0))
-        });
+        },
+    );
     heading + &lines.collect::<String>()
 }

@@ -32,8 +32,8 @@ pub(crate) struct Tree<'a> {
     pub nodes: Vec<Node<'a>>,
     /// The groups' own, and whether each is hot. They follow all other classes.
     pub classes: Vec<(SizeClass, bool)>,
-    /// The distinct calls, numbered from 1.
-    pub marks: BTreeMap<(&'a str, &'a str, Option<u32>), usize>,
+    /// The distinct calls, numbered from 1, each with its function.
+    pub marks: BTreeMap<(&'a str, Option<u32>), (usize, &'a str)>,
 }
 
 impl<'a> Tree<'a> {
@@ -103,7 +103,7 @@ impl<'a> Tree<'a> {
     fn insert(&mut self, root: usize, context: &'a Context) -> usize {
         (1..).zip(&context.calls).fold(root, |inner, (depth, call)| {
             let next_mark = self.marks.len() + 1;
-            self.marks.entry(call.key()).or_insert(next_mark);
+            self.marks.entry(call.key()).or_insert((next_mark, &call.function));
             let index = self.caller_of(inner, call).unwrap_or_else(|| {
                 let index = self.nodes.len();
                 self.nodes[inner].callers.push(index);

@@ -116,9 +116,8 @@ impl Proposer<'_> {
         let classes = self.classes_missing_most();
         let sets = [classes.concat()].into_iter().chain(classes);
         let relative = |member: u8| {
-            let (context, density) =
-                (self.contexts.get(member), |it: Use| it.accesses / it.mean_live_bytes.max(1.0));
-            density(context.own) / density(self.use_of_class(context.class))
+            let context = self.contexts.get(member);
+            context.own.density() / self.use_of_class(context.class).density()
         };
         let mut candidates = Vec::new();
         for set in sets.take(4) {

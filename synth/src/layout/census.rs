@@ -37,6 +37,13 @@ pub(super) struct Use {
     pub long_lived: [f64; LIFETIMES],
 }
 
+impl Use {
+    /// Accesses for each byte.
+    pub fn density(self) -> f64 {
+        self.accesses / self.mean_live_bytes.max(1.0)
+    }
+}
+
 impl AddAssign for Use {
     fn add_assign(&mut self, other: Self) {
         self.allocations += other.allocations;
@@ -64,7 +71,7 @@ pub(super) struct Census {
     pub modules: BTreeMap<String, String>,
     /// For each input, the node of each kind of request.
     pub leaves: Vec<FxHashMap<(u8, StackId), usize>>,
-    call_numbers: FxHashMap<Caller, usize>,
+    call_numbers: FxHashMap<(String, Option<u32>), usize>,
     children: FxHashMap<(usize, usize), usize>,
 }
 
@@ -97,10 +104,11 @@ impl Census {
             children: FxHashMap::default(),
         };
         for input in inputs {
-            let mut callers = Callers::read(input.trace, identity)?;
-            if identity == Identity::Addresses {
-                callers = callers.with_unwind_rules(&mut census.modules);
-            }
+            let callers = Callers::read(input.trace, identity)?;
+            let callers = match identity {
+                Identity::Addresses => callers.with_unwind_rules(&mut census.modules),
+                Identity::Marks => callers.without_the_always_inlined(),
+            };
             let has_pools = !pools.is_empty() && !input.is_held_out;
             let pool_of = if has_pools { select_stacks(input.trace, pools)? } else { Vec::new() };
             census.count(design, input, &callers, &pool_of)?;
@@ -108,24 +116,17 @@ impl Census {
         Ok(census)
     }
 
-    /// Follows a stack as far as the allocator could. `numbers` remembers each frame's call.
-    fn leaf(
-        &mut self,
-        class: u8,
-        stack: StackId,
-        callers: &Callers,
-        numbers: &mut [Option<usize>],
-    ) -> usize {
+    /// Follows a stack as far as the allocator could.
+    fn leaf(&mut self, class: u8, stack: StackId, callers: &Callers) -> usize {
         let mut node = usize::from(class);
-        for (call, frame) in callers.of(stack).take(MAX_CALLS) {
+        for call in callers.of(stack).take(MAX_CALLS) {
             if call.offset.is_some() && call.module.is_empty() {
                 break;
             }
-            let number = *numbers[frame].get_or_insert_with(|| {
-                *self.call_numbers.entry(call.clone()).or_insert_with(|| {
-                    self.calls.push(call.clone());
-                    self.calls.len() - 1
-                })
+            let (name, position) = call.key();
+            let number = *self.call_numbers.entry((name.into(), position)).or_insert_with(|| {
+                self.calls.push(call.clone());
+                self.calls.len() - 1
             });
             node = *self.children.entry((node, number)).or_insert_with(|| {
                 self.nodes.push(Node {
@@ -150,7 +151,7 @@ impl Census {
         callers: &Callers,
         pool_of: &[Option<usize>],
     ) -> Result<()> {
-        let (mut leaves, mut numbers) = (FxHashMap::default(), vec![None; callers.frame_count()]);
+        let mut leaves = FxHashMap::default();
         let (all_calls, mut now) = (input.trace.summary().calls(), 0);
         let mut objects: Vec<Option<Object>> = Vec::new();
         input.sample.replay(input.trace, |step| match step {
@@ -175,7 +176,7 @@ impl Census {
                 let Some((class, stack)) = request(design, &event) else { return };
                 let node = *leaves
                     .entry((class, stack))
-                    .or_insert_with(|| self.leaf(class, stack, callers, &mut numbers));
+                    .or_insert_with(|| self.leaf(class, stack, callers));
                 objects[object] =
                     (!input.is_held_out).then_some(Object { node, birth: now, bytes });
                 if let Some(&Some(pool)) = pool_of.get(stack.0 as usize) {

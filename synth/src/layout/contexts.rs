@@ -179,9 +179,7 @@ impl Contexts {
 
     /// Those with the most accesses for each byte first.
     fn by_density(&self) -> Vec<u8> {
-        let density = |number: &u8| {
-            self.get(*number).own.accesses / self.get(*number).own.mean_live_bytes.max(1.0)
-        };
+        let density = |number: &u8| self.get(*number).own.density();
         let mut numbers = self.matching(|context| context.own.accesses > 0.0);
         numbers.sort_by(|one, other| density(other).total_cmp(&density(one)));
         numbers

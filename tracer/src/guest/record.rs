@@ -17,6 +17,7 @@ use super::decoder::{Decoder, module_records};
 use super::qemu;
 use super::stream::{Link, Port, Ring};
 use crate::drive::Ending;
+use crate::finisher::name_frames;
 use crate::numbering::Numbering;
 use crate::process::{Group, Interrupts, POLL};
 use crate::{Accesses, Options, Recording};
@@ -103,11 +104,15 @@ fn run(
 
 fn finish(mut numbering: Numbering) -> Result<Summary> {
     numbering.settle()?;
-    let table = numbering.writer.stacks();
-    for (frame, locations) in Symbolizer::default().locate(table.call_stacks()) {
-        table.name(frame, locations);
-    }
+    name_frames(&mut numbering.writer, &Symbolizer::default());
     Ok(numbering.writer.finish()?)
+}
+
+fn is_failed_write(error: &anyhow::Error) -> bool {
+    matches!(
+        error.downcast_ref(),
+        Some(heapsmith_trace::Error { problem: heapsmith_trace::Problem::Write(_), .. })
+    )
 }
 
 fn silence(ending: &Result<Ending>, has_timed_out: bool, patience: Duration) -> anyhow::Error {
@@ -184,6 +189,7 @@ pub(crate) fn record_guest(
 
     let has_records = progress.records.load(Ordering::Relaxed) > 0;
     match broken {
+        Some(Break::Garbage(error)) if is_failed_write(&error) => return Err(error),
         Some(Break::Garbage(error)) if !has_records => {
             return Err(error.context("the guest wrote garbage"));
         }

@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::support::{HEAPSMITH, output_of};
 use crate::workloads::{Recorded, Workload};
 
-pub const WORKLOADS: [Workload; 9] = [
+pub const WORKLOADS: [Workload; 12] = [
     Workload::Sqlite,
     Workload::Redis,
     Workload::CPython,
@@ -25,6 +25,9 @@ pub const WORKLOADS: [Workload; 9] = [
     Workload::Jq,
     Workload::Gawk,
     Workload::Povray,
+    Workload::Dot,
+    Workload::Cppcheck,
+    Workload::Uncrustify,
 ];
 
 /// With no timing, `Plain` and `Grouped` differ in nothing but the groups.
