@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use anyhow::Result;
 use heapsmith_reports::{RealAllocator, allocators_json, allocators_text};
 use heapsmith_simulator::{Basis, Comparer, Contender, Options};
+use heapsmith_synth::Design;
 
 use crate::arguments::{AllocatorsArguments, PlaceArguments};
 use crate::print;
@@ -25,7 +26,7 @@ pub fn list(arguments: &AllocatorsArguments) -> Result<()> {
 
 pub fn place(arguments: &PlaceArguments) -> Result<()> {
     let (trace, contender) =
-        (arguments.reading.open(&arguments.trace)?, Contender::parse(&arguments.allocator)?);
+        (arguments.reading.open(&arguments.trace)?, Design::contender(&arguments.allocator)?);
     let outcome = Comparer::new(Options::default())?.write_addresses(
         &trace,
         &contender,

@@ -5,10 +5,10 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use heapsmith_reports::{Compared, comparison_json, comparison_page, comparison_text};
+use heapsmith_reports::{Compared, Report, comparison_json, comparison_text};
 use heapsmith_simulator::{AccessTracer, Comparer, Contender, Machine, Options};
 use heapsmith_synth::Design;
-use heapsmith_trace::{StagedFile, Trace};
+use heapsmith_trace::Trace;
 use heapsmith_tracer::DynamoRio;
 
 use crate::arguments::{CompareArguments, MachineArguments};
@@ -17,11 +17,7 @@ use crate::{print, tell};
 
 pub fn run(arguments: &CompareArguments) -> Result<()> {
     let traces = arguments.reading.open_all(&arguments.traces)?;
-    let unwritable = |path: &Path| format!("cannot write the report {}", path.display());
-    if let Some(path) = &arguments.report {
-        StagedFile::create(path).with_context(|| unwritable(path))?;
-        ensure!(Trace::salvage(path).is_err(), "{}: it would replace a trace", unwritable(path));
-    }
+    arguments.reporting.check()?;
     let mut options = Options::default();
     options.rounds = arguments.rounds.unwrap_or(options.rounds);
     options.timing = !arguments.no_timing;
@@ -48,8 +44,7 @@ pub fn run(arguments: &CompareArguments) -> Result<()> {
     } else {
         comparison_text(&compared)
     })?;
-    let Some(path) = &arguments.report else { return Ok(()) };
-    write_report(path, &compared).with_context(|| unwritable(path))
+    arguments.reporting.write(|| Report::of_comparisons(&compared))
 }
 
 #[derive(Debug)]
@@ -103,11 +98,7 @@ pub fn choose_contenders(
     Ok((contenders, skipped))
 }
 
-fn compare(comparer: &Comparer, trace: Trace, contenders: &[Contender]) -> Result<Compared> {
+pub fn compare(comparer: &Comparer, trace: Trace, contenders: &[Contender]) -> Result<Compared> {
     let comparison = with_progress(|progress| comparer.compare(&trace, contenders, progress))?;
     Ok((trace, comparison))
-}
-
-fn write_report(path: &Path, compared: &[Compared]) -> Result<()> {
-    Ok(StagedFile::containing(path, comparison_page(compared)?.as_bytes())?.commit()?)
 }

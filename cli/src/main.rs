@@ -2,33 +2,42 @@
 
 mod allocators;
 mod arguments;
+mod bench;
+mod check;
 mod compare;
 mod demo;
 mod demo_workload;
+mod exit;
 mod export;
 mod folder;
 mod guest;
 mod import;
 mod info;
 mod layout;
+mod manual;
 mod papers;
 mod progress;
 mod record;
+mod report;
+mod supervision;
 mod synth;
 mod tools;
+mod tune;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::Parser;
 use heapsmith_tracer::Language;
 
 use crate::arguments::{Arguments, Command};
+use crate::supervision::supervised;
 
 fn main() -> ExitCode {
     let done = |()| ExitCode::SUCCESS;
-    let outcome = match Arguments::parse().command {
+    let outcome = match Arguments::given().command {
+        Command::Tune(it) => supervised(it.running.scratch.as_deref(), || tune::run(&it)),
+        Command::Bench(it) => supervised(it.running.scratch.as_deref(), || bench::run(&it)),
         Command::Demo(arguments) => demo::run(&arguments).map(done),
         Command::Record(arguments) => record::run(arguments),
         Command::Recorder(arguments) => record::write_library(&arguments).map(done),
@@ -45,8 +54,10 @@ fn main() -> ExitCode {
         Command::Reproduce(arguments) => papers::reproduce(&arguments).map(done),
         Command::Machine(arguments) => compare::show_machine(&arguments).map(done),
         Command::Synth(arguments) => synth::run(&arguments).map(done),
-        Command::Check(arguments) => synth::check(&arguments),
+        Command::Check(arguments) => check::run(&arguments),
         Command::LeastRam(arguments) => guest::run(&arguments).map(done),
+        Command::Completions { shell } => manual::completions(shell).map(done),
+        Command::Man { output } => manual::man(output.as_deref()).map(done),
         Command::DemoWorkload(arguments) => demo_workload::run(&arguments).map(done),
         Command::InsertWorkload { database, rows } => {
             heapsmith_papers::insert_rows(&database, rows).map(done)

@@ -1,15 +1,14 @@
 //! `heapsmith record` and `heapsmith recorder`.
 
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use heapsmith_reports::command_line;
 use heapsmith_tracer::{Accesses, Channel, Drive, GuestKind, Options, Recording, Tracer};
-use nix::sys::resource::{Resource, setrlimit};
 
 use crate::arguments::{self, RecordArguments, RecorderArguments, Target};
+use crate::exit::end_as;
 use crate::{print, tell};
 
 const OTHER_TRACES_NAMED: usize = 4;
@@ -22,7 +21,7 @@ pub fn run(arguments: RecordArguments) -> Result<ExitCode> {
         if arguments.no_stacks { 0 } else { arguments.stack_depth.unwrap_or(options.stack_depth) };
     options.real_usable_size = arguments.real_usable_size;
     options.other_traces = !arguments.one_trace;
-    (options.tracer, options.accesses) = method(&arguments);
+    (options.tracer, options.accesses) = method(arguments.tracer, arguments.accesses);
     ensure!(
         arguments.channel.is_none() || options.tracer == Tracer::Qemu,
         "--channel is for --tracer qemu"
@@ -31,12 +30,7 @@ pub fn run(arguments: RecordArguments) -> Result<ExitCode> {
         options.channel = Channel::Memory;
     }
     options.guest_patience = arguments.patience.map_or(options.guest_patience, Duration::from_secs);
-    options.drive = arguments.drive.map(|client| {
-        let mut drive = Drive::new(&client);
-        drive.ready = arguments.ready;
-        drive.patience = arguments.patience.map_or(drive.patience, Duration::from_secs);
-        drive
-    });
+    options.drive = arguments.drive.map(|it| drive(&it, arguments.ready, arguments.patience));
     let recording = heapsmith_tracer::record_with(command, &arguments.output, &options, &tell)?;
 
     let (calls, program) = (recording.summary.calls(), command_line(&recording.command));
@@ -52,14 +46,23 @@ pub fn run(arguments: RecordArguments) -> Result<ExitCode> {
     Ok(end_as(recording.status))
 }
 
+pub fn drive(client: &str, ready: Option<String>, patience: Option<u64>) -> Drive {
+    let mut drive = Drive::new(client);
+    (drive.ready, drive.patience) = (ready, patience.map_or(drive.patience, Duration::from_secs));
+    drive
+}
+
 /// Each of the two options has a default that suits the other.
-fn method(given: &RecordArguments) -> (Tracer, Accesses) {
-    let accesses = given.accesses.map(|accesses| match accesses {
+pub fn method(
+    tracer: Option<arguments::Tracer>,
+    accesses: Option<arguments::Accesses>,
+) -> (Tracer, Accesses) {
+    let accesses = accesses.map(|accesses| match accesses {
         arguments::Accesses::None => Accesses::None,
         arguments::Accesses::Sampled => Accesses::Sampled,
         arguments::Accesses::All => Accesses::All,
     });
-    let tracer = match (given.tracer, accesses) {
+    let tracer = match (tracer, accesses) {
         (Some(arguments::Tracer::Preload), _) | (None, None | Some(Accesses::None)) => {
             Tracer::Preload
         }
@@ -75,7 +78,7 @@ fn method(given: &RecordArguments) -> (Tracer, Accesses) {
     (tracer, accesses.unwrap_or(usual))
 }
 
-fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
+pub fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
     let Recording { summary, other_traces, failed_processes, .. } = recording;
     let others = other_traces.iter().take(OTHER_TRACES_NAMED).map(|other| {
         format!(
@@ -136,15 +139,4 @@ fn write_linux_library(arguments: &RecorderArguments) -> Result<()> {
          For a custom allocator, call the functions of {folder}/heapsmith_record.h and link the library alone.\n\
          Then run the program under `heapsmith record`.\n"
     ))
-}
-
-/// Dies of the program's signal, if it had one, so that the caller sees the same status.
-fn end_as(status: ExitStatus) -> ExitCode {
-    let Some(signal) = status.signal() else {
-        return ExitCode::from(status.code().unwrap_or(1) as u8);
-    };
-    // A core dump of heapsmith would overwrite the program's.
-    let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
-    let _ = signal_hook::low_level::emulate_default_handler(signal);
-    ExitCode::from(128 + signal as u8)
 }

@@ -1,40 +1,67 @@
-//! `heapsmith synth` and `heapsmith check`.
+//! `heapsmith synth`.
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use heapsmith_reports::{
-    bare_design_text, command_line, design_text, heap_size_text, layout_text, search_text,
-    staleness_text,
+    bare_design_text, command_line, design_reasons, design_text, heap_size_text, layout_text,
+    search_text,
 };
 use heapsmith_simulator::{Basis, Comparer, Options};
 use heapsmith_synth::{
-    Design, Goal, HeapSize, LIBRARY_FILE, Layout, Race, Search, Staleness, Target, Wishes,
-    check_folder, generate_for,
+    Design, Goal, HeapSize, LIBRARY_FILE, Layout, Race, Search, Target, Wishes, check_folder,
+    generate_for,
 };
 use heapsmith_trace::Trace;
-use serde_json::json;
 
-use crate::arguments::{self, CheckArguments, LayoutArguments, SearchArguments, SynthArguments};
+use crate::arguments::{self, LayoutArguments, SearchArguments, SynthArguments};
 use crate::compare::choose_contenders;
 use crate::progress::with_progress;
-use crate::{layout, print, tell};
+use crate::{layout, print};
 
-/// The exit code of `check` for a stale design, which is no error.
-const STALE: u8 = 3;
+/// A design, and how it was chosen.
+pub struct Made {
+    pub design: Design,
+    /// All that there is to say.
+    story: String,
+    pub reasons: Vec<String>,
+    pub layout: Option<String>,
+}
 
-fn has_extension(path: &Path, wanted: &str) -> bool {
+impl From<Design> for Made {
+    fn from(design: Design) -> Self {
+        Self { design, story: String::new(), reasons: Vec::new(), layout: None }
+    }
+}
+
+pub fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
 
-pub fn run(arguments: &SynthArguments) -> Result<()> {
-    let target = match arguments.target {
+fn target(arguments: &SynthArguments) -> Target {
+    match arguments.target {
         arguments::Target::Linux => Target::Linux,
         arguments::Target::Freestanding => Target::Freestanding,
         arguments::Target::Unikraft => Target::Unikraft,
-    };
+    }
+}
+
+pub fn run(arguments: &SynthArguments) -> Result<()> {
+    let (Made { design, story, .. }, target) = (make(arguments)?, target(arguments));
+    let summary =
+        if target == Target::Linux { design_text(&design) } else { bare_design_text(&design) };
+    print(&format!(
+        "Generated {}: {summary}.\n{story}{}{}\n",
+        arguments.output.display(),
+        layout::usage(&design, &arguments.output)?,
+        usage(target, arguments)?
+    ))
+}
+
+/// Chooses the design, and writes its files.
+pub fn make(arguments: &SynthArguments) -> Result<Made> {
+    let target = target(arguments);
     let (designs, traces): (Vec<PathBuf>, Vec<PathBuf>) =
         arguments.inputs.iter().cloned().partition(|path| has_extension(path, "toml"));
     let stored = designs
@@ -46,8 +73,8 @@ pub fn run(arguments: &SynthArguments) -> Result<()> {
     check_folder(&arguments.output, target)?;
     let layout = layout::wishes(&arguments.layout, target, &traces)?.filter(|_| stored.is_none());
     traces.extend(arguments.reading.open_all(&arguments.search.held_out)?);
-    let (mut design, mut story) = match (stored, target) {
-        (Some(design), _) => (design, String::new()),
+    let mut made = match (stored, target) {
+        (Some(design), _) => Made::from(design),
         (None, Target::Linux) => search(&traces, learnt_from, arguments)?,
         (None, _) => {
             let SearchArguments { held_out, peers, finalist, .. } = &arguments.search;
@@ -55,33 +82,27 @@ pub fn run(arguments: &SynthArguments) -> Result<()> {
                 (held_out.is_empty() || layout.is_some()) && peers.is_empty() && finalist.is_none(),
                 "only --target linux has a search, for --held-out, --peers or --finalist"
             );
-            (wishes(arguments).usual_design(&traces[..learnt_from])?, String::new())
+            wishes(arguments).usual_design(&traces[..learnt_from])?.into()
         }
     };
     if let Some(wishes) = layout {
         let (traces, held_out) = traces.split_at(learnt_from);
         let layout = with_progress(|progress| {
-            Layout::search(&design, traces, held_out, &wishes, &|done| progress("grouping", done))
+            Layout::search(&made.design, traces, held_out, &wishes, &|done| {
+                progress("grouping", done)
+            })
         })?;
-        story += &layout_text(&layout, &wishes);
-        design = layout.design;
+        made.story += made.layout.insert(layout_text(&layout, &wishes));
+        made.design = layout.design;
     }
     if target != Target::Linux && !traces.is_empty() {
-        let size = HeapSize::of(&design, &traces)?;
+        let size = HeapSize::of(&made.design, &traces)?;
         keep_to_limit(size.needed_bytes, arguments)?;
         let peak_live_bytes = traces.iter().map(|trace| trace.summary().peak_live_bytes).max();
-        story += &(heap_size_text(size, peak_live_bytes.unwrap_or(0)) + "\n");
+        made.story += &(heap_size_text(size, peak_live_bytes.unwrap_or(0)) + "\n");
     }
-    generate_for(&design, target, &arguments.output)?;
-
-    let summary =
-        if target == Target::Linux { design_text(&design) } else { bare_design_text(&design) };
-    print(&format!(
-        "Generated {}: {summary}.\n{story}{}{}\n",
-        arguments.output.display(),
-        layout::usage(&design, &arguments.output)?,
-        usage(target, arguments)?
-    ))
+    generate_for(&made.design, target, &arguments.output)?;
+    Ok(made)
 }
 
 fn stored_design(
@@ -142,12 +163,8 @@ fn keep_to_limit(bytes: u64, arguments: &SynthArguments) -> Result<()> {
     Ok(())
 }
 
-/// Returns the design, and the story of how it was chosen. The held-out traces come last.
-fn search(
-    traces: &[Trace],
-    learnt_from: usize,
-    arguments: &SynthArguments,
-) -> Result<(Design, String)> {
+/// The held-out traces come last.
+fn search(traces: &[Trace], learnt_from: usize, arguments: &SynthArguments) -> Result<Made> {
     let (given, wishes) = (&arguments.search, wishes(arguments));
     let is_timed = !given.no_timing && given.finalist.is_none();
     let (mut peers, _) = if is_timed {
@@ -184,44 +201,11 @@ fn search(
     })?;
     let measured_bytes = race.as_ref().map_or(0, |race| race.finalists[chosen].peak_bytes);
     keep_to_limit(finalist.estimate.peak_bytes.max(measured_bytes), arguments)?;
-    Ok((finalist.design.clone(), search_text(&search, race.as_ref(), chosen, &wishes)))
-}
-
-pub fn check(arguments: &CheckArguments) -> Result<ExitCode> {
-    ensure!(
-        !has_extension(&arguments.design, "hst"),
-        "{} is a trace; give the design first, and then the traces",
-        arguments.design.display()
-    );
-    let (design, traces) =
-        (Design::load(&arguments.design)?, arguments.reading.open_all(&arguments.traces)?);
-    let found = with_progress(|progress| {
-        Staleness::of(&design, &traces, &|done| progress("searching", done))
-    })?;
-    let exceeds = |ratio: f64, percent: u32| ratio > 1.0 + f64::from(percent) / 100.0;
-    let is_stale = found.is_over_limit
-        || found.idle_groups > 0
-        || exceeds(found.time_ratio, arguments.time_tolerance)
-        || exceeds(found.memory_ratio, arguments.memory_tolerance);
-    print(&if arguments.json {
-        let fields = json!({
-            "stale": is_stale,
-            "over_limit": found.is_over_limit,
-            "idle_groups": found.idle_groups,
-            "time_ratio": found.time_ratio,
-            "memory_ratio": found.memory_ratio,
-            "estimated_ns_per_call": found.estimate.ns_per_call,
-            "estimated_peak_bytes": found.estimate.peak_bytes,
-        });
-        format!("{fields:#}\n")
-    } else {
-        staleness_text(found)
-    })?;
-    if is_stale {
-        let design = arguments.design.display();
-        tell(&format!("{design} has gone stale; run `heapsmith synth` on these traces"));
-    }
-    Ok(ExitCode::from(if is_stale { STALE } else { 0 }))
+    Ok(Made {
+        story: search_text(&search, race.as_ref(), chosen, &wishes),
+        reasons: design_reasons(&search, chosen),
+        ..finalist.design.clone().into()
+    })
 }
 
 fn usage(target: Target, arguments: &SynthArguments) -> Result<String> {

@@ -23,6 +23,7 @@ mod probe;
 mod profile;
 mod settings;
 mod spec;
+mod suggestion;
 
 pub use allocator::{
     Allocator, Backing, Block, Call, CallKind, Cause, Footprint, MappingCall, Observer, Stop,
@@ -33,3 +34,4 @@ pub use model::HEAP_BASE;
 pub use profile::Profile;
 pub use settings::HEAP_BYTES;
 pub use spec::{ModelSpec, SpecError, model_names};
+pub use suggestion::suggestion;

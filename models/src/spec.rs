@@ -5,7 +5,7 @@ use std::str::FromStr;
 use crate::catalogue::IFMALLOC_CODE_BYTES;
 use crate::modelled::{Modelled, Unstarted};
 use crate::settings::{HEAP_BYTES, MOST_CORES, Settings};
-use crate::{Allocator, MODELS, ModelInfo, Profile};
+use crate::{Allocator, MODELS, ModelInfo, Profile, suggestion};
 
 /// The names of all models.
 pub fn model_names() -> impl Iterator<Item = &'static str> {
@@ -78,7 +78,11 @@ impl ModelSpec {
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         let keys: Vec<&str> = self.info.parameters.iter().map(|parameter| parameter.name).collect();
         if !keys.contains(&key) {
-            return Err(format!("KEY=VALUE with one of the keys {}", keys.join(", ")));
+            return Err(format!(
+                "KEY=VALUE with one of the keys {}{}",
+                keys.join(", "),
+                suggestion(key, keys)
+            ));
         }
         self.settings.set(key, value)
     }

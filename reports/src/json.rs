@@ -1,7 +1,10 @@
 //! Reports for scripts. Fields are only ever added.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::Path;
 
+use heapsmith_bench::{Benchmark, Difference, Estimate, Figure, Outcome};
 use heapsmith_simulator::{AllocatorResult, MachineResult};
 use heapsmith_sites::{Distribution, Site, Usage};
 use heapsmith_trace::{Origin, Summary, Trace};
@@ -10,6 +13,7 @@ use serde::Serialize;
 use crate::Compared;
 use crate::miss_tables::object_accesses;
 use crate::recommendation::{Recommendation, recommendations};
+use crate::tuning::{Tuning, Verdict};
 use crate::usage::top_sites;
 
 pub(crate) fn pretty(value: &impl Serialize) -> String {
@@ -51,6 +55,15 @@ pub fn info_json(trace: &Trace, usage: &Usage, top: usize) -> String {
 
 /// The output of `compare --json`. `skipped` says why each peer that did not run could not.
 pub fn comparison_json(compared: &[Compared], skipped: &[String]) -> String {
+    pretty(&comparison(compared, skipped, |path| path))
+}
+
+/// `shown` gives the name for a trace's path.
+fn comparison<'a>(
+    compared: &'a [Compared],
+    skipped: &'a [String],
+    shown: fn(&Path) -> &Path,
+) -> impl Serialize + 'a {
     #[derive(Serialize)]
     struct Row<'a> {
         trace: Cow<'a, str>,
@@ -76,8 +89,10 @@ pub fn comparison_json(compared: &[Compared], skipped: &[String]) -> String {
     }
     let (mut results, mut choices) = (Vec::new(), Vec::new());
     for (trace, comparison) in compared {
-        let choice =
-            |recommendation| Choice { trace: trace.path().to_string_lossy(), recommendation };
+        let choice = |recommendation| Choice {
+            trace: shown(trace.path()).to_string_lossy(),
+            recommendation,
+        };
         choices.extend(recommendations(trace.summary(), comparison).into_iter().map(choice));
         let machines = comparison.results.first().map_or(0, |result| result.machines.len());
         for index in 0..machines.max(1) {
@@ -87,7 +102,7 @@ pub fn comparison_json(compared: &[Compared], skipped: &[String]) -> String {
                     (result.misses, result.latency_ns) = (Some(on.misses), on.latency_ns.clone());
                 }
                 results.push(Row {
-                    trace: trace.path().to_string_lossy(),
+                    trace: shown(trace.path()).to_string_lossy(),
                     peak_live_bytes: trace.summary().peak_live_bytes,
                     object_accesses: result.misses.map(|_| object_accesses(trace.summary())),
                     result,
@@ -96,5 +111,65 @@ pub fn comparison_json(compared: &[Compared], skipped: &[String]) -> String {
             }
         }
     }
-    pretty(&Output { results, recommendations: choices, skipped })
+    Output { results, recommendations: choices, skipped }
+}
+
+/// The output of `bench --json`, with `skipped` as for [`comparison_json`].
+pub fn benchmark_json(benchmark: &Benchmark, skipped: &[String]) -> String {
+    pretty(&measurements(benchmark, skipped))
+}
+
+fn measurements<'a>(benchmark: &'a Benchmark, skipped: &'a [String]) -> impl Serialize + 'a {
+    #[derive(Serialize)]
+    struct Measured<'a> {
+        #[serde(flatten)]
+        estimate: Option<Estimate>,
+        #[serde(flatten)]
+        difference: Option<Difference>,
+        samples: &'a [f64],
+    }
+    #[derive(Serialize)]
+    struct Row<'a> {
+        #[serde(flatten)]
+        outcome: &'a Outcome,
+        #[serde(flatten)]
+        figures: BTreeMap<Figure, Measured<'a>>,
+    }
+    #[derive(Serialize)]
+    struct Output<'a> {
+        #[serde(flatten)]
+        benchmark: &'a Benchmark,
+        results: Vec<Row<'a>>,
+        skipped: &'a [String],
+    }
+    let row = |(index, outcome): (usize, &'a Outcome)| {
+        let measured = |figure: Figure| Measured {
+            estimate: outcome.estimate(figure),
+            difference: benchmark
+                .difference(outcome, &benchmark.results[0], figure)
+                .filter(|_| index > 0),
+            samples: outcome.samples(figure),
+        };
+        Row { outcome, figures: benchmark.figures().map(|it| (it, measured(it))).collect() }
+    };
+    Output { benchmark, results: benchmark.results.iter().enumerate().map(row).collect(), skipped }
+}
+
+/// The output of `tune --json`, with `skipped` as for [`comparison_json`].
+pub fn tuning_json(tuning: &Tuning, skipped: &[String]) -> String {
+    #[derive(Serialize)]
+    struct Output<Bench, Compare> {
+        verdict: Verdict,
+        held_out: bool,
+        bench: Bench,
+        compare: Compare,
+    }
+    pretty(&Output {
+        verdict: tuning.verdict(),
+        held_out: tuning.is_held_out,
+        bench: measurements(tuning.benchmark, skipped),
+        compare: comparison(std::slice::from_ref(tuning.compared), skipped, |path| {
+            path.file_name().map_or(path, Path::new)
+        }),
+    })
 }

@@ -3,8 +3,8 @@
 use heapsmith_simulator::{Comparison, MachineResult, SiteMisses};
 use heapsmith_trace::Summary;
 
-use crate::table::{ABSENT, Table};
-use crate::units::{bytes, count};
+use crate::table::{Cell, Table};
+use crate::units::count;
 use crate::usage::site_text;
 
 const SHOWN_SITES: usize = 5;
@@ -40,8 +40,8 @@ pub(crate) fn miss_tables(summary: &Summary, comparison: &Comparison) -> Vec<Tab
     tables
 }
 
-fn rows(results: &Results, cells: impl Fn(&MachineResult) -> Vec<String>) -> Vec<Vec<String>> {
-    results.iter().map(|(name, result)| [vec![name.to_string()], cells(result)].concat()).collect()
+fn rows(results: &Results, cells: impl Fn(&MachineResult) -> Vec<Cell>) -> Vec<Vec<Cell>> {
+    results.iter().map(|(name, result)| [vec![(*name).into()], cells(result)].concat()).collect()
 }
 
 fn misses(summary: &Summary, results: &Results) -> Table {
@@ -55,12 +55,13 @@ fn misses(summary: &Summary, results: &Results) -> Table {
             (misses.page_walks, error.map(|error| error.page_walks)),
         ];
         let own = [misses.allocator_l1d_misses, misses.allocator_dtlb_misses];
-        let own = own.map(|own| own.map_or(ABSENT.into(), count));
+        let own = own.map(|own| Cell::or_absent(own.map(Cell::count)));
         program.map(|(figure, error)| with_error(figure, error)).into_iter().chain(own).collect()
     };
     let header = ["allocator", "L1d", "L2", "LLC", "dTLB", "page walks", "own L1d", "own dTLB"];
     let (machine, accesses) = (&results[0].1.machine, object_accesses(summary));
     Table {
+        name: "misses",
         title: format!(
             "Cache and TLB misses on {machine} (simulated, from {accesses} object accesses)"
         ),
@@ -74,13 +75,10 @@ fn misses(summary: &Summary, results: &Results) -> Table {
     }
 }
 
-fn with_error(figure: u64, error: Option<u64>) -> String {
-    match error.filter(|_| figure > 0) {
-        Some(error) => {
-            format!("{} ±{:.0}%", count(figure), (100.0 * error as f64 / figure as f64).ceil())
-        }
-        None => count(figure),
-    }
+fn with_error(figure: u64, error: Option<u64>) -> Cell {
+    let Some(error) = error.filter(|_| figure > 0) else { return Cell::count(figure) };
+    let text = format!("{} ±{:.0}%", count(figure), (100.0 * error as f64 / figure as f64).ceil());
+    Cell::from(text).with("", figure as f64).with(": sampling error", error as f64)
 }
 
 fn costs(summary: &Summary, results: &Results) -> Table {
@@ -89,19 +87,18 @@ fn costs(summary: &Summary, results: &Results) -> Table {
     let has_tiers = (results.iter())
         .any(|(_, result)| result.memory_traffic.iter().any(|tier| tier.heap_accesses.is_some()));
     let cells = |result: &MachineResult| {
-        let cycles = result.estimated_cycles.map_or([ABSENT; 2].map(String::from), |cycles| {
-            [count(cycles), format!("{:.3}", cycles as f64 / least as f64)]
-        });
+        let ratio = result.estimated_cycles.map(|it| Cell::number(it as f64 / least as f64, 3));
+        let cycles = [result.estimated_cycles.map(Cell::count), ratio].map(Cell::or_absent);
         let counts = [result.walk_references, result.page_faults];
         let counts = counts.into_iter().chain(is_threaded.then_some(result.false_sharing_misses));
         let traffic =
             result.memory_traffic.iter().flat_map(|tier| [tier.read_bytes, tier.written_bytes]);
         let by_tier = result.memory_traffic.iter().filter(|_| has_tiers);
-        let by_tier = by_tier.map(|tier| tier.heap_accesses.map_or(ABSENT.into(), count));
+        let by_tier = by_tier.map(|tier| Cell::or_absent(tier.heap_accesses.map(Cell::count)));
         cycles
             .into_iter()
-            .chain(counts.map(count))
-            .chain(traffic.map(bytes))
+            .chain(counts.map(Cell::count))
+            .chain(traffic.map(Cell::bytes))
             .chain(by_tier)
             .collect()
     };
@@ -114,6 +111,7 @@ fn costs(summary: &Summary, results: &Results) -> Table {
     let by_tier =
         first.memory_traffic.iter().filter(|_| has_tiers).map(|it| format!("{} accesses", it.tier));
     Table {
+        name: "cost",
         title: format!("Estimated cost on {} (simulated)", first.machine),
         header: header.chain(tiers).chain(by_tier).collect(),
         rows: rows(results, cells),
@@ -127,12 +125,13 @@ fn sites(results: &Results) -> Table {
     let row = |site: &SiteMisses| {
         let under = results.iter().map(|(_, result)| {
             let same = result.sites.iter().find(|other| name(other) == name(site));
-            same.map_or(ABSENT.into(), |same| count(same.l1d_misses))
+            Cell::or_absent(same.map(|same| Cell::count(same.l1d_misses)))
         });
-        [name(site)].into_iter().chain(under).collect()
+        [Cell::from(name(site))].into_iter().chain(under).collect()
     };
     let first = results[0].1;
     Table {
+        name: "misses-by-site",
         title: format!("L1d misses by allocation site on {} (simulated)", first.machine),
         header: ["site"]
             .into_iter()

@@ -2,7 +2,8 @@
 
 use heapsmith_synth::{Cost, Race, Search, Staleness, Wishes};
 
-use crate::text::{layout, printable};
+use crate::table::{Cell, layout};
+use crate::text::printable;
 use crate::units::bytes;
 
 /// The fastest first. Those that nothing beats on both counts are the front.
@@ -12,12 +13,8 @@ fn front_table(mut entries: Vec<(String, Cost)>) -> String {
     let rows = entries.into_iter().map(|(name, Cost { ns_per_call, peak_bytes, .. })| {
         let is_on_front = peak_bytes < smallest_so_far;
         smallest_so_far = smallest_so_far.min(peak_bytes);
-        vec![
-            name,
-            format!("{ns_per_call:.1}"),
-            bytes(peak_bytes),
-            if is_on_front { "yes" } else { "" }.to_owned(),
-        ]
+        let front = if is_on_front { "yes" } else { "" };
+        vec![name.into(), Cell::number(ns_per_call, 1), Cell::bytes(peak_bytes), front.into()]
     });
     layout(
         &["allocator", "ns per call", "peak memory", "on the front"],
@@ -54,6 +51,13 @@ pub fn search_text(search: &Search, race: Option<&Race>, chosen: usize, wishes: 
         );
     }
 
+    text += "\nWhy this design:\n";
+    text.extend(design_reasons(search, chosen).iter().map(|reason| format!("- {reason}\n")));
+    text + "\n"
+}
+
+/// Why the finalist at `chosen` is what it is, a sentence for each part.
+pub fn design_reasons(search: &Search, chosen: usize) -> Vec<String> {
     let finalist = &search.finalists[chosen];
     let (whole, start) = (finalist.estimate, finalist.held_out_estimate);
     let held_out = format!(
@@ -61,10 +65,7 @@ pub fn search_text(search: &Search, race: Option<&Race>, chosen: usize, wishes: 
         start.ns_per_call / whole.ns_per_call,
         start.peak_bytes as f64 / whole.peak_bytes as f64
     );
-    let reasons = search.profile.reasons_for(&finalist.design).into_iter().chain([held_out]);
-    text + "\nWhy this design:\n"
-        + &reasons.map(|reason| format!("- {reason}\n")).collect::<String>()
-        + "\n"
+    search.profile.reasons_for(&finalist.design).into_iter().chain([held_out]).collect()
 }
 
 /// How far a stored design is behind fresh ones.

@@ -1,132 +1,168 @@
-//! A comparison as tables of text, shared by the terminal and the page.
+//! A table, and its forms for the terminal, Markdown and CSV.
 
-use heapsmith_simulator::{AllocatorResult, Basis, Comparison, Latency};
-use heapsmith_trace::Summary;
+use anyhow::Result;
+use comfy_table::{CellAlignment, presets};
 
-use crate::miss_tables::miss_tables;
-use crate::units::{bytes, count, duration, nanoseconds, percent, whole_bytes};
-
-pub(crate) struct Table {
-    pub title: String,
-    pub header: Vec<String>,
-    /// The first cell of each is its name.
-    pub rows: Vec<Vec<String>>,
-    pub note: &'static str,
-}
+use crate::text::printable;
+use crate::units::{bytes, count, percent};
 
 pub(crate) const ABSENT: &str = "-";
 
-/// Leaves out a table that has no figures.
-pub(crate) fn tables(summary: &Summary, comparison: &Comparison) -> Vec<Table> {
-    let rows = |cells: &dyn Fn(&AllocatorResult) -> Option<Vec<String>>| -> Vec<Vec<String>> {
-        let complete = comparison.results.iter().filter(|result| result.failure.is_none());
-        complete
-            .filter_map(|result| Some([vec![result.allocator.clone()], cells(result)?].concat()))
-            .collect()
+#[derive(Clone)]
+pub(crate) struct Table {
+    /// For its files.
+    pub name: &'static str,
+    pub title: String,
+    pub header: Vec<String>,
+    /// The first cell of each is its name.
+    pub rows: Vec<Vec<Cell>>,
+    pub note: &'static str,
+}
+
+/// Text for people, and the numbers behind it for spreadsheets.
+#[derive(Clone)]
+pub(crate) struct Cell {
+    pub text: String,
+    /// Each with what to add to its column's heading.
+    values: Vec<(&'static str, f64)>,
+}
+
+impl<Text: Into<String>> From<Text> for Cell {
+    fn from(text: Text) -> Self {
+        Self { text: text.into(), values: Vec::new() }
+    }
+}
+
+impl Cell {
+    pub fn with(mut self, heading: &'static str, value: f64) -> Self {
+        self.values.push((heading, value));
+        self
+    }
+
+    pub fn number(value: f64, digits: usize) -> Self {
+        Self::from(format!("{value:.digits$}")).with("", value)
+    }
+
+    pub fn count(value: u64) -> Self {
+        Self::from(count(value)).with("", value as f64)
+    }
+
+    pub fn bytes(value: u64) -> Self {
+        Self::from(bytes(value)).with(" (bytes)", value as f64)
+    }
+
+    pub fn percent(share: f64) -> Self {
+        Self::from(percent(share)).with(" (%)", 100.0 * share)
+    }
+
+    pub fn or_absent(cell: Option<Self>) -> Self {
+        cell.unwrap_or(ABSENT.into())
+    }
+
+    pub fn is_number(&self) -> bool {
+        !self.values.is_empty()
+    }
+}
+
+/// Figures are aligned right, and the `text_column` left.
+pub(crate) fn layout(header: &[impl AsRef<str>], rows: &[Vec<Cell>], text_column: usize) -> String {
+    let mut layout = comfy_table::Table::new();
+    layout
+        .load_style(presets::NOTHING)
+        .set_header(header.iter().map(|cell| printable(cell.as_ref())));
+    layout.add_rows(rows.iter().map(|row| row.iter().map(|cell| printable(&cell.text))));
+    for (index, column) in layout.column_iter_mut().enumerate() {
+        column.set_padding((2, 0)).set_cell_alignment(if index == text_column {
+            CellAlignment::Left
+        } else {
+            CellAlignment::Right
+        });
+    }
+    layout.trim_fmt()
+}
+
+fn markdown_text(text: &str) -> String {
+    let escaped = |letter: char| {
+        r"\`*_[]<>|&~$!#".contains(letter).then_some('\\').into_iter().chain([letter])
     };
-    let start_ups = comparison
-        .results
-        .iter()
-        .map(|result| &result.start_up_by_heap)
-        .max_by_key(|all| all.len());
-    let heaps: Vec<u64> =
-        start_ups.into_iter().flatten().map(|start_up| start_up.heap_bytes).collect();
-    let columns = heaps
-        .len()
-        .max(comparison.results.iter().any(|result| result.start_up_ns.is_some()).into());
-    let tables = [
-        Table {
-            title: "Memory".into(),
-            header: [
-                "allocator",
-                "basis",
-                "peak footprint",
-                "x live",
-                "lower bound",
-                "smallest heap",
-                "internal frag",
-                "external frag",
-                "free",
-            ]
-            .map(String::from)
-            .into(),
-            rows: rows(&|result| Some(memory_cells(result))),
-            note: "The lower bound is the peak of aligned live bytes. Fragmentation and free memory are taken when live bytes peak.",
-        },
-        Table {
-            title: "Latency per call, ns".into(),
-            header: ["allocator", "basis", "mean", "range of means", "p50", "p99", "p99.9", "max"]
-                .map(String::from)
-                .into(),
-            rows: rows(&|result| Some(latency_cells(result.basis, result.latency_ns.as_ref()?))),
-            note: "Measured percentiles are only as fine as the clock, often 10 ns. \
-                   Simulated times rank models, not real code.",
-        },
-        Table {
-            title: "Start-up, by heap size, and code".into(),
-            header: (["allocator", "basis"].map(String::from).into_iter())
-                .chain(heaps.iter().map(|&heap| whole_bytes(heap)))
-                .chain((columns > heaps.len()).then(|| "start-up".into()))
-                .chain(["code".into()])
-                .collect(),
-            rows: rows(&|result| start_up_cells(result, columns)),
-            note: "Start-up runs to the end of a first small call. A real allocator has no fixed heap, and so one figure.",
-        },
-    ];
-    tables
-        .into_iter()
-        .chain(miss_tables(summary, comparison))
-        .filter(|table| !table.rows.is_empty())
-        .collect()
+    printable(text).chars().flat_map(escaped).collect()
 }
 
-fn basis_cell(basis: Basis) -> String {
-    if basis == Basis::Measured { "measured" } else { "simulated" }.into()
+/// A spreadsheet runs a cell that starts with one of these, even if it is quoted.
+fn spreadsheet_text(text: &str) -> String {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
+    format!("{}{}", if is_formula { "'" } else { "" }, printable(text))
 }
 
-fn memory_cells(result: &AllocatorResult) -> Vec<String> {
-    let footprint = result.peak_footprint_bytes;
-    let times_live = (result.peak_requested_bytes > 0)
-        .then(|| format!("{:.3}", footprint as f64 / result.peak_requested_bytes as f64));
-    let at_peak = result.fragmentation;
-    let cells = [
-        Some(basis_cell(result.basis)),
-        Some(bytes(footprint)),
-        times_live,
-        Some(bytes(result.lower_bound_bytes)),
-        result.smallest_heap_bytes.map(bytes),
-        at_peak.map(|found| percent(found.internal_fragmentation)),
-        at_peak.map(|found| percent(found.external_fragmentation)),
-        at_peak.map(|found| bytes(found.free_bytes)),
-    ];
-    cells.map(|cell| cell.unwrap_or(ABSENT.into())).into()
+impl Table {
+    pub fn for_terminal(&self) -> String {
+        let (title, body) = (printable(&self.title), layout(&self.header, &self.rows, 0));
+        format!("\n{title}\n{body}\n  {}\n", self.note)
+    }
+
+    /// Whether the column has any number.
+    pub fn has_numbers(&self, column: usize) -> bool {
+        self.rows.iter().any(|row| row[column].is_number())
+    }
+
+    pub fn markdown(&self) -> String {
+        let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+        let header = line(self.header.iter().map(|cell| markdown_text(cell)).collect());
+        let alignment = |column| if self.has_numbers(column) { "--:" } else { "---" }.to_owned();
+        let rule = line((0..self.header.len()).map(alignment).collect());
+        let row =
+            |row: &Vec<Cell>| line(row.iter().map(|cell| markdown_text(&cell.text)).collect());
+        let rows: String = self.rows.iter().map(row).collect();
+        format!("## {}\n\n{header}{rule}{rows}\n{}\n", markdown_text(&self.title), self.note)
+    }
+
+    /// Numbers are whole and unrounded, each in a column of its own.
+    pub fn csv(&self) -> Result<String> {
+        let mut lines = vec![Vec::new(); 1 + self.rows.len()];
+        for (column, heading) in self.header.iter().enumerate() {
+            let cells = || self.rows.iter().map(|row| &row[column]);
+            let fullest = cells().map(|cell| &cell.values[..]).max_by_key(|values| values.len());
+            let parts = fullest.unwrap_or_default();
+            for part in 0..parts.len().max(1) {
+                let suffix = parts.get(part).map_or("", |(suffix, _)| suffix);
+                lines[0].push(spreadsheet_text(&format!("{heading}{suffix}")));
+                for (line, cell) in lines[1..].iter_mut().zip(cells()) {
+                    line.push(match cell.values.get(part) {
+                        Some((_, value)) => value.to_string(),
+                        None if parts.is_empty() && cell.text != ABSENT => {
+                            spreadsheet_text(&cell.text)
+                        }
+                        None => String::new(),
+                    });
+                }
+            }
+        }
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        lines.iter().try_for_each(|line| writer.write_record(line))?;
+        Ok(String::from_utf8(writer.into_inner()?)?)
+    }
 }
 
-fn start_up_cells(result: &AllocatorResult, columns: usize) -> Option<Vec<String>> {
-    let times = match &result.start_up_by_heap[..] {
-        [] => vec![result.start_up_ns.map_or(ABSENT.into(), duration); columns],
-        by_heap => by_heap
-            .iter()
-            .map(|start_up| start_up.ns.map_or("too small".into(), duration))
-            .collect(),
-    };
-    let code = result.code_bytes.map_or(ABSENT.into(), bytes);
-    let cells = [vec![basis_cell(result.basis)], times, vec![code]].concat();
-    cells[1..].iter().any(|cell| cell != ABSENT).then_some(cells)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn latency_cells(basis: Basis, latency: &Latency) -> Vec<String> {
-    let means = || latency.round_means.iter().copied();
-    let range = means().reduce(f64::min).zip(means().reduce(f64::max));
-    let range = range.map_or(ABSENT.into(), |(least, most)| format!("{least:.1} to {most:.1}"));
-    let percentiles = [latency.p50, latency.p99, latency.p99_9, latency.max].map(nanoseconds);
-    [basis_cell(basis), format!("{:.1}", latency.mean), range]
-        .into_iter()
-        .chain(percentiles)
-        .collect()
-}
-
-/// The trace in a sentence.
-pub(crate) fn headline(summary: &Summary) -> String {
-    format!("{} calls, {} live at the peak", count(summary.calls()), bytes(summary.peak_live_bytes))
+    #[test]
+    fn names_stay_text_and_numbers_stay_whole() {
+        let table = Table {
+            name: "",
+            title: "<b>".into(),
+            header: vec!["name".into(), "@peak".into()],
+            rows: vec![
+                vec!["=cmd|\"x\",\n".into(), Cell::bytes(1_234_567).with(" low", 0.5)],
+                vec!["[a](b)".into(), ABSENT.into()],
+            ],
+            note: "",
+        };
+        let csv = "name,'@peak (bytes),'@peak low\n\"'=cmd|\"\"x\"\",\\n\",1234567,0.5\n[a](b),,\n";
+        assert_eq!(table.csv().unwrap(), csv);
+        for part in [r"## \<b\>", r#"| =cmd\|"x",\\n | 1.18 MiB |"#, r"| \[a\](b) | - |"] {
+            assert!(table.markdown().contains(part), "{}", table.markdown());
+        }
+    }
 }

@@ -2,15 +2,15 @@
 
 use std::fmt::Write;
 
-use comfy_table::{CellAlignment, presets};
 use heapsmith_sites::Usage;
 use heapsmith_synth::{Design, HeapSize};
 use heapsmith_trace::Trace;
 
 use crate::Compared;
+use crate::comparison_tables::{headline, tables};
 use crate::recommendation::recommendation_lines;
 use crate::remarks::remarks;
-use crate::table::{headline, tables};
+use crate::table::Table;
 use crate::units::{bytes, count};
 use crate::usage::usage_text;
 
@@ -91,15 +91,7 @@ pub fn comparison_text(compared: &[Compared]) -> String {
         let summary = trace.summary();
         let mut text =
             format!("{}: {}\n", printable(&trace.path().to_string_lossy()), headline(summary));
-        for table in tables(summary, comparison) {
-            let _ = write!(
-                text,
-                "\n{}\n{}\n  {}\n",
-                printable(&table.title),
-                layout(&table.header, &table.rows, 0),
-                table.note
-            );
-        }
+        text.extend(tables(summary, comparison).iter().map(Table::for_terminal));
         for remark in remarks(summary, comparison) {
             let _ = write!(text, "\n{}\n", printable(&remark));
         }
@@ -112,27 +104,6 @@ pub fn comparison_text(compared: &[Compared]) -> String {
         text
     });
     sections.collect::<Vec<_>>().join("\n")
-}
-
-/// Figures are aligned right, and the `text_column` left.
-pub(crate) fn layout(
-    header: &[impl AsRef<str>],
-    rows: &[Vec<String>],
-    text_column: usize,
-) -> String {
-    let mut layout = comfy_table::Table::new();
-    layout
-        .load_style(presets::NOTHING)
-        .set_header(header.iter().map(|cell| printable(cell.as_ref())));
-    layout.add_rows(rows.iter().map(|row| row.iter().map(|cell| printable(cell))));
-    for (index, column) in layout.column_iter_mut().enumerate() {
-        column.set_padding((2, 0)).set_cell_alignment(if index == text_column {
-            CellAlignment::Left
-        } else {
-            CellAlignment::Right
-        });
-    }
-    layout.trim_fmt()
 }
 
 /// A design for Linux in a sentence.

@@ -3,6 +3,8 @@
 use bytesize::ByteSize;
 use thousands::Separable;
 
+pub(crate) const MIB: f64 = 1024.0 * 1024.0;
+
 pub(crate) fn bytes(count: u64) -> String {
     format!("{:.2}", ByteSize(count).display().iec())
 }

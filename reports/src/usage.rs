@@ -6,8 +6,9 @@ use std::fmt::Write;
 use heapsmith_sites::{Bucket, Distribution, Place, Site, Usage};
 use heapsmith_trace::Summary;
 
-use crate::text::{layout, printable};
-use crate::units::{bytes, count, percent};
+use crate::table::{Cell, Table, layout};
+use crate::text::printable;
+use crate::units::count;
 
 const LONGEST_FUNCTION: usize = 70;
 const BAR_WIDTH: f64 = 40.0;
@@ -47,9 +48,15 @@ pub(crate) fn usage_text(summary: &Summary, usage: &Usage, most: usize) -> Strin
             let whole = usage.sites.iter().map(|site| measure(site) as f64).sum::<f64>();
             let row = |site: usize| {
                 let (site, amount) = (&usage.sites[site], measure(&usage.sites[site]));
-                let shown = if rank == 0 { count(amount) } else { bytes(amount) };
+                let shown = if rank == 0 { Cell::count(amount) } else { Cell::bytes(amount) };
                 let [size, lifetime] = typical(site);
-                vec![shown, percent(amount as f64 / whole), size, lifetime, site_text(&site.stack)]
+                vec![
+                    shown,
+                    Cell::percent(amount as f64 / whole),
+                    size,
+                    lifetime,
+                    site_text(&site.stack).into(),
+                ]
             };
             let rows: Vec<_> = leaders(usage, measure, most).into_iter().map(row).collect();
             let header = [
@@ -76,35 +83,55 @@ pub(crate) fn usage_text(summary: &Summary, usage: &Usage, most: usize) -> Strin
     text
 }
 
-fn section(text: &mut String, title: &str, header: &[&str], rows: &[Vec<String>]) {
+fn section(text: &mut String, title: &str, header: &[&str], rows: &[Vec<Cell>]) {
     if !rows.is_empty() {
         let _ = write!(text, "\n{title}\n{}\n", layout(header, rows, header.len() - 1));
     }
 }
 
-fn typical(site: &Site) -> [String; 2] {
-    if site.calls == 0 {
-        return ["-", "-"].map(String::from);
+/// The `most` first by any measure.
+pub(crate) fn sites_table(usage: &Usage, most: usize) -> Table {
+    let row = |site: &Site| {
+        let totals =
+            [Cell::count(site.calls), Cell::bytes(site.bytes), Cell::bytes(site.bytes_at_peak)];
+        [site_text(&site.stack).into()].into_iter().chain(totals).chain(typical(site)).collect()
+    };
+    let header =
+        ["site < its usual caller", "calls", "in all", "at the peak", "median size", "median life"];
+    Table {
+        name: "sites",
+        title: "Top allocation sites".into(),
+        header: header.map(String::from).into(),
+        rows: top_sites(usage, most).into_iter().map(row).collect(),
+        note: "Sizes are in bytes and lives in allocator calls, both up to the next power of two.",
     }
+}
+
+fn typical(site: &Site) -> [Cell; 2] {
+    let cell = |bucket: Bucket| Cell::from(up_to(bucket)).with("", bucket.to as f64);
     let lifetime = site.lifetimes.median(site.calls - site.lifetimes.total());
-    [
-        site.sizes.median(0).map(up_to).unwrap_or_default(),
-        lifetime.map_or("to the end".into(), up_to),
-    ]
+    let lifetime = (site.calls > 0).then(|| lifetime.map_or("to the end".into(), cell));
+    [site.sizes.median(0).map(cell), lifetime].map(Cell::or_absent)
 }
 
 fn up_to(bucket: Bucket) -> String {
     format!("<= {}", count(bucket.to))
 }
 
-fn spread(values: &Distribution, unended: u64) -> Vec<Vec<String>> {
-    let whole = (values.total() + unended) as f64;
+/// Each range's name and count. `unended` blocks lie beyond them all.
+pub(crate) fn ranges(values: &Distribution, unended: u64) -> impl Iterator<Item = (String, u64)> {
     let ranges = values.buckets().map(|bucket| (up_to(bucket), bucket.count));
+    ranges.chain((unended > 0).then(|| ("never freed".into(), unended)))
+}
+
+fn spread(values: &Distribution, unended: u64) -> Vec<Vec<Cell>> {
+    let whole = (values.total() + unended) as f64;
     let row = |(range, blocks): (String, u64)| {
         let share = blocks as f64 / whole;
-        vec![range, count(blocks), percent(share), "#".repeat((share * BAR_WIDTH).round() as usize)]
+        let bar = "#".repeat((share * BAR_WIDTH).round() as usize);
+        vec![range.into(), Cell::count(blocks), Cell::percent(share), bar.into()]
     };
-    ranges.chain((unended > 0).then(|| ("never freed".into(), unended))).map(row).collect()
+    ranges(values, unended).map(row).collect()
 }
 
 pub(crate) fn site_text(stack: &[Place]) -> String {

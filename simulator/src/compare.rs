@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::num::NonZero;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -88,6 +89,17 @@ impl Comparer {
             Implementation::Halo(_) => (self.launcher.launch(&halo::base(), false).map(drop))
                 .context("halo leaves all but its groups to jemalloc"),
             Implementation::Native(library) => self.launcher.launch(library, false).map(drop),
+        }
+    }
+
+    /// A real allocator's path, or the name by which the loader finds it. It fails as [`check`](Self::check) does.
+    pub fn library_of(&self, contender: &Contender) -> Result<PathBuf> {
+        match &contender.implementation {
+            Implementation::Native(library) => self.launcher.locate(library),
+            _ => bail!(
+                "{} is a model, and a program can run only on real code; `heapsmith compare` takes models",
+                contender.name()
+            ),
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use heapsmith_models::{Allocator, SpecError, model_names};
+use heapsmith_models::{Allocator, SpecError, model_names, suggestion};
 use heapsmith_trace::Trace;
 
 use crate::assembly::Assembly;
@@ -92,7 +92,8 @@ fn assembly_named(text: &str) -> Result<Assembly> {
         }
         Err(SpecError::UnknownModel(_)) => {
             let known = known_names().collect::<Vec<_>>().join(", ");
-            bail!("unknown allocator `{name}`; choose from {known}, halo, design:PATH and lib:PATH")
+            let hint = suggestion(name.split(':').next().unwrap_or(name), known_names().chain(["halo"]));
+            bail!("unknown allocator `{name}`{hint}; choose from {known}, halo, design:PATH and lib:PATH")
         }
         outcome => Ok(outcome?),
     });
@@ -151,6 +152,11 @@ impl Contender {
             Implementation::Model(assembly) => Some(assembly),
             _ => None,
         }
+    }
+
+    /// The same one, under another name in results.
+    pub fn renamed(self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self }
     }
 
     /// As the user wrote it.

@@ -2,21 +2,23 @@
 
 use heapsmith_models::Block;
 
-use crate::Fragmentation;
 use crate::machine::PAGE_BYTES;
+use crate::{Fragmentation, HeapMap};
 
 /// A smaller gap is a header or padding that no request could use.
 const SMALLEST_FREE_BLOCK: u64 = 16;
+const MAP_PARTS: usize = 240;
 
 /// Free blocks are the gaps between live ones, as far as they lie in pages that are held.
 pub(crate) fn measure(
     mut blocks: Vec<Block>,
     live_bytes: u64,
     mut holds_page: impl FnMut(u64) -> bool,
-) -> Option<Fragmentation> {
+) -> Option<(Fragmentation, HeapMap)> {
     blocks.sort_unstable_by_key(|block| block.start);
     let granted: u64 = blocks.iter().map(|block| block.bytes).sum();
     let (mut free_bytes, mut largest) = (0, 0);
+    let mut stretches: Vec<(u64, u64)> = Vec::new();
     let next_starts = blocks.iter().skip(1).map(|next| Some(next.start)).chain([None]);
     for (block, next_start) in blocks.iter().zip(next_starts) {
         let (start, end) = (block.end(), next_start.unwrap_or(u64::MAX).max(block.end()));
@@ -29,12 +31,17 @@ pub(crate) fn measure(
             high -= PAGE_BYTES;
         }
         let pieces = if low == high { [end - start, 0] } else { [low - start, end - high] };
+        let free_before = free_bytes;
         for bytes in pieces.into_iter().filter(|&bytes| bytes >= SMALLEST_FREE_BLOCK) {
             free_bytes += bytes;
             largest = largest.max(bytes);
         }
+        match stretches.last_mut() {
+            Some(last @ (_, 0)) => *last = (last.0 + block.bytes, free_bytes - free_before),
+            _ => stretches.push((block.bytes, free_bytes - free_before)),
+        }
     }
-    (granted > 0).then(|| Fragmentation {
+    let fragmentation = Fragmentation {
         internal_fragmentation: 1.0 - live_bytes as f64 / granted as f64,
         external_fragmentation: if free_bytes == 0 {
             0.0
@@ -42,7 +49,24 @@ pub(crate) fn measure(
             1.0 - largest as f64 / free_bytes as f64
         },
         free_bytes,
-    })
+    };
+    (granted > 0).then(|| (fragmentation, map(&stretches, granted + free_bytes)))
+}
+
+/// Each stretch is some used bytes and then some free ones.
+fn map(stretches: &[(u64, u64)], bytes: u64) -> HeapMap {
+    let (mut shares, mut start) = ([0.0; MAP_PARTS], 0.0);
+    let in_parts = |amount: u64| amount as f64 * MAP_PARTS as f64 / bytes as f64;
+    for &(used, free) in stretches {
+        let end = start + in_parts(used);
+        for (part, share) in
+            shares.iter_mut().enumerate().take(end as usize + 1).skip(start as usize)
+        {
+            *share += end.min(part as f64 + 1.0) - start.max(part as f64);
+        }
+        start = end + in_parts(free);
+    }
+    HeapMap { bytes, used_shares: shares.map(|share| share as f32).into() }
 }
 
 #[cfg(test)]
@@ -56,7 +80,7 @@ mod tests {
     #[test]
     fn gaps_in_one_page_are_free_blocks_and_headers_are_not() {
         let heap = blocks(&[(1000, 4096), (0, 96), (104, 200), (300, 700)]);
-        let found = measure(heap, 1844, |_| false).unwrap();
+        let (found, _) = measure(heap, 1844, |_| false).unwrap();
         assert_eq!(
             (found.internal_fragmentation, found.external_fragmentation, found.free_bytes),
             (0.5, 0.25, 400)
@@ -66,7 +90,10 @@ mod tests {
     #[test]
     fn a_page_that_is_not_held_splits_a_gap() {
         let heap = blocks(&[(0, 4096), (5 * 4096, 6 * 4096)]);
-        let found = measure(heap, 8192, |page| [1, 2, 4, 6].contains(&(page / 4096))).unwrap();
+        let (found, map) =
+            measure(heap, 8192, |page| [1, 2, 4, 6].contains(&(page / 4096))).unwrap();
         assert_eq!((found.external_fragmentation, found.free_bytes), (0.5, 4 * 4096));
+        let pages: Vec<f32> = map.used_shares.chunks(MAP_PARTS / 6).map(|page| page[1]).collect();
+        assert_eq!((map.bytes, &pages[..]), (6 * 4096, &[1.0, 0.0, 0.0, 0.0, 1.0, 0.0][..]));
     }
 }

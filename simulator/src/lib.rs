@@ -41,7 +41,7 @@ pub use contender::{Contender, Placement};
 pub use machine::Machine;
 pub use native::AccessTracer;
 pub use results::{
-    AllocatorResult, Basis, CallCost, Comparison, Failure, Fragmentation, Latency, MachineResult,
-    Misses, Sample, SamplingError, SiteMisses, StartUp, Traffic,
+    AllocatorResult, Basis, CallCost, Comparison, Failure, Fragmentation, HeapMap, Latency,
+    MachineResult, Misses, Sample, SamplingError, SiteMisses, StartUp, Traffic,
 };
 pub use trial::{Stalls, Trial};

@@ -46,6 +46,7 @@ impl<'a> Placer<'a> {
             frees: assembly
                 .is_none_or(|assembly| assembly.specs.iter().all(|spec| spec.info().frees)),
             fragmentation: None,
+            heap_map: None,
             latency_ns: None,
             misses: None,
             footprint: Vec::new(),
@@ -77,10 +78,11 @@ impl<'a> Placer<'a> {
         if batch.end() == calls_at_peak {
             let blocks = allocator.live_blocks();
             let mapped = if self.result.serves_mappings { batch.bounds.mapped_bytes } else { 0 };
-            self.result.fragmentation =
+            (self.result.fragmentation, self.result.heap_map) =
                 fragmentation::measure(blocks, batch.live_bytes() + mapped, |page| {
                     allocator.holds_page(page)
-                });
+                })
+                .unzip();
         }
     }
 

@@ -70,6 +70,9 @@ pub struct AllocatorResult {
     /// When the program's live bytes peaked, if it got that far.
     #[serde(flatten)]
     pub fragmentation: Option<Fragmentation>,
+    /// Its heap at that moment.
+    #[serde(skip)]
+    pub heap_map: Option<HeapMap>,
     /// Absent after a failure, and when only placement was asked for.
     pub latency_ns: Option<Latency>,
     /// On the first machine. Absent when only placement was asked for.
@@ -150,6 +153,16 @@ pub struct Fragmentation {
     pub free_bytes: u64,
 }
 
+/// Live blocks and the free memory between them, in order of address. Pages that are not held are left out.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HeapMap {
+    /// Of it all.
+    pub bytes: u64,
+    /// For each of its equal parts, the share in live blocks.
+    pub used_shares: Vec<f32>,
+}
+
 /// Nanoseconds per call.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -166,13 +179,19 @@ pub struct Latency {
     pub max: f64,
     /// The mean of each timed replay. Allocators ran interleaved in each, so these pair up.
     pub round_means: Vec<f64>,
+    /// Pairs of N and the time that one call in N exceeds, as far as there were calls.
+    #[serde(skip)]
+    pub tail: Vec<(f64, f64)>,
 }
 
 impl Latency {
     pub(crate) fn new(mean: f64, calls: &Histogram<u64>, units_per_ns: f64) -> Self {
-        let [p50, p99, p99_9, max] = [0.5, 0.99, 0.999, 1.0]
-            .map(|quantile| calls.value_at_quantile(quantile) as f64 / units_per_ns);
-        Self { mean, p50, p99, p99_9, max, round_means: Vec::new() }
+        let at = |quantile: f64| calls.value_at_quantile(quantile) as f64 / units_per_ns;
+        let [p50, p99, p99_9, max] = [0.5, 0.99, 0.999, 1.0].map(at);
+        let rarities = std::iter::successors(Some(1.25), |rarity| Some(rarity * 1.25));
+        let rarities = rarities.take_while(|&rarity| rarity <= calls.len() as f64);
+        let tail = rarities.map(|rarity| (rarity, at(1.0 - 1.0 / rarity))).collect();
+        Self { mean, p50, p99, p99_9, max, round_means: Vec::new(), tail }
     }
 }
 

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use heapsmith_trace::write_folder;
+use anyhow::{Result, ensure};
+use heapsmith_trace::{check_writable, write_folder};
 
 use crate::compiler::{Built, compile};
 use crate::{Design, Target, emit, groups};
@@ -55,9 +55,7 @@ pub fn generate_for(design: &Design, target: Target, folder: &Path) -> Result<()
 /// Fails if `folder` cannot be made or written to, or has files that would go stale or be lost. It
 /// creates nothing, so it can come before a long search.
 pub fn check_folder(folder: &Path, target: Target) -> Result<()> {
-    let existing = folder.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));
-    tempfile::tempfile_in(existing)
-        .with_context(|| format!("cannot write to the folder {}", folder.display()))?;
+    check_writable(folder)?;
     let makefile = fs::read_to_string(folder.join("Makefile.uk")).ok();
     let is_our_library =
         makefile.as_ref().is_some_and(|text| text.contains("addlib_s,libheapsmith,"));

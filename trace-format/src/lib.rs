@@ -49,5 +49,5 @@ pub use stack_table::StackTable;
 pub use stacks::{
     CallStacks, Frame, FrameId, Location, MAX_STACK_DEPTH, Module, ModuleId, StackId,
 };
-pub use staged::{StagedFile, write_folder};
+pub use staged::{StagedFile, check_writable, write_folder};
 pub use writer::TraceWriter;

@@ -66,15 +66,23 @@ impl StagedFile {
     }
 }
 
+fn failed(action: &str, path: &Path, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot {action} {}: {error}", path.display()))
+}
+
+/// Fails if [`write_folder`] could not make `folder` or write to it. It leaves nothing.
+pub fn check_writable(folder: &Path) -> io::Result<()> {
+    let existing = folder.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));
+    let trial = tempfile::tempfile_in(existing);
+    trial.map(drop).map_err(|error| failed("write to the folder", folder, error))
+}
+
 /// Writes files by their paths within `folder`, which need not exist. None is replaced until all are
 /// ready, and an error names its file.
 pub fn write_folder<Name: AsRef<Path>, Bytes: AsRef<[u8]>>(
     folder: &Path,
     files: &[(Name, Bytes)],
 ) -> io::Result<()> {
-    let failed = |action: &str, path: &Path, error: io::Error| {
-        io::Error::new(error.kind(), format!("cannot {action} {}: {error}", path.display()))
-    };
     let mut staged = Vec::new();
     for (name, bytes) in files {
         let path = folder.join(name);

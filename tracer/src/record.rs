@@ -2,94 +2,24 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use heapsmith_trace::{MAX_STACK_DEPTH, Summary, Trace};
+use heapsmith_runner::{Drive, Ending, Interrupts, run_in_foreground};
+use heapsmith_trace::{MAX_STACK_DEPTH, Trace};
 
 use crate::choice::meant;
 use crate::collector::{Alarm, Collected, collect};
-use crate::drive::{Drive, Ending};
 use crate::folder::Folder;
 use crate::guest::record_guest;
 use crate::outputs::Outputs;
-use crate::process::{Interrupts, run_in_foreground};
 use crate::verdict::{judge, why_unrecordable};
-use crate::{Accesses, Channel, DynamoRio, Tracer};
+use crate::{Accesses, DynamoRio, Options, OtherTrace, Recording, Tracer};
 
 /// Ctrl-C ends a wrapper at once, while the program behind it may still be shutting down.
 const GRACE_AFTER_INTERRUPT: Duration = Duration::from_secs(3);
-
-/// How to record.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Options {
-    /// For a server: how to put it to work.
-    pub drive: Option<Drive>,
-    /// The most frames to keep of each call stack, up to 256; 0 for no stacks.
-    pub stack_depth: u16,
-    /// Let `malloc_usable_size` report the allocator's slack instead of the requested size.
-    pub real_usable_size: bool,
-    /// Keep the traces of the command's other processes, beside the output.
-    pub other_traces: bool,
-    /// What watches the program.
-    pub tracer: Tracer,
-    /// Which accesses it records, if it can see any.
-    pub accesses: Accesses,
-    /// For a guest: how its records leave it.
-    pub channel: Channel,
-    /// For a guest: how long it may take to report its first call.
-    pub guest_patience: Duration,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            drive: None,
-            stack_depth: 64,
-            real_usable_size: false,
-            other_traces: true,
-            tracer: Tracer::Preload,
-            accesses: Accesses::None,
-            channel: Channel::Port,
-            guest_patience: Duration::from_secs(30),
-        }
-    }
-}
-
-/// A stored trace, and how its program ended.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Recording {
-    /// The program's status. When driven, success means that client and server both ended well.
-    pub status: ExitStatus,
-    /// What went wrong while driving, in a sentence.
-    pub trouble: Option<String>,
-    /// The arguments of the process whose trace is at the output path.
-    pub command: Vec<String>,
-    /// How many other processes ran.
-    pub other_processes: usize,
-    /// How many could not be recorded, for want of room in the temporary folder.
-    pub failed_processes: usize,
-    /// Totals of the trace.
-    pub summary: Summary,
-    /// The traces of other processes, busiest first.
-    pub other_traces: Vec<OtherTrace>,
-    /// Reasons why the trace may not show the program's whole heap, each in a sentence.
-    pub warnings: Vec<String>,
-}
-
-/// The trace of another process of the same command.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct OtherTrace {
-    /// Where it is stored.
-    pub path: PathBuf,
-    /// Its totals.
-    pub summary: Summary,
-}
 
 /// As [`record_with`], keeping only the trace at `output`.
 pub fn record(command: Command, drive: Option<&Drive>, output: &Path) -> Result<Recording> {

@@ -4,8 +4,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use statrs::distribution::{ContinuousCDF, StudentsT};
-use statrs::statistics::Statistics;
+use heapsmith_bench::Estimate;
 
 pub const HEAPSMITH: &str = env!("CARGO_BIN_EXE_heapsmith");
 pub const MIB: f64 = 1024.0 * 1024.0;
@@ -53,7 +52,7 @@ pub fn median(samples: &[f64]) -> f64 {
 }
 
 pub fn geometric_mean(samples: &[f64]) -> f64 {
-    samples.geometric_mean()
+    Estimate::of(samples).map_or(samples[0], |estimate| estimate.mean)
 }
 
 /// The ratio of each pair of samples.
@@ -61,14 +60,11 @@ pub fn paired(ours: &[f64], theirs: &[f64]) -> Vec<f64> {
     ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs).collect()
 }
 
-/// The geometric mean of the ratios of paired samples, with its 95 % confidence interval by
-/// Student's t on their logarithms.
+/// The geometric mean of the ratios of paired samples, with its 95 % confidence interval.
 pub fn ratio_with_interval(ours: &[f64], theirs: &[f64]) -> Result<String> {
-    let logs: Vec<f64> = paired(ours, theirs).into_iter().map(f64::ln).collect();
-    let (count, mean) = (logs.len() as f64, logs.iter().mean());
-    let t = StudentsT::new(0.0, 1.0, count - 1.0)?.inverse_cdf(0.975);
-    let margin = t * logs.iter().std_dev() / count.sqrt();
-    Ok(format!("{:.3} ({:.3} to {:.3})", mean.exp(), (mean - margin).exp(), (mean + margin).exp()))
+    let Estimate { mean, low, high, .. } =
+        Estimate::of_ratio(ours, theirs, 1).context("too few rounds")?;
+    Ok(format!("{mean:.3} ({low:.3} to {high:.3})"))
 }
 
 /// The median and range of the ratios of paired samples.

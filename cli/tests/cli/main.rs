@@ -2,11 +2,14 @@
 
 mod accesses;
 mod bad_input;
+mod bench;
 mod builds;
 mod compare;
 mod drive;
 mod guests;
+mod habits;
 mod import;
+mod install;
 mod interruptions;
 mod layout;
 mod linked;
@@ -16,10 +19,12 @@ mod processes;
 mod real_accesses;
 mod real_programs;
 mod record;
+mod report;
 mod search;
 mod simulation;
 mod stacks;
 mod stored;
 mod support;
 mod traces;
+mod tune;
 mod whole_job;

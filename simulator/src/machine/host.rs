@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use procfs::{CpuInfo, Current};
+use procfs::{CpuInfo, Current, Meminfo};
 use toml::{Table, Value};
 
 use super::Machine;
@@ -29,6 +29,19 @@ pub(super) fn describe() -> Result<String> {
     }
     Ok(format!(
         "# Cores, cache sizes and ways are this machine's. All else is the `{nearest}` preset's.\n{machine}"
+    ))
+}
+
+pub(super) fn in_words() -> Result<String> {
+    let processors = CpuInfo::current()?;
+    let is_virtual = processors.flags(0).is_some_and(|flags| flags.contains(&"hypervisor"));
+    Ok(format!(
+        "{}{}, {} cores, {} of memory, Linux {}",
+        processors.model_name(0).unwrap_or(std::env::consts::ARCH),
+        if is_virtual { " (a virtual machine)" } else { "" },
+        std::thread::available_parallelism()?,
+        bytesize::ByteSize(Meminfo::current()?.mem_total),
+        fs::read_to_string("/proc/sys/kernel/osrelease")?.trim()
     ))
 }
 

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
+use heapsmith_models::suggestion;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
@@ -204,8 +205,10 @@ impl Machine {
                 .context("cannot describe this machine; name a preset or a file");
         }
         let Ok(file) = std::fs::metadata(name) else {
-            let presets = PRESETS.map(|(preset, _)| preset).join(", ");
-            bail!("there is no machine or file `{name}`; the presets are {presets} and host");
+            let presets = PRESETS.map(|(preset, _)| preset);
+            let (hint, presets) =
+                (suggestion(name, presets.into_iter().chain(["host"])), presets.join(", "));
+            bail!("there is no machine or file `{name}`{hint}; the presets are {presets} and host");
         };
         ensure!(
             file.is_file() && file.len() <= LARGEST_FILE,
@@ -233,6 +236,11 @@ impl Machine {
     /// As the user wrote it.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The processor, memory and kernel that heapsmith runs on, in words.
+    pub fn host_text() -> String {
+        host::in_words().unwrap_or_else(|_| "a machine that /proc does not describe".into())
     }
 
     /// Its clock.

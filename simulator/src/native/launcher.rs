@@ -1,15 +1,15 @@
 //! Starts replayers, and makes sure that the allocator asked for is the one that runs.
 
 use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
+use heapsmith_runner::{Preload, memory_file_with, path_of};
 
 use super::own_accesses::OwnAccesses;
 use super::protocol::MALLOC_FREE_CALLOC_REALLOC;
-use super::{AccessTracer, Mode, Replayer, memory_file};
+use super::{AccessTracer, Mode, Replayer};
 
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/replayer"));
 
@@ -52,24 +52,32 @@ pub(crate) struct Launcher {
 
 impl Launcher {
     pub fn new() -> Result<Self> {
-        let program = memory_file::create("heapsmith-replay")
-            .and_then(|mut file| file.write_all(PROGRAM).map(|()| file));
+        let program = memory_file_with("heapsmith-replay", PROGRAM);
         Ok(Self { program: program.context("cannot unpack the replayer")? })
     }
 
     /// With `threaded`, the process gets a second, idle thread, as the traced one had.
     pub fn launch(&self, library: &Library, threaded: bool) -> Result<Replayer> {
-        Self::launch_as(
-            &|| Ok(Command::new(memory_file::path_of(&self.program))),
-            library,
-            threaded,
-        )
+        Self::launch_as(&|| Ok(self.command()), library, threaded)
+    }
+
+    fn command(&self) -> Command {
+        Command::new(path_of(&self.program))
+    }
+
+    /// What to preload for it, once it has been seen to take over.
+    pub fn locate(&self, library: &Library) -> Result<PathBuf> {
+        match library {
+            Library::Glibc => Ok("libc.so.6".into()),
+            Library::Peer(peer) => Ok(Self::start_peer(&|| Ok(self.command()), peer)?.1.into()),
+            Library::File(path) => self.launch(library, false).map(|_| path.clone()),
+        }
     }
 
     /// In nanoseconds.
     pub fn time_start_up(&self, library: &Library) -> Result<u64> {
         let program = || {
-            let mut command = Command::new(memory_file::path_of(&self.program));
+            let mut command = self.command();
             command.arg("time-start-up");
             Ok(command)
         };
@@ -83,14 +91,14 @@ impl Launcher {
         tracer: &dyn AccessTracer,
     ) -> Result<(Replayer, OwnAccesses)> {
         let own = OwnAccesses::new().context("cannot share memory with the tracer")?;
-        let [program, journal] = [&self.program, &own.file].map(memory_file::path_of);
+        let [program, journal] = [&self.program, &own.file].map(path_of);
         Ok((Self::launch_as(&|| tracer.command(&program, &journal), library, threaded)?, own))
     }
 
     fn launch_as(program: Program, library: &Library, threaded: bool) -> Result<Replayer> {
         let mut replayer = match library {
             Library::Glibc => Self::start(program, None)?,
-            Library::Peer(peer) => Self::start_peer(program, peer)?,
+            Library::Peer(peer) => Self::start_peer(program, peer)?.0,
             Library::File(path) => Self::start_file(program, path)?,
         };
         if threaded {
@@ -103,11 +111,11 @@ impl Launcher {
         Replayer::start(program()?, preload).context("cannot start a replay")
     }
 
-    fn start_peer(program: Program, peer: &Peer) -> Result<Replayer> {
+    fn start_peer(program: Program, peer: &Peer) -> Result<(Replayer, &'static str)> {
         for soname in peer.sonames {
             let replayer = Self::start(program, Some(Path::new(soname))).context(peer.name)?;
             if replayer.header().library_loaded != 0 {
-                return taken_over(replayer, Path::new(soname));
+                return Ok((taken_over(replayer, Path::new(soname))?, soname));
             }
         }
         bail!(
@@ -118,12 +126,10 @@ impl Launcher {
     }
 
     fn start_file(program: Program, path: &Path) -> Result<Replayer> {
-        // LD_PRELOAD has no way to quote its separators.
         let name = || path.display().to_string();
-        let file = File::open(path).with_context(name)?;
-        let preload =
-            if name().contains([' ', ':']) { memory_file::path_of(&file) } else { path.to_owned() };
-        let replayer = Self::start(program, Some(&preload)).with_context(name)?;
+        File::open(path).with_context(name)?;
+        let preload = Preload::of(path)?;
+        let replayer = Self::start(program, Some(&preload.path())).with_context(name)?;
         if replayer.header().library_loaded == 0 {
             let reason = replayer.last_words().unwrap_or_default();
             bail!("{} is not a shared library that loads here: {reason}", path.display());

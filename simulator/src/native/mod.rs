@@ -2,7 +2,6 @@
 
 mod allocator;
 mod launcher;
-mod memory_file;
 mod own_accesses;
 mod protocol;
 mod replayer;

@@ -6,9 +6,9 @@ use std::path::Path;
 use std::process::Command;
 
 use heapsmith_models::Observer;
+use heapsmith_runner::memory_file;
 use memmap2::MmapMut;
 
-use super::memory_file;
 use super::protocol::Header;
 
 /// Sparse, so only what a batch fills takes memory.
@@ -31,7 +31,7 @@ pub(crate) struct OwnAccesses {
 
 impl OwnAccesses {
     pub fn new() -> io::Result<Self> {
-        let file = memory_file::create("heapsmith-accesses")?;
+        let file = memory_file("heapsmith-accesses")?;
         file.set_len(JOURNAL_BYTES)?;
         // SAFETY: only the replayer writes to the file, while its batch is awaited. If a thread of
         // the allocator adds words later, any value is still a valid number.

@@ -9,9 +9,9 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use heapsmith_models::{Call, Cause, Stop};
+use heapsmith_runner::{memory_file, path_of};
 use memmap2::MmapMut;
 
-use super::memory_file;
 use super::protocol::{
     CALLS_OFFSET, Header, Mode, OUTCOMES_OFFSET, Outcome, POSIX_MEMALIGN, SHARED_BYTES, WireCall,
 };
@@ -29,16 +29,16 @@ pub(crate) struct Replayer {
 impl Replayer {
     /// Starts `program` and waits until it has identified its allocator.
     pub fn start(mut program: Command, preload: Option<&Path>) -> io::Result<Self> {
-        let file = memory_file::create("heapsmith-calls")?;
+        let file = memory_file("heapsmith-calls")?;
         file.set_len(SHARED_BYTES as u64)?;
         // SAFETY: the file is private to this process and its child, which writes to it only
         // while `exchange` holds the mapping's one mutable borrow, or before `start` returns.
         let shared = unsafe { MmapMut::map_mut(&file)? };
         let (socket, child_end) = UnixStream::pair()?;
         socket.set_read_timeout(Some(HUNG_AFTER))?;
-        let standard_error = memory_file::create("heapsmith-errors")?;
+        let standard_error = memory_file("heapsmith-errors")?;
         let child = program
-            .arg(memory_file::path_of(&file))
+            .arg(path_of(&file))
             .env_remove("LD_PRELOAD")
             .envs(preload.map(|library| ("LD_PRELOAD", library)))
             .stdin(OwnedFd::from(child_end))
@@ -106,7 +106,7 @@ impl Replayer {
 
     /// The last line that the child, or its loader, wrote to standard error.
     pub fn last_words(&self) -> Option<String> {
-        let bytes = std::fs::read(memory_file::path_of(&self.standard_error)).ok()?;
+        let bytes = std::fs::read(path_of(&self.standard_error)).ok()?;
         String::from_utf8_lossy(&bytes).trim_end().lines().next_back().map(str::to_owned)
     }
 }

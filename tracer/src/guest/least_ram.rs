@@ -7,12 +7,11 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use heapsmith_runner::{Group, Interrupts, shell};
 
 use tempfile::NamedTempFile;
 
 use super::qemu::{self, MIB};
-use crate::drive::shell;
-use crate::process::{Group, Interrupts};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);

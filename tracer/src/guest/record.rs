@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use heapsmith_runner::{Ending, Group, Interrupts, POLL, shell};
 use heapsmith_sites::Symbolizer;
 use heapsmith_trace::{Module, Origin, Summary, TraceWriter};
 use nix::sys::signal::Signal;
@@ -16,10 +17,8 @@ use nix::sys::signal::Signal;
 use super::decoder::{Decoder, module_records};
 use super::qemu;
 use super::stream::{Link, Port, Ring};
-use crate::drive::Ending;
 use crate::finisher::name_frames;
 use crate::numbering::Numbering;
-use crate::process::{Group, Interrupts, POLL};
 use crate::{Accesses, Options, Recording};
 
 /// QEMU listens on a forwarded port long before the guest does. A guest is taken to be up once it
@@ -99,7 +98,7 @@ fn run(
         }
         then.elapsed() >= QUIET.1
     };
-    drive.run_when(command, &has_settled, interrupts)
+    drive.run_with(command, &mut shell(&drive.client), &has_settled, interrupts)
 }
 
 fn finish(mut numbering: Numbering) -> Result<Summary> {

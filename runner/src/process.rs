@@ -1,65 +1,22 @@
-//! Child processes, and the signals that must reach them instead of ending the recording.
+//! Child processes.
 
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpgid, getpgrp, setsid};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
-use signal_hook::iterator::Signals;
+use procfs::process::{Process, Stat, all_processes};
 
-pub(crate) const POLL: Duration = Duration::from_millis(5);
+use crate::Interrupts;
+
+/// How often a child is looked at.
+pub const POLL: Duration = Duration::from_millis(5);
 /// For a QEMU that is given up on to restore the terminal.
 const GRACE: Duration = Duration::from_secs(1);
 const TIME_TO_WITNESS: Duration = Duration::from_millis(100);
-
-/// Requests to stop, caught for as long as this value lives.
-pub(crate) struct Interrupts {
-    signals: Signals,
-    any_arrived: bool,
-    giving_up: Arc<AtomicBool>,
-}
-
-impl Interrupts {
-    pub fn catch() -> io::Result<Self> {
-        // One that is ignored, as under nohup, must stay so for the program to inherit that.
-        let ignored = procfs::process::Process::myself()
-            .and_then(|me| me.status())
-            .map_err(io::Error::other)?
-            .sigign;
-        let is_heeded = |signal: &i32| ignored >> (signal - 1) & 1 == 0;
-        if is_heeded(&SIGXFSZ) {
-            // A trace that reaches the file size limit then fails as on a full disk.
-            signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-        }
-        let signals =
-            Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT].into_iter().filter(is_heeded))?;
-        Ok(Self { signals, any_arrived: false, giving_up: Arc::default() })
-    }
-
-    /// Once another thread has set this, a SIGTERM is always pending.
-    pub fn giving_up(&self) -> Arc<AtomicBool> {
-        self.giving_up.clone()
-    }
-
-    pub fn any_arrived(&mut self) -> bool {
-        self.take().is_some() || self.any_arrived
-    }
-
-    pub fn take(&mut self) -> Option<Signal> {
-        if self.giving_up.load(Ordering::Acquire) {
-            return Some(Signal::SIGTERM);
-        }
-        let number = self.signals.pending().next()?;
-        self.any_arrived = true;
-        Signal::try_from(number).ok()
-    }
-}
 
 /// A signal does not say whether it was sent to the whole process group, as by a terminal or
 /// `timeout`. This idle member of the group ends if it was.
@@ -84,15 +41,12 @@ impl Drop for Witness {
     }
 }
 
-fn spawn(command: &mut Command) -> Result<Child> {
+pub(crate) fn spawn(command: &mut Command) -> Result<Child> {
     command.spawn().with_context(|| format!("cannot run `{}`", command.get_program().display()))
 }
 
 /// Runs a program in the caller's process group, so that it keeps the terminal.
-pub(crate) fn run_in_foreground(
-    command: &mut Command,
-    interrupts: &mut Interrupts,
-) -> Result<ExitStatus> {
+pub fn run_in_foreground(command: &mut Command, interrupts: &mut Interrupts) -> Result<ExitStatus> {
     let mut witness = Witness::start();
     let mut child = spawn(command)?;
     let id = Pid::from_raw(child.id() as i32);
@@ -114,13 +68,27 @@ pub(crate) fn run_in_foreground(
     }
 }
 
+/// Each process that has not ended.
+pub(crate) fn living() -> impl Iterator<Item = (Process, Stat)> {
+    let everyone = all_processes().into_iter().flatten().flatten();
+    // A process whose main thread has ended is a zombie too, while its others run on.
+    (everyone.filter_map(|process| process.stat().ok().map(|stat| (process, stat))))
+        .filter(|(_, stat)| stat.state != 'Z' || stat.num_threads > 1)
+}
+
+/// The processes of a session that have not ended.
+pub fn session_members(session: i32) -> impl Iterator<Item = Process> {
+    living().filter(move |(_, stat)| stat.session == session).map(|(process, _)| process)
+}
+
 /// A child and all that it starts, as a session: `timeout` and shells make process groups of
 /// their own. Whatever is left of them is killed on drop.
-pub(crate) struct Group {
+pub struct Group {
     leader: Child,
 }
 
 impl Group {
+    /// It has no controlling terminal.
     pub fn spawn(command: &mut Command) -> Result<Self> {
         // SAFETY: setsid is async-signal-safe, and the closure neither allocates nor locks.
         unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
@@ -133,15 +101,8 @@ impl Group {
     }
 
     /// The processes of the group that have not ended.
-    pub fn members(&self) -> impl Iterator<Item = procfs::process::Process> {
-        let id = self.leader.id() as i32;
-        let everyone = procfs::process::all_processes().into_iter().flatten().flatten();
-        everyone.filter(move |process| {
-            // A process whose main thread has ended is a zombie too, while its others run on.
-            process
-                .stat()
-                .is_ok_and(|stat| stat.session == id && (stat.state != 'Z' || stat.num_threads > 1))
-        })
+    pub fn members(&self) -> impl Iterator<Item = Process> {
+        session_members(self.leader.id() as i32)
     }
 
     /// Waits for every member to end, until `patience` runs out or the user interrupts.
@@ -153,7 +114,7 @@ impl Group {
         let start = Instant::now();
         loop {
             let status = self.status()?.filter(|_| self.members().next().is_none());
-            let has_grace = interrupts.giving_up.load(Ordering::Acquire) && start.elapsed() < GRACE;
+            let has_grace = interrupts.is_giving_up() && start.elapsed() < GRACE;
             if status.is_some()
                 || start.elapsed() >= patience
                 || (!has_grace && interrupts.take().is_some())

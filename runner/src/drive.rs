@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use nix::sys::signal::Signal;
 
 use crate::listening::is_listening;
-use crate::process::{Group, Interrupts, POLL};
+use crate::{Group, Interrupts, POLL};
 
 /// How long a client may outlive its server, as it does when it ends with a shutdown command.
 const CLIENT_GRACE: Duration = Duration::from_secs(2);
@@ -25,28 +25,40 @@ pub struct Drive {
     pub ready: Option<String>,
     /// How long the server may take to become ready, and again to stop.
     pub patience: Duration,
+    /// Discard the client's standard output.
+    pub quiet: bool,
 }
 
 /// How a command ended, and why that was not as planned, if it was not.
-pub(crate) struct Ending {
+pub struct Ending {
+    /// When driven, success means that client and server both ended well.
     pub status: ExitStatus,
+    /// In a sentence.
     pub trouble: Option<String>,
 }
 
 impl Drive {
     /// Drives with `client`, waiting up to 30 seconds for the server to listen.
     pub fn new(client: &str) -> Self {
-        Self { client: client.to_owned(), ready: None, patience: Duration::from_secs(30) }
+        Self {
+            client: client.to_owned(),
+            ready: None,
+            patience: Duration::from_secs(30),
+            quiet: false,
+        }
     }
 
-    pub(crate) fn run(&self, server: &mut Command, interrupts: &mut Interrupts) -> Result<Ending> {
-        self.run_when(server, &|| true, interrupts)
+    /// Starts the server, runs the client, and stops the server.
+    pub fn run(&self, server: &mut Command, interrupts: &mut Interrupts) -> Result<Ending> {
+        self.run_with(server, &mut shell(&self.client), &|| true, interrupts)
     }
 
-    /// Without a probe, a server that listens is ready only once it `has_settled` too.
-    pub(crate) fn run_when(
+    /// The same with any command for the client. Without a probe, a server that listens is ready
+    /// only once it `has_settled` too.
+    pub fn run_with(
         &self,
         server: &mut Command,
+        client: &mut Command,
         has_settled: &dyn Fn() -> bool,
         interrupts: &mut Interrupts,
     ) -> Result<Ending> {
@@ -55,7 +67,10 @@ impl Drive {
             self.stop(server, interrupts)?;
             return Err(error);
         }
-        let client = self.run_client(&mut server, interrupts)?;
+        if self.quiet {
+            client.stdout(Stdio::null());
+        }
+        let client = Self::run_client(client, &mut server, interrupts)?;
         let server = self.stop(server, interrupts)?;
         Ok(if server.status.success() { client } else { server })
     }
@@ -112,8 +127,12 @@ impl Drive {
         }
     }
 
-    fn run_client(&self, server: &mut Group, interrupts: &mut Interrupts) -> Result<Ending> {
-        let mut client = Group::spawn(&mut shell(&self.client))?;
+    fn run_client(
+        client: &mut Command,
+        server: &mut Group,
+        interrupts: &mut Interrupts,
+    ) -> Result<Ending> {
+        let mut client = Group::spawn(client)?;
         let status = loop {
             if let Some(status) = client.status()? {
                 break status;
@@ -155,7 +174,8 @@ impl Drive {
     }
 }
 
-pub(crate) fn shell(script: &str) -> Command {
+/// It reads nothing.
+pub fn shell(script: &str) -> Command {
     let mut command = Command::new("sh");
     command.args(["-c", script]).stdin(Stdio::null());
     command

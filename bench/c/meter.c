@@ -1,0 +1,88 @@
+/* Runs a program and reports what it took. src/meter.rs reads the report.
+ *
+ *     meter REPORT SECONDS [NAME=VALUE...] -- PROGRAM [ARGUMENT...]
+ *
+ * A child's peak memory starts from its parent's, so that parent has to be small. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { FAILED = 125 };
+
+static volatile sig_atomic_t is_stopping;
+static int report;
+
+static void note_stop(int signal)
+{
+    (void)signal;
+    is_stopping = 1;
+}
+
+/* heapsmith then kills what is left. */
+static void give_up(int signal)
+{
+    (void)signal;
+    _exit(write(report, "overdue\n", 8) < 0 ? FAILED : EXIT_FAILURE);
+}
+
+static long long nanoseconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000ll + now.tv_nsec;
+}
+
+static long long nanoseconds_in(struct timeval time)
+{
+    return time.tv_sec * 1000000000ll + time.tv_usec * 1000ll;
+}
+
+static _Noreturn void become(char **words)
+{
+    for (; strcmp(*words, "--"); words++)
+        putenv(*words);
+    execvp(words[1], words + 1);
+    dprintf(report, "unstarted %d\n", errno);
+    _exit(FAILED);
+}
+
+int main(int count, char **words)
+{
+    report = count < 5 ? -1 : open(words[1], O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (report < 0)
+        return FAILED;
+    dprintf(report, "session %d\n", getsid(0));
+    /* Only what is waited for counts, and a server's wrapper may end before the server does. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_stop, .sa_flags = SA_RESTART}, NULL);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = give_up}, NULL);
+    alarm((unsigned)atoi(words[2]));
+
+    long long start = nanoseconds_now();
+    pid_t child = fork(), ended;
+    if (child == 0)
+        become(words + 3);
+    int status = 0;
+    while ((ended = wait(&status)) != child && ended > 0)
+        continue;
+    long long elapsed = nanoseconds_now() - start;
+    if (ended < 0)
+        return FAILED;
+    while (is_stopping && wait(NULL) > 0)
+        continue;
+
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    dprintf(report, "ended %d %lld %lld %ld\n", status, elapsed,
+            nanoseconds_in(usage.ru_utime) + nanoseconds_in(usage.ru_stime), usage.ru_maxrss);
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}

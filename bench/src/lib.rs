@@ -1,0 +1,33 @@
+//! Runs a real program under several allocators, and says which differences are real.
+//!
+//! A [`Plan`] names the program and how to judge it. [`Benchmark::run`] checks that each [`Candidate`]
+//! takes over `malloc`, and then runs them all in shuffled rounds. Each [`Figure`] has an [`Estimate`],
+//! and between two allocators a [`Difference`].
+//!
+//! ```no_run
+//! use heapsmith_bench::{Benchmark, Candidate, Figure, Input, Plan};
+//!
+//! let plan = Plan::new(vec!["ls".into(), "-R".into()], Input::none());
+//! let candidates = [Candidate::current(), Candidate::new("jemalloc", "libjemalloc.so.2".as_ref())];
+//! let found = Benchmark::run(&plan, &candidates, &|_, _| ())?;
+//! println!("{:?}", found.difference(&found.results[1], &found.results[0], Figure::WallTime));
+//! # Ok::<(), anyhow::Error>(())
+//! ```
+
+mod choice;
+mod input;
+mod meter;
+mod output;
+mod plan;
+mod results;
+mod rounds;
+mod run;
+mod statistics;
+mod takeover;
+
+pub use choice::Choice;
+pub use input::Input;
+pub use output::{Metric, OutputCheck};
+pub use plan::{Candidate, Plan};
+pub use results::{Benchmark, Change, Difference, Figure, Outcome};
+pub use statistics::Estimate;

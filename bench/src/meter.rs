@@ -1,0 +1,87 @@
+//! The Rust end of `c/meter.c`.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use heapsmith_runner::{memory_file, memory_file_with, path_of};
+
+const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/meter"));
+
+/// Measures one command.
+pub(crate) struct Meter {
+    program: File,
+    report: File,
+}
+
+pub(crate) enum Reading {
+    Ended(Usage),
+    Overdue,
+    Unstarted(io::Error),
+    /// The meter was killed.
+    Missing,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Usage {
+    pub status: ExitStatus,
+    pub wall_seconds: f64,
+    pub cpu_seconds: f64,
+    /// Of the largest process.
+    pub resident_bytes: f64,
+}
+
+impl Meter {
+    pub fn new() -> Result<Self> {
+        let program = memory_file_with("heapsmith-meter", PROGRAM);
+        let program = program.context("cannot unpack the meter")?;
+        Ok(Self { program, report: memory_file("heapsmith-reading")? })
+    }
+
+    /// `settings` are `NAME=VALUE`, for the command alone.
+    pub fn command(
+        &self,
+        settings: &[OsString],
+        words: &[OsString],
+        limit: Option<Duration>,
+    ) -> Command {
+        let mut command = Command::new(path_of(&self.program));
+        let seconds = limit.map_or(0, |limit| limit.as_secs());
+        command.arg(path_of(&self.report)).arg(seconds.to_string());
+        command.args(settings).arg("--").args(words);
+        command
+    }
+
+    /// The numbers on the report's line that starts with `word`.
+    fn line(&self, word: &str) -> Option<Vec<i64>> {
+        let report = std::fs::read_to_string(path_of(&self.report)).ok()?;
+        let numbers = report.lines().find_map(|line| line.strip_prefix(word))?;
+        numbers.split_whitespace().map(|number| number.parse().ok()).collect()
+    }
+
+    /// That of the command's processes, once it has started.
+    pub fn session(&self) -> Option<i32> {
+        Some(*self.line("session")?.first()? as i32)
+    }
+
+    pub fn reading(&self) -> Reading {
+        if let Some(&[number]) = self.line("unstarted").as_deref() {
+            return Reading::Unstarted(io::Error::from_raw_os_error(number as i32));
+        }
+        match self.line("ended").as_deref() {
+            Some(&[status, wall_ns, cpu_ns, resident_kib]) => Reading::Ended(Usage {
+                status: ExitStatus::from_raw(status as i32),
+                wall_seconds: wall_ns as f64 / 1e9,
+                // Ratios need more than nothing.
+                cpu_seconds: cpu_ns.max(1000) as f64 / 1e9,
+                resident_bytes: resident_kib.max(1) as f64 * 1024.0,
+            }),
+            _ if self.line("overdue").is_some() => Reading::Overdue,
+            _ => Reading::Missing,
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! What a run printed: whether it equals another's, and a figure in it.
+
+use std::fs::File;
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+
+use anyhow::{Context, Result, ensure};
+use regex::Regex;
+use serde::Serialize;
+
+/// A metric is looked for in so much of each stream's end.
+const TAIL_BYTES: u64 = 1 << 20;
+const LONGEST_QUOTE: usize = 200;
+
+/// A figure in a run's output, such as requests a second.
+#[derive(Clone, Debug)]
+pub struct Metric {
+    pattern: Regex,
+    pub(crate) lower_is_better: bool,
+}
+
+impl Metric {
+    /// The figure is the last match of `pattern`, or that match's first group if it has one.
+    pub fn new(pattern: &str, lower_is_better: bool) -> Result<Self> {
+        let pattern = regex::RegexBuilder::new(pattern).multi_line(true).crlf(true).build();
+        let pattern = pattern.map_err(|error| {
+            let cause = error.to_string();
+            let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            anyhow::anyhow!("--metric is not a regular expression: {cause}")
+        })?;
+        Ok(Self { pattern, lower_is_better })
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        self.pattern.as_str()
+    }
+
+    /// From the first of the streams that has it.
+    pub(crate) fn find(&self, streams: &[&str]) -> Result<f64> {
+        let found = streams.iter().find_map(|text| self.pattern.captures_iter(text).last());
+        let found = found.context("--metric matches nothing in the output")?;
+        let text = found.get(1).unwrap_or(found.get_match()).as_str().trim();
+        let value = number_in(text).with_context(|| {
+            format!("--metric matched {text:.LONGEST_QUOTE$?}, which is no number; put the number alone in parentheses")
+        })?;
+        ensure!(value > 0.0, "--metric found {value}, and ratios need more than 0");
+        Ok(value)
+    }
+}
+
+/// Commas may only set off thousands: `1,5` could be meant as 1.5.
+fn number_in(text: &str) -> Option<f64> {
+    let whole = text.split('.').next()?;
+    let is_grouped = whole.split(',').skip(1).all(|group| group.len() == 3)
+        && !text[whole.len()..].contains(',');
+    text.replace(',', "").parse().ok().filter(|value: &f64| is_grouped && value.is_finite())
+}
+
+pub(crate) fn tail(mut file: &File) -> io::Result<String> {
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// The end of a message about a failure, from the last line that was printed.
+pub(crate) fn last_words(tail: &str) -> String {
+    let line = tail.trim_end().lines().next_back();
+    line.map(|line| format!(", after printing {:?}", format!("{line:.LONGEST_QUOTE$}")))
+        .unwrap_or_default()
+}
+
+/// How closely the outputs could be compared. The first allocator's own runs decide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum OutputCheck {
+    /// Byte for byte.
+    Exact,
+    /// Its numbers vary from run to run, so only the rest was compared.
+    WithoutNumbers,
+    /// More than its numbers varies.
+    NotCompared,
+    /// There was none, and only another's printing anything would have shown.
+    Empty,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Digest {
+    exact: u64,
+    without_numbers: u64,
+    is_empty: bool,
+}
+
+impl Digest {
+    pub fn of(mut file: &File) -> io::Result<Self> {
+        file.rewind()?;
+        let (mut exact, mut loose) = (DefaultHasher::new(), DefaultHasher::new());
+        let mut reader = BufReader::new(file);
+        while let bytes @ [_, ..] = reader.fill_buf()? {
+            exact.write(bytes);
+            // The padding in a table changes with its numbers.
+            let words =
+                bytes.iter().filter(|byte| !matches!(byte, b'0'..=b'9' | b'.' | b',' | b' '));
+            words.for_each(|&byte| loose.write_u8(byte));
+            let count = bytes.len();
+            reader.consume(count);
+        }
+        let is_empty = file.metadata()?.len() == 0;
+        Ok(Self { exact: exact.finish(), without_numbers: loose.finish(), is_empty })
+    }
+}
+
+impl OutputCheck {
+    /// The strictest that these all pass.
+    pub(crate) fn passed_by(digests: &[Digest]) -> Self {
+        let strictest = if digests[0].is_empty { Self::Empty } else { Self::Exact };
+        let passes = |check: &Self| digests.iter().all(|&other| check.agrees(digests[0], other));
+        [strictest, Self::WithoutNumbers].into_iter().find(passes).unwrap_or(Self::NotCompared)
+    }
+
+    pub(crate) fn agrees(self, one: Digest, other: Digest) -> bool {
+        match self {
+            Self::Exact | Self::Empty => one.exact == other.exact,
+            Self::WithoutNumbers => one.without_numbers == other.without_numbers,
+            Self::NotCompared => true,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_match_is_the_figure() {
+        let find = |pattern, text| Metric::new(pattern, false).unwrap().find(&["", text]).ok();
+        assert_eq!(find(r"(\S+) rps$", "1 rps\r\n12,345.5 rps\r\n"), Some(12345.5));
+        assert_eq!(find(r"\d+e\d", "took 2e3"), Some(2000.0));
+        for text in ["1,5 rps", "1.234,5 rps", "0 rps", "inf rps", "many rps", "none"] {
+            assert_eq!(find(r"(\S+) rps", text), None, "{text}");
+        }
+    }
+}

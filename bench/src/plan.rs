@@ -1,0 +1,84 @@
+//! What to run, and under which allocators.
+
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use heapsmith_runner::Drive;
+
+use crate::{Input, Metric};
+
+/// A program and how to judge it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+    /// What each run reads.
+    pub input: Input,
+    /// For a server: how to put it to work.
+    pub drive: Option<Drive>,
+    /// A figure to take from the output of the program, or of its client.
+    pub metric: Option<Metric>,
+    /// Untimed rounds.
+    pub warm_up: NonZero<usize>,
+    /// Timed rounds, at least two. By default as many as fit into the `budget`, from 5 to 200.
+    pub rounds: Option<usize>,
+    /// For all the timed rounds together.
+    pub budget: Duration,
+    /// Go on even if the program fails under the first allocator.
+    pub allows_failure: bool,
+    /// Leave out a candidate that the program uses already.
+    pub skips_duplicates: bool,
+}
+
+impl Plan {
+    /// One round of warm-up, and about 20 seconds of timed ones.
+    pub fn new(command: Vec<OsString>, input: Input) -> Self {
+        Self {
+            command,
+            input,
+            drive: None,
+            metric: None,
+            warm_up: NonZero::<usize>::MIN,
+            rounds: None,
+            budget: Duration::from_secs(20),
+            allows_failure: false,
+            skips_duplicates: false,
+        }
+    }
+}
+
+/// An allocator to run the program on.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// As results show it.
+    pub name: String,
+    /// A path, or a name for the loader to search for. With none, the program runs as it is.
+    pub library: Option<PathBuf>,
+}
+
+impl Candidate {
+    /// The name of [`current`](Self::current).
+    pub const CURRENT: &str = "current";
+
+    /// One to preload.
+    pub fn new(name: &str, library: &Path) -> Self {
+        Self { name: name.to_owned(), library: Some(library.to_owned()) }
+    }
+
+    /// Whatever the program uses when left alone.
+    pub fn current() -> Self {
+        Self { name: Self::CURRENT.to_owned(), library: None }
+    }
+
+    /// Whether `file`, as the loader names it, is this one's library.
+    pub(crate) fn is(&self, file: &Path) -> bool {
+        self.library.as_deref().is_some_and(|library| match library.is_absolute() {
+            true => library.canonicalize().is_ok_and(|own| file.canonicalize().ok() == Some(own)),
+            false => file.ends_with(library),
+        })
+    }
+}

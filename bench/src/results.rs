@@ -1,0 +1,132 @@
+//! What a benchmark finds, and which of its differences count.
+
+use serde::Serialize;
+
+use crate::{Estimate, OutputCheck};
+
+/// Code and stack placement alone move a program by about this much, however often it is run.
+const LEAST_DIFFERENCE: f64 = 0.01;
+
+/// One program under several allocators.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Benchmark {
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// The shell command that drove it, if it is a server.
+    pub client: Option<String>,
+    /// The pattern that found [`Figure::Metric`].
+    pub metric: Option<String>,
+    /// As for a latency.
+    pub lower_metric_is_better: bool,
+    /// Timed ones.
+    pub rounds: usize,
+    /// How closely the outputs were compared.
+    pub output_check: OutputCheck,
+    /// The baseline first.
+    #[serde(skip)]
+    pub results: Vec<Outcome>,
+}
+
+/// One allocator's runs.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The candidate's name.
+    pub allocator: String,
+    /// For the current one: the candidate that it turned out to be.
+    pub same_as: Option<String>,
+    /// The file that had the `malloc` in use.
+    pub malloc_from: Option<String>,
+    /// Why its figures do not count.
+    pub flag: Option<String>,
+    /// By [`Figure`], and then by round.
+    #[serde(skip)]
+    pub(crate) samples: [Vec<f64>; 4],
+}
+
+/// What is taken from each run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Figure {
+    /// Of the program, or of a server's client.
+    #[serde(rename = "wall_seconds")]
+    WallTime,
+    /// User and system time of the program's processes.
+    #[serde(rename = "cpu_seconds")]
+    CpuTime,
+    /// Of its largest process.
+    #[serde(rename = "peak_resident_bytes")]
+    PeakMemory,
+    /// From the output.
+    #[serde(rename = "metric")]
+    Metric,
+}
+
+/// One allocator's figure over another's, round by round.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Difference {
+    /// Its interval allows for the number of allocators.
+    pub ratio: Estimate,
+    /// What may be claimed.
+    pub change: Change,
+}
+
+/// Better or worse only if the interval leaves out 1, and the difference is 1 % or more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum Change {
+    Better,
+    Worse,
+    NoMeasurableDifference,
+}
+
+impl Outcome {
+    /// One from each timed round; none if it dropped out.
+    pub fn samples(&self, figure: Figure) -> &[f64] {
+        &self.samples[figure as usize]
+    }
+
+    /// None if it is flagged.
+    pub fn estimate(&self, figure: Figure) -> Option<Estimate> {
+        Estimate::of(self.samples(figure)).filter(|_| self.flag.is_none())
+    }
+}
+
+impl Benchmark {
+    /// Those that were taken.
+    pub fn figures(&self) -> impl Iterator<Item = Figure> + use<> {
+        let metric = self.metric.is_some().then_some(Figure::Metric);
+        [Figure::WallTime, Figure::CpuTime, Figure::PeakMemory].into_iter().chain(metric)
+    }
+
+    /// The metric if there is one, and else wall time.
+    pub fn speed_figure(&self) -> Figure {
+        if self.metric.is_some() { Figure::Metric } else { Figure::WallTime }
+    }
+
+    /// Whether less of it is better.
+    pub fn is_cost(&self, figure: Figure) -> bool {
+        figure != Figure::Metric || self.lower_metric_is_better
+    }
+
+    /// None if either is flagged.
+    pub fn difference(
+        &self,
+        ours: &Outcome,
+        theirs: &Outcome,
+        figure: Figure,
+    ) -> Option<Difference> {
+        ours.estimate(figure).and(theirs.estimate(figure))?;
+        let comparisons = self.results.len() - 1;
+        let ratio = Estimate::of_ratio(ours.samples(figure), theirs.samples(figure), comparisons)?;
+        let is_clear = ratio.high < 1.0 || ratio.low > 1.0;
+        let change = match is_clear && (ratio.mean - 1.0).abs() >= LEAST_DIFFERENCE {
+            false => Change::NoMeasurableDifference,
+            true if (ratio.mean < 1.0) == self.is_cost(figure) => Change::Better,
+            true => Change::Worse,
+        };
+        Some(Difference { ratio, change })
+    }
+}

@@ -1,0 +1,180 @@
+//! The warm-up and the timed rounds, with the checks on every run.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use rand::seq::SliceRandom;
+
+use crate::run::{Run, Runner};
+use crate::takeover::Provider;
+use crate::{Benchmark, Candidate, Outcome, OutputCheck, Plan};
+
+const USUAL_ROUNDS: std::ops::RangeInclusive<usize> = 5..=200;
+/// A run that takes this many times as long as the first, and this much more, has hung.
+const PATIENCE: (u32, Duration) = (20, Duration::from_secs(30));
+
+/// A candidate and its runs, the warm-up included.
+struct Entrant<'a> {
+    candidate: &'a Candidate,
+    runs: Vec<Run>,
+    /// Why it is run no more.
+    exclusion: Option<String>,
+}
+
+impl<'a> Entrant<'a> {
+    fn new(candidate: &'a Candidate) -> Self {
+        Self { candidate, runs: Vec::new(), exclusion: None }
+    }
+
+    fn provider(&self) -> Option<&std::path::Path> {
+        match &self.runs.first()?.provider {
+            Some(Provider::File(file)) => Some(file),
+            _ => None,
+        }
+    }
+
+    /// `expected` is how the first allocator's first run failed, if it did.
+    fn take_turn(&mut self, runner: &mut Runner, expected: Option<&str>) -> Result<()> {
+        if self.exclusion.is_none() {
+            let run = runner.run(self.candidate, self.runs.is_empty())?;
+            self.accept(run, expected);
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, run: Run, expected: Option<&str>) {
+        let number = self.runs.len() + 1;
+        self.exclusion = match (&run.provider, &run.metric) {
+            _ if run.failure.as_deref() != expected || run.usage.is_none() => Some(format!(
+                "in run {number} {}{}",
+                run.failure.as_deref().unwrap_or("it succeeded, unlike the first"),
+                run.last_words
+            )),
+            (Some(Provider::File(file)), None | Some(Ok(_))) if self.candidate.is(file) => None,
+            (_, Some(Err(error))) => Some(format!("in run {number} {error}")),
+            (Some(provider), _) if self.candidate.library.is_some() => Some(provider.excuse()),
+            _ => None,
+        };
+        self.runs.push(run);
+    }
+
+    fn finish(&self, plan: &Plan, baseline: &Self, check: OutputCheck) -> Outcome {
+        let differs = |run: &&Run| !check.agrees(run.digest, baseline.runs[0].digest);
+        let differing = self.runs.iter().filter(differs).count();
+        let timed =
+            || self.runs.iter().skip(plan.warm_up.get()).filter(|_| self.exclusion.is_none());
+        let usages = || timed().filter_map(|run| run.usage);
+        Outcome {
+            allocator: self.candidate.name.clone(),
+            same_as: None,
+            malloc_from: self.provider().map(|file| file.display().to_string()),
+            flag: self.exclusion.clone().or((differing > 0).then(|| {
+                let (runs, other) = (self.runs.len(), &baseline.candidate.name);
+                format!("in {differing} of {runs} runs its output differs from that of {other}")
+            })),
+            samples: [
+                usages().map(|usage| usage.wall_seconds).collect(),
+                usages().map(|usage| usage.cpu_seconds).collect(),
+                usages().map(|usage| usage.resident_bytes).collect(),
+                timed().filter_map(|run| run.metric.as_ref()?.as_ref().ok().copied()).collect(),
+            ],
+        }
+    }
+}
+
+impl Benchmark {
+    /// The first candidate is the baseline: the others' exit status and output are held to its own.
+    /// One that differs or does not take over is a result; the baseline's failing at once is an error.
+    ///
+    /// `progress` hears the step and the share of it that is done, never during a run. SIGINT, SIGTERM,
+    /// SIGHUP and SIGQUIT end the run and give an error. Their default actions are not restored.
+    pub fn run(
+        plan: &Plan,
+        candidates: &[Candidate],
+        progress: &dyn Fn(&'static str, f64),
+    ) -> Result<Self> {
+        ensure!(!candidates.is_empty(), "there is no allocator to run on");
+        ensure!(plan.rounds.is_none_or(|rounds| rounds >= 2), "an interval needs two rounds");
+        let mut runner = Runner::new(plan)?;
+        progress("warming up", 0.0);
+        let start = Instant::now();
+        let baseline = first_run(&mut runner, &candidates[0])?;
+        runner.limit = Some(PATIENCE.0 * start.elapsed() + PATIENCE.1);
+        let expected = baseline.runs[0].failure.clone();
+
+        let in_use = baseline.provider().filter(|_| baseline.candidate.library.is_none());
+        let twin = candidates.iter().find(|other| in_use.is_some_and(|file| other.is(file)));
+        let is_skipped = |other: &Candidate| {
+            plan.skips_duplicates && twin.is_some_and(|twin| twin.name == other.name)
+        };
+        let others = candidates[1..].iter().filter(|other| !is_skipped(other));
+        let mut entrants: Vec<Entrant> =
+            [baseline].into_iter().chain(others.map(Entrant::new)).collect();
+        let (count, turns) = (entrants.len(), plan.warm_up.get().saturating_mul(entrants.len()));
+        for turn in 1..turns {
+            progress("warming up", turn as f64 / turns as f64);
+            entrants[turn % count].take_turn(&mut runner, expected.as_deref())?;
+        }
+
+        // The number is fixed beforehand: stopping when the result looks good would bias it.
+        let fitting = plan.budget.div_duration_f64(start.elapsed()) * plan.warm_up.get() as f64;
+        let rounds = plan
+            .rounds
+            .unwrap_or((fitting as usize).clamp(*USUAL_ROUNDS.start(), *USUAL_ROUNDS.end()));
+        let mut order: Vec<usize> = (0..count).collect();
+        for round in 0..rounds {
+            order.shuffle(&mut rand::rng());
+            for (turn, &index) in order.iter().enumerate() {
+                progress("timing", (round as f64 + turn as f64 / count as f64) / rounds as f64);
+                entrants[index].take_turn(&mut runner, expected.as_deref())?;
+            }
+        }
+        Ok(Self::gather(plan, rounds, &entrants, twin))
+    }
+
+    fn gather(plan: &Plan, rounds: usize, entrants: &[Entrant], twin: Option<&Candidate>) -> Self {
+        let baseline = &entrants[0];
+        // A run that failed says nothing of how much the output varies.
+        let sound = baseline.runs.iter().filter(|run| run.failure == baseline.runs[0].failure);
+        let output_check = OutputCheck::passed_by(&sound.map(|run| run.digest).collect::<Vec<_>>());
+        let mut results: Vec<Outcome> =
+            entrants.iter().map(|entrant| entrant.finish(plan, baseline, output_check)).collect();
+        results[0].same_as = twin.map(|twin| twin.name.clone());
+        Self {
+            command: plan.command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+            client: plan.drive.as_ref().map(|drive| drive.client.clone()),
+            metric: plan.metric.as_ref().map(|metric| metric.as_str().to_owned()),
+            lower_metric_is_better: plan.metric.as_ref().is_some_and(|it| it.lower_is_better),
+            rounds,
+            output_check,
+            results,
+        }
+    }
+}
+
+impl Plan {
+    /// Runs the program once, and fails as [`Benchmark::run`] would with that baseline.
+    pub fn try_out(&self, candidate: &Candidate) -> Result<()> {
+        first_run(&mut Runner::new(self)?, candidate).map(drop)
+    }
+}
+
+fn first_run<'a>(runner: &mut Runner, candidate: &'a Candidate) -> Result<Entrant<'a>> {
+    let (run, mut entrant) = (runner.run(candidate, true)?, Entrant::new(candidate));
+    match (&run.failure, &run.metric) {
+        (Some(failure), _) if run.usage.is_none() || !runner.plan.allows_failure => bail!(
+            "the command fails on the {} allocator: {failure}{}{}",
+            candidate.name,
+            run.last_words,
+            if run.usage.is_some() { "; if it is meant to, pass --allow-failure" } else { "" }
+        ),
+        (_, Some(Err(error))) => bail!("{error}"),
+        _ => {}
+    }
+    let expected = run.failure.clone();
+    entrant.accept(run, expected.as_deref());
+    if let Some(reason) = &entrant.exclusion {
+        bail!("{}: {reason}", candidate.name);
+    }
+    Ok(entrant)
+}

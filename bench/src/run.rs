@@ -1,0 +1,151 @@
+//! One run of the program on one allocator.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use heapsmith_runner::{Group, Interrupts, POLL, Preload};
+
+use crate::meter::{Meter, Reading, Usage};
+use crate::output::{Digest, last_words, tail};
+use crate::takeover::{Probe, Provider};
+use crate::{Candidate, Plan};
+
+pub(crate) struct Run {
+    /// How it failed, in words that are the same for the same failure.
+    pub failure: Option<String>,
+    /// To add to a message about it.
+    pub last_words: String,
+    /// None if it was cut short. A server's wall time is its client's.
+    pub usage: Option<Usage>,
+    pub digest: Digest,
+    pub metric: Option<Result<f64>>,
+    /// Only if it was probed.
+    pub provider: Option<Provider>,
+}
+
+pub(crate) struct Runner<'a> {
+    pub plan: &'a Plan,
+    interrupts: Interrupts,
+    /// For the program, or a server's client.
+    pub limit: Option<Duration>,
+}
+
+/// The program's, or a server's client's.
+struct Streams {
+    output: File,
+    errors: File,
+}
+
+fn scratch_file() -> Result<File> {
+    tempfile::tempfile().context("cannot keep the program's output (see TMPDIR)")
+}
+
+/// The user's own preloads stay, behind ours.
+fn preload_setting(libraries: impl Iterator<Item = PathBuf>) -> Option<OsString> {
+    let all: Vec<OsString> =
+        libraries.map(Into::into).chain(std::env::var_os("LD_PRELOAD")).collect();
+    (!all.is_empty()).then(|| ["LD_PRELOAD=".into(), all.join(":".as_ref())].into_iter().collect())
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(plan: &'a Plan) -> Result<Self> {
+        ensure!(!plan.command.is_empty(), "there is no program to run");
+        Ok(Self { plan, interrupts: Interrupts::catch()?, limit: None })
+    }
+
+    pub fn run(&mut self, candidate: &Candidate, is_probed: bool) -> Result<Run> {
+        let plan = self.plan;
+        let (meter, probe) = (Meter::new()?, is_probed.then(Probe::new).transpose()?);
+        let preload = candidate.library.as_deref().map(Preload::of).transpose()?;
+        let libraries = probe.iter().map(Probe::library).chain(preload.iter().map(Preload::path));
+        let settings: Vec<OsString> = preload_setting(libraries)
+            .into_iter()
+            .chain(probe.iter().map(Probe::setting))
+            .collect();
+        let limit = self.limit.filter(|_| plan.drive.is_none());
+        let mut command = meter.command(&settings, &plan.command, limit);
+        command.stdin(plan.input.open()?);
+
+        let streams = Streams { output: scratch_file()?, errors: scratch_file()? };
+        let execute = || self.execute(command, &meter, &streams);
+        let (outcome, provider) = match &probe {
+            Some(probe) => {
+                probe.watch(&meter, execute).map(|(outcome, found)| (outcome, Some(found)))?
+            }
+            None => ({ execute }(), None),
+        };
+        ensure!(!self.interrupts.any_arrived(), "interrupted");
+        if let Reading::Unstarted(error) = meter.reading() {
+            bail!("cannot run `{}`: {error}", plan.command[0].display());
+        }
+        let (failure, usage) = outcome?;
+        let (output, errors) = (tail(&streams.output)?, tail(&streams.errors)?);
+        Ok(Run {
+            failure,
+            last_words: last_words(&errors),
+            usage,
+            digest: Digest::of(&streams.output)?,
+            metric: plan.metric.as_ref().map(|metric| metric.find(&[&output, &errors])),
+            provider,
+        })
+    }
+
+    fn execute(
+        &mut self,
+        mut command: Command,
+        meter: &Meter,
+        streams: &Streams,
+    ) -> Result<(Option<String>, Option<Usage>)> {
+        let redirect = |command: &mut Command| {
+            command.stdout(streams.output.try_clone()?).stderr(streams.errors.try_clone()?);
+            anyhow::Ok(())
+        };
+        let Some(drive) = &self.plan.drive else {
+            redirect(&mut command)?;
+            let mut program = Group::spawn(&mut command)?;
+            while program.status()?.is_none() && !self.interrupts.any_arrived() {
+                std::thread::sleep(POLL);
+            }
+            return Ok(match meter.reading() {
+                Reading::Ended(usage) if usage.status.success() => (None, Some(usage)),
+                Reading::Ended(usage) => {
+                    (Some(format!("it ended with {}", usage.status)), Some(usage))
+                }
+                other => (Some(self.cut_short(&other)), None),
+            });
+        };
+
+        let (client_meter, log) = (Meter::new()?, scratch_file()?);
+        let script = ["sh", "-c", &drive.client].map(OsString::from);
+        let mut client = client_meter.command(&[], &script, self.limit);
+        redirect(client.stdin(std::process::Stdio::null()))?;
+        command.stdout(log.try_clone()?).stderr(log.try_clone()?);
+        let ending = drive.run_with(&mut command, &mut client, &|| true, &mut self.interrupts);
+        let trouble = match ending {
+            Ok(ending) => ending.trouble,
+            Err(error) => {
+                return Ok((Some(format!("{error:#}{}", last_words(&tail(&log)?))), None));
+            }
+        };
+        Ok(match (meter.reading(), client_meter.reading()) {
+            (Reading::Ended(server), Reading::Ended(Usage { wall_seconds, .. })) => {
+                (trouble, Some(Usage { wall_seconds, ..server }))
+            }
+            (_, client @ Reading::Overdue) => (Some(self.cut_short(&client)), None),
+            (server, _) => (trouble.or_else(|| Some(self.cut_short(&server))), None),
+        })
+    }
+
+    fn cut_short(&self, reading: &Reading) -> String {
+        match (reading, self.limit) {
+            (Reading::Overdue, Some(limit)) => {
+                format!("it was stopped after {} s", limit.as_secs())
+            }
+            _ => "it was killed".into(),
+        }
+    }
+}

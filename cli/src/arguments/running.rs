@@ -1,0 +1,109 @@
+//! Of the commands that run a program on several allocators.
+
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use clap::Args;
+
+use super::{Accesses, Goal, Reporting};
+
+#[derive(Args)]
+pub struct DemoArguments {
+    /// Keep the traces, the allocator and a report in this folder
+    #[arg(short, long, value_name = "DIR")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct WorkloadArguments {
+    pub rows: u32,
+    pub seed: u64,
+    /// Fail unless malloc is a generated allocator's
+    #[arg(long)]
+    pub expect_generated: bool,
+}
+
+#[derive(Args)]
+pub struct BenchArguments {
+    /// Any of current, glibc, jemalloc, mimalloc, tcmalloc and lib:PATH; the first is the baseline
+    /// [default: current, and all that are installed]
+    #[arg(long, value_name = "A,B,...")]
+    pub allocators: Vec<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub reporting: Reporting,
+    #[command(flatten)]
+    pub running: Running,
+}
+
+#[derive(Args)]
+pub struct TuneArguments {
+    /// The folder for the allocator, the trace and report.html
+    #[arg(short, long, value_name = "DIR")]
+    pub output: PathBuf,
+    /// How to trade time against memory [default: balanced]
+    #[arg(long, ignore_case = true)]
+    pub goal: Option<Goal>,
+    /// Design from this trace of another input, so that the command is a fair test; may be repeated
+    #[arg(long, value_name = "T.hst")]
+    pub train: Vec<PathBuf>,
+    /// The peers, as for `compare`; models are only replayed [default: those installed, and tlsf]
+    #[arg(long, value_name = "A,B,...")]
+    pub allocators: Vec<String>,
+    /// The most memory that it may take on the trace, such as 64MiB
+    #[arg(long, value_name = "SIZE")]
+    pub max_heap: Option<ByteSize>,
+    /// Generate it as `synth --harden` does
+    #[arg(long)]
+    pub harden: bool,
+    /// Record memory accesses too, with DynamoRIO, and lay the heap out by them [default: none]
+    #[arg(long, ignore_case = true)]
+    pub accesses: Option<Accesses>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub running: Running,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The runs")]
+pub struct Running {
+    /// For a server: once it is ready, run this shell command, then stop it with SIGTERM
+    #[arg(long, value_name = "CLIENT")]
+    pub drive: Option<String>,
+    /// A shell command that succeeds once the server is ready [default: it listens on a socket]
+    #[arg(long, value_name = "PROBE", requires = "drive")]
+    pub ready: Option<String>,
+    /// How long a server may take to become ready and to stop [default: 30]
+    #[arg(long, value_name = "SECONDS", requires = "drive")]
+    pub patience: Option<u64>,
+    /// Take a figure from the client's or program's output: the last match, or its first group
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    pub metric: Option<String>,
+    /// That figure is a cost, such as a latency
+    #[arg(long, requires = "metric")]
+    pub lower_is_better: bool,
+    /// Timed runs on each allocator [default: as many as fit into --seconds, from 5 to 200]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
+    pub rounds: Option<u32>,
+    /// About how long all timed runs may take [default: 20]
+    #[arg(long, value_name = "N", conflicts_with = "rounds")]
+    pub seconds: Option<u32>,
+    /// Untimed runs on each allocator
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub warmup: NonZero<usize>,
+    /// Go on even if the command's exit status is not 0
+    #[arg(long)]
+    pub allow_failure: bool,
+    /// Given by the supervising heapsmith to the one that does the work
+    #[arg(long, hide = true)]
+    pub scratch: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, help_heading = None)]
+    pub command: Vec<OsString>,
+}

@@ -1,0 +1,70 @@
+//! `heapsmith bench`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use heapsmith_bench::{Benchmark, Candidate, Input, Metric, Plan};
+use heapsmith_reports::{Report, benchmark_json, benchmark_text};
+use heapsmith_simulator::{Basis, Comparer, Contender, Options};
+use heapsmith_synth::Design;
+
+use crate::arguments::{BenchArguments, Running};
+use crate::compare::choose_contenders;
+use crate::progress::with_progress;
+use crate::{exit, print, record, tell};
+
+pub fn run(arguments: &BenchArguments) -> Result<ExitCode> {
+    arguments.reporting.check()?;
+    let (mut plan, comparer) = (plan(&arguments.running)?, Comparer::new(Options::default())?);
+    plan.skips_duplicates = arguments.allocators.is_empty();
+    let (candidates, skipped) = if plan.skips_duplicates {
+        let (installed, skipped) = choose_contenders(&comparer, &[])?;
+        (current_and(&comparer, &installed)?, skipped)
+    } else {
+        let names = Contender::names_in(&arguments.allocators.join(","))?;
+        (names.iter().map(|name| named(&comparer, name)).collect::<Result<_>>()?, Vec::new())
+    };
+    skipped.iter().for_each(|reason| tell(reason));
+
+    let found = with_progress(|progress| Benchmark::run(&plan, &candidates, progress))?;
+    print(&if arguments.json { benchmark_json(&found, &skipped) } else { benchmark_text(&found) })?;
+    arguments.reporting.write(|| Report::of_benchmark(&found))?;
+    Ok(exit_code(&found))
+}
+
+fn named(comparer: &Comparer, name: &str) -> Result<Candidate> {
+    if name.eq_ignore_ascii_case(Candidate::CURRENT) {
+        return Ok(Candidate::current());
+    }
+    Ok(Candidate::new(name, &comparer.library_of(&Design::contender(name)?)?))
+}
+
+/// The program's own allocator, and the real ones among `contenders`.
+pub fn current_and(comparer: &Comparer, contenders: &[Contender]) -> Result<Vec<Candidate>> {
+    let real = contenders.iter().filter(|contender| contender.basis() == Basis::Measured);
+    let real = real.map(|real| Ok(Candidate::new(real.name(), &comparer.library_of(real)?)));
+    [Ok(Candidate::current())].into_iter().chain(real).collect()
+}
+
+pub fn plan(given: &Running) -> Result<Plan> {
+    let metric = given.metric.as_deref().map(|pattern| Metric::new(pattern, given.lower_is_better));
+    let mut plan = Plan::new(given.command.clone(), Input::standard()?);
+    plan.drive =
+        (given.drive.as_deref()).map(|it| record::drive(it, given.ready.clone(), given.patience));
+    (plan.metric, plan.warm_up) = (metric.transpose()?, given.warmup);
+    plan.rounds = given.rounds.map(|rounds| rounds as usize);
+    plan.budget = given.seconds.map_or(plan.budget, |seconds| Duration::from_secs(seconds.into()));
+    plan.allows_failure = given.allow_failure;
+    Ok(plan)
+}
+
+pub fn exit_code(benchmark: &Benchmark) -> ExitCode {
+    let flagged = benchmark.results.iter().filter(|outcome| outcome.flag.is_some());
+    let names: Vec<&str> = flagged.map(|outcome| outcome.allocator.as_str()).collect();
+    if names.is_empty() {
+        return ExitCode::SUCCESS;
+    }
+    tell(&format!("flagged: {}", names.join(", ")));
+    ExitCode::from(exit::FLAGGED)
+}

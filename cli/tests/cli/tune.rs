@@ -1,0 +1,140 @@
+//! `tune`, from a command to a verdict.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::support::{Scratch, text};
+
+fn names(results: &Value) -> Vec<&str> {
+    results.as_array().unwrap().iter().map(|it| it["allocator"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn sqlite_gets_an_allocator_a_verdict_and_a_report() {
+    let scratch = Scratch::new();
+    let verdict = scratch.run(
+        "ROWS=3000 \"$REPO/examples/sqlite/tune.sh\" --rounds 2 --train \"$REPO/traces/sqlite.hst\"",
+    );
+    for part in [
+        "generated against current (glibc): ",
+        "against the best peer, ",
+        "In replay",
+        "LD_PRELOAD=/",
+    ] {
+        assert!(verdict.contains(part), "{part}: {verdict}");
+    }
+    assert!(!verdict.contains("that it was made from") && !verdict.contains('\x1b'), "{verdict}");
+    let found = scratch.json("cat tuned/results.json");
+    assert_eq!(
+        names(&found["bench"]["results"]),
+        ["current", "generated", "jemalloc", "mimalloc", "tcmalloc"]
+    );
+    assert_eq!(
+        names(&found["compare"]["results"]),
+        ["generated", "glibc", "jemalloc", "mimalloc", "tcmalloc", "tlsf"]
+    );
+    assert!(found["bench"]["output_check"] == "exact" && found["held_out"] == true);
+
+    let shown = scratch.in_browser("tuned/report.html");
+    assert_eq!(shown["headings"][0], "Verdict");
+    let charts = scratch.run("xmllint --noout tuned/charts/*.svg; ls tuned/charts").lines().count();
+    assert!(shown["charts"] == 8 && charts == 8, "{shown}");
+    scratch.run(
+        "grep -q 'Machine: ' tuned/report.html; test -s tuned/tables/classes.md
+         heapsmith info tuned/trace.hst; cc -c tuned/heapsmith_alloc.c",
+    );
+    scratch.refuses("heapsmith tune -o tuned --train tuned/trace.hst true", "would replace");
+}
+
+#[test]
+fn redis_is_driven_and_judged_by_its_requests_a_second() {
+    let scratch = Scratch::new();
+    let found = scratch.json(
+        "REQUESTS=2000 \"$REPO/examples/redis/tune.sh\" --rounds 2 --json --allocators glibc,jemalloc
+         ! timeout 60 redis-cli -h 127.0.0.1 -p $PORT ping",
+    );
+    let results = found["bench"]["results"].as_array().unwrap();
+    assert_eq!(names(&found["bench"]["results"]), ["current", "generated", "glibc"]);
+    assert!(
+        results[0]["same_as"] == "jemalloc" && found["bench"]["output_check"] == "without_numbers"
+    );
+    assert!(results.iter().all(|it| it["metric"]["mean"].as_f64().unwrap() > 1.0), "{found}");
+}
+
+#[test]
+fn the_verdicts_lines_put_the_program_on_the_winner() {
+    let scratch = Scratch::new();
+    scratch.compile("bump.c", "libbump.so", "-shared -fPIC");
+    scratch.compile("churn.c", "churn", "-Wl,--no-as-needed $PWD/libbump.so");
+    let found = scratch.json(
+        "heapsmith tune -o 'it'\\''s' --goal memory --allocators tlsf --rounds 4 --json ./churn 600000",
+    );
+    let verdict = &found["verdict"];
+    assert!(verdict["use"] == "generated" && verdict["change"] == true, "{verdict}");
+    assert!(verdict["findings"][0].as_str().unwrap().contains("current (libbump.so): "));
+    let [run, build] = ["run_line", "build_line"].map(|line| verdict[line].as_str().unwrap());
+    scratch.run(&format!(
+        "{run} grep -q libheapsmith_alloc /proc/self/maps
+         cc \"$REPO/cli/tests/programs/churn.c\" {build}; ./a.out 99; nm a.out | grep -q ' T malloc'"
+    ));
+}
+
+#[test]
+fn a_failure_leaves_the_folder_as_it_was() {
+    let scratch = Scratch::new();
+    for (arguments, cause) in [
+        ("-o out false", "the command fails on the current allocator"),
+        ("-o out --metric x echo", "matches nothing"),
+        ("-o out --train missing.hst true", "missing.hst"),
+        ("-o /dev/null/out true", "cannot write to the folder"),
+    ] {
+        let output = scratch.output(&format!("TMPDIR=$PWD heapsmith tune {arguments}"));
+        assert!(
+            output.status.code() == Some(1) && text(&output.stderr).contains(cause),
+            "{output:?}"
+        );
+        assert_eq!(scratch.run("ls -A"), "");
+    }
+}
+
+/// Those whose working folder is in `scratch`.
+fn processes_in(scratch: &Scratch) -> usize {
+    let folder = |entry: std::fs::DirEntry| std::fs::read_link(entry.path().join("cwd")).ok();
+    let all = std::fs::read_dir("/proc").unwrap().flatten().filter_map(folder);
+    all.filter(|folder| folder.starts_with(scratch.path(""))).count()
+}
+
+#[test]
+fn an_interruption_at_any_step_leaves_no_process_or_file() {
+    // From its Nth run on, it leaves a daemon that ignores SIGTERM, and waits.
+    let stubborn = "echo >>runs; seq 9999 | sort >/dev/null; test $(wc -l <runs) -ge $0 || exit 0
+                    setsid sh -c \"trap \\\"\\\" TERM INT; echo now >>log; sleep 300\" & sleep 300";
+    let steps = [
+        ("INT", "now", 1),
+        ("TERM", "now", 2),
+        ("INT", "2/4", 9),
+        ("HUP", "now", 3),
+        ("KILL", "2/4", 9),
+    ];
+    for (signal, sign, run) in steps {
+        let scratch = Scratch::new();
+        let status = scratch.run(&format!(
+            "mkdir tmp; touch log
+             TMPDIR=$PWD/tmp env --default-signal heapsmith tune -o out --allocators tlsf sh -c '{stubborn}' {run} >>log 2>&1 &
+             until grep -q {sign} log; do kill -0 $!; sleep 0.05; done
+             kill -{signal} $!; wait $! || kill -l $?"
+        ));
+        assert_eq!(status.trim(), signal);
+        let start = Instant::now();
+        while signal == "KILL"
+            && processes_in(&scratch) > 0
+            && start.elapsed() < Duration::from_secs(60)
+        {
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        assert_eq!(processes_in(&scratch), 0, "{signal} {sign}");
+        assert!(!scratch.path("out").exists());
+        assert!(signal == "KILL" || scratch.run("ls -A tmp").is_empty(), "{signal} {sign}");
+    }
+}

@@ -1,0 +1,162 @@
+//! What `bench` found, as tables and sentences.
+
+use heapsmith_bench::{Benchmark, Change, Difference, Estimate, Figure, Outcome, OutputCheck};
+
+use crate::table::{Cell, Table};
+use crate::text::{command_line, printable};
+use crate::units::MIB;
+
+pub(crate) const NO_DIFFERENCE: &str = "no measurable difference";
+const NOTABLE_MARGIN: f64 = 0.03;
+
+pub(crate) fn label(outcome: &Outcome) -> String {
+    let file = outcome.malloc_from.as_deref().and_then(|path| path.rsplit('/').next());
+    let file = file.filter(|_| outcome.allocator == heapsmith_bench::Candidate::CURRENT);
+    match outcome.same_as.as_deref().or(file) {
+        Some(name) => format!("{} ({name})", outcome.allocator),
+        None => outcome.allocator.clone(),
+    }
+}
+
+pub(crate) fn figure_name(benchmark: &Benchmark, figure: Figure) -> &'static str {
+    match figure {
+        Figure::WallTime if benchmark.client.is_some() => "client's wall time",
+        Figure::WallTime => "wall time",
+        Figure::CpuTime => "CPU time",
+        Figure::PeakMemory => "peak resident memory",
+        Figure::Metric => "metric",
+    }
+}
+
+/// The heading for a figure, and what to divide it by.
+pub(crate) fn unit(benchmark: &Benchmark, figure: Figure) -> (String, f64) {
+    let is_quick = benchmark.results[0].estimate(figure).is_some_and(|it| it.mean < 0.1);
+    let (unit, size) = match figure {
+        Figure::WallTime | Figure::CpuTime if is_quick => ("ms", 1e-3),
+        Figure::WallTime | Figure::CpuTime => ("s", 1.0),
+        Figure::PeakMemory => ("MiB", MIB),
+        Figure::Metric if benchmark.lower_metric_is_better => ("lower is better", 1.0),
+        Figure::Metric => ("higher is better", 1.0),
+    };
+    (format!("{}, {unit}", figure_name(benchmark, figure)), size)
+}
+
+fn interval_cell(text: String, Estimate { mean, low, high, .. }: Estimate, unit: f64) -> Cell {
+    Cell::from(text).with("", mean / unit).with(": low", low / unit).with(": high", high / unit)
+}
+
+fn estimate_cell(estimate: Estimate, unit: f64) -> Cell {
+    let [mean, low, high] = [estimate.mean, estimate.low, estimate.high].map(|it| it / unit);
+    let digits = (2.0 - mean.log10().floor()).max(0.0) as usize;
+    interval_cell(format!("{mean:.digits$} ({low:.digits$} to {high:.digits$})"), estimate, unit)
+}
+
+/// As in `-12.3 % (-15.0 to -9.4)`.
+pub(crate) fn change_text(Difference { ratio, .. }: Difference) -> String {
+    let [mean, low, high] = [ratio.mean, ratio.low, ratio.high].map(|it| 100.0 * (it - 1.0));
+    format!("{mean:+.1} % ({low:+.1} to {high:+.1})")
+}
+
+pub(crate) fn tables(benchmark: &Benchmark) -> Vec<Table> {
+    let (baseline, figures) = (&benchmark.results[0], || benchmark.figures());
+    let figure_row = |outcome: &Outcome| {
+        let cell =
+            |figure| Some(estimate_cell(outcome.estimate(figure)?, unit(benchmark, figure).1));
+        [Some(label(outcome).into())].into_iter().chain(figures().map(cell)).collect::<Option<_>>()
+    };
+    let change_row = |outcome: &Outcome, figure: Figure| {
+        let found = benchmark.difference(outcome, baseline, figure)?;
+        let verdict = match found.change {
+            Change::Better => "better",
+            Change::Worse => "worse",
+            Change::NoMeasurableDifference => NO_DIFFERENCE,
+        };
+        let Estimate { mean, low, high, .. } = found.ratio;
+        let ratio = interval_cell(format!("{mean:.3} ({low:.3} to {high:.3})"), found.ratio, 1.0);
+        Some(vec![
+            label(outcome).into(),
+            figure_name(benchmark, figure).into(),
+            ratio,
+            verdict.into(),
+        ])
+    };
+    let pairs =
+        figures().flat_map(|figure| benchmark.results[1..].iter().map(move |it| (it, figure)));
+    let tables = [
+        Table {
+            name: "program",
+            title: format!("The whole program, in {} rounds (measured)", benchmark.rounds),
+            header: ["allocator".into()]
+                .into_iter()
+                .chain(figures().map(|it| unit(benchmark, it).0))
+                .collect(),
+            rows: benchmark.results.iter().filter_map(figure_row).collect(),
+            note: "Each is a geometric mean, with its 95 % confidence interval.",
+        },
+        Table {
+            name: "program-ratios",
+            title: format!("Against {}, round by round", label(baseline)),
+            header: ["allocator", "figure", "ratio", "verdict"].map(String::from).into(),
+            rows: pairs.filter_map(|(outcome, figure)| change_row(outcome, figure)).collect(),
+            note: "A figure's intervals all hold together with 95 % confidence. A difference under 1 % is not claimed.",
+        },
+    ];
+    tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
+}
+
+/// So that "no measurable difference" is not taken for "no difference".
+pub(crate) fn noise_remark(benchmark: &Benchmark) -> Option<String> {
+    let against_baseline =
+        |it| benchmark.difference(it, &benchmark.results[0], benchmark.speed_figure());
+    let differences = benchmark.results[1..].iter().filter_map(against_baseline);
+    let unclear = differences.filter(|it| it.change == Change::NoMeasurableDifference);
+    let margin = unclear.map(|it| it.ratio.high / it.ratio.mean - 1.0).reduce(f64::max)?;
+    (margin > NOTABLE_MARGIN).then(|| {
+        format!(
+            "Noise could hide a difference in speed of up to {:.0} %; more --seconds, or a quieter machine, would narrow that.",
+            100.0 * margin
+        )
+    })
+}
+
+/// Who is flagged, and what was checked.
+pub(crate) fn remarks(benchmark: &Benchmark) -> Vec<String> {
+    let flags = (benchmark.results.iter()).filter_map(|it| {
+        Some(format!("Flagged, and left out: {}, since {}.", label(it), it.flag.as_ref()?))
+    });
+    let output = match benchmark.output_check {
+        OutputCheck::Exact => "Output was compared byte for byte.",
+        OutputCheck::WithoutNumbers => {
+            "The numbers in the output vary by themselves, so only the rest was compared."
+        }
+        OutputCheck::Empty => "There was no output to compare.",
+        _ => "The output varies by itself, so it was not compared.",
+    };
+    let is_brief = benchmark.results[0].estimate(Figure::WallTime).is_some_and(|it| it.mean < 0.05);
+    let brief = "A run takes under 50 ms, so start-up weighs heavily: give the program more work.";
+    let checks = format!(
+        "Each preloaded allocator was checked to take over malloc, and each exit status to match. {output}"
+    );
+    flags
+        .chain([checks])
+        .chain(noise_remark(benchmark))
+        .chain(is_brief.then(|| brief.into()))
+        .collect()
+}
+
+pub(crate) fn command_text(benchmark: &Benchmark) -> String {
+    let client = benchmark
+        .client
+        .as_ref()
+        .map(|client| format!(", driven by {}", command_line(std::slice::from_ref(client))));
+    command_line(&benchmark.command) + &client.unwrap_or_default()
+}
+
+/// The output of `bench`.
+pub fn benchmark_text(benchmark: &Benchmark) -> String {
+    let mut text = command_text(benchmark) + "\n";
+    text.extend(tables(benchmark).iter().map(Table::for_terminal));
+    text += "\n";
+    text.extend(remarks(benchmark).iter().map(|remark| printable(remark) + "\n"));
+    text
+}

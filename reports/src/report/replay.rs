@@ -1,0 +1,78 @@
+//! The sections on a trace and its replays.
+
+use anyhow::Result;
+use heapsmith_sites::Usage;
+
+use super::figures::{self, Replayed};
+use super::{Block, heading};
+use crate::charts::Palette;
+use crate::comparison_tables::{headline, tables};
+use crate::miss_tables::object_accesses;
+use crate::recommendation::recommendation_lines;
+use crate::remarks::remarks;
+use crate::usage::sites_table;
+use crate::{Compared, command_line};
+
+const SITES_BY_EACH_MEASURE: usize = 8;
+
+pub(super) fn recommendation((trace, comparison): &Compared) -> Vec<Block> {
+    let mut blocks = vec![heading(&format!("Verdict on {}", trace.path().display()))];
+    for (title, lines) in recommendation_lines(trace.summary(), comparison) {
+        let items = lines.iter().map(|(goal, choice)| format!("For {goal}: {choice}"));
+        blocks.extend([Block::Subheading(title.into()), Block::List(items.collect())]);
+    }
+    blocks
+}
+
+pub(super) fn sections((trace, comparison): &Compared, palette: &Palette) -> Result<Vec<Block>> {
+    let (summary, usage) = (trace.summary(), Usage::of(trace, &[])?);
+    let (replayed, tables) = (Replayed::new(comparison, palette), tables(summary, comparison));
+    let named = |names: &[&str]| -> Vec<Block> {
+        tables
+            .iter()
+            .filter(|table| names.contains(&table.name))
+            .cloned()
+            .map(Block::Table)
+            .collect()
+    };
+    let sites = Some(sites_table(&usage, SITES_BY_EACH_MEASURE)).filter(|it| !it.rows.is_empty());
+    let sites = sites.map_or(
+        Block::Text("The trace has no call stacks, so it does not show who allocated.".into()),
+        Block::Table,
+    );
+    let sections = [
+        ("Speed against memory", vec![replayed.speed_against_memory()?], Vec::new()),
+        ("Memory", vec![replayed.footprint()?, replayed.fragmentation()?], named(&["memory"])),
+        ("Heaps at the peak", vec![replayed.heap_maps()?], Vec::new()),
+        ("Latency", vec![replayed.latency()?], named(&["latency", "start-up"])),
+        (
+            "Caches and TLBs",
+            vec![replayed.misses(summary.accesses > 0)?],
+            named(&["misses", "cost", "misses-by-site"]),
+        ),
+        ("What the program asks for", vec![figures::sizes_and_lifetimes(&usage)?], vec![sites]),
+    ];
+
+    let command = command_line(&trace.origin().command);
+    let mut blocks =
+        vec![heading("The trace"), Block::Code(command), Block::Text(headline(summary) + ".")];
+    blocks.extend(remarks(summary, comparison).into_iter().map(Block::Text));
+    for (title, charts, rest) in sections {
+        let body: Vec<Block> = charts.into_iter().flatten().map(Block::Chart).chain(rest).collect();
+        blocks.extend((!body.is_empty()).then(|| heading(title)).into_iter().chain(body));
+    }
+    Ok(blocks)
+}
+
+/// Which figures are measured and which simulated.
+pub(super) fn facts(compared: &[Compared]) -> impl Iterator<Item = String> {
+    let mut sources: Vec<&str> =
+        compared.iter().map(|(trace, _)| object_accesses(trace.summary())).collect();
+    sources.dedup();
+    [
+        "Measured: the latency and memory of real allocators, which replay the trace's calls on one thread, without the program's own work.".into(),
+        "Simulated: every figure of a model. Its times rank it among models, and not against real code.".into(),
+        format!("Simulated: all cache and TLB misses, from {} accesses to objects.", sources.join(" or ")),
+    ]
+    .into_iter()
+}

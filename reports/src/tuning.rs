@@ -1,0 +1,217 @@
+//! What `tune` found, and its verdict.
+
+use std::path::Path;
+
+use heapsmith_bench::{Benchmark, Change, Choice, Outcome};
+use heapsmith_simulator::{AllocatorResult, Basis};
+use heapsmith_synth::{Design, Goal, LIBRARY_FILE};
+use serde::Serialize;
+
+use crate::Compared;
+use crate::benchmark::{NO_DIFFERENCE, change_text, figure_name, label, noise_remark};
+use crate::text::printable;
+use crate::units::bytes;
+
+/// Everything that `tune` made and measured.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Tuning<'a> {
+    /// The program on the current allocator, the generated one and the peers.
+    pub benchmark: &'a Benchmark,
+    /// Its trace in replay.
+    pub compared: &'a Compared,
+    /// Of the generated allocator.
+    pub design: &'a Design,
+    /// Where its files are, as an absolute path.
+    pub folder: &'a Path,
+    /// Why the design is what it is.
+    pub reasons: &'a [String],
+    /// What the search for groups found, if there was one.
+    pub layout: Option<&'a str>,
+    /// Whether the design was made from traces of other runs.
+    pub is_held_out: bool,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Verdict {
+    #[serde(rename = "use")]
+    pub allocator: String,
+    #[serde(rename = "change")]
+    pub is_a_change: bool,
+    pub best_peer: Option<String>,
+    pub headline: String,
+    pub findings: Vec<String>,
+    pub run_line: Option<String>,
+    pub build_line: Option<String>,
+}
+
+fn quoted(path: &Path) -> String {
+    let text = printable(&path.to_string_lossy());
+    shlex::try_quote(&text).expect("NUL is escaped").into_owned()
+}
+
+fn alternatives(names: &[&str]) -> String {
+    match names {
+        [first @ .., last] if !first.is_empty() => format!("{} or {last}", first.join(", ")),
+        _ => names.concat(),
+    }
+}
+
+impl<'a> Tuning<'a> {
+    /// The generated allocator's name in results.
+    pub const GENERATED: &'static str = "generated";
+
+    /// With no reasons or groups, and measured on its training input.
+    pub fn new(
+        benchmark: &'a Benchmark,
+        compared: &'a Compared,
+        design: &'a Design,
+        folder: &'a Path,
+    ) -> Self {
+        Self { benchmark, compared, design, folder, reasons: &[], layout: None, is_held_out: false }
+    }
+
+    /// The end of the output of `tune`.
+    pub fn verdict_text(&self) -> String {
+        let verdict = self.verdict();
+        let mut text = printable(&verdict.headline) + "\n";
+        text.extend(verdict.findings.iter().map(|finding| format!("- {}\n", printable(finding))));
+        text.extend(verdict.instructions().map(|(what, line)| format!("{what}\n    {line}\n")));
+        text
+    }
+
+    pub(crate) fn verdict(&self) -> Verdict {
+        let (results, current) = (&self.benchmark.results, &self.benchmark.results[0]);
+        let memory_share = match self.design.goal {
+            Goal::Speed => 0.1,
+            Goal::Memory => 0.9,
+            _ => 0.5,
+        };
+        let choice = Choice::new(self.benchmark, memory_share);
+        let (winner, peer) = (choice.winner(), choice.best_but(Self::GENERATED));
+        let generated = results.iter().find(|outcome| outcome.allocator == Self::GENERATED);
+        let winning_peer = winner.filter(|winner| winner.allocator != Self::GENERATED);
+        let peer = winning_peer.or(peer);
+
+        let pairs = [
+            (winning_peer, Some(current), ""),
+            (generated, Some(current), ""),
+            (generated, peer, "the best peer, "),
+        ];
+        let mut findings: Vec<String> = (pairs.into_iter())
+            .filter_map(|(ours, theirs, role)| self.contrast(ours?, theirs?, role))
+            .chain(noise_remark(self.benchmark))
+            .chain(self.in_replay())
+            .collect();
+        let flag = |it: &Outcome| Some(format!("Do not use {}: {}.", label(it), it.flag.as_ref()?));
+        findings.extend(results[1..].iter().filter_map(flag));
+        if !self.is_held_out {
+            findings.push("It was measured on the input that it was made from. For a fair test, give --train a trace of another.".into());
+        }
+        let headline = match (winner, winning_peer, &current.flag) {
+            (_, _, Some(flag)) => {
+                format!("No verdict: the program is unsteady on its own allocator, where {flag}.")
+            }
+            (None, ..) => format!(
+                "Keep the allocator that you have: none is shown to beat {}.",
+                label(current)
+            ),
+            (_, Some(peer), _) => format!("Use {}.", peer.allocator),
+            _ => "Use the generated allocator.".into(),
+        };
+        let (run_line, build_line) = winner
+            .or(generated.filter(|it| it.flag.is_none()))
+            .map_or((None, None), |it| self.lines_for(it));
+        Verdict {
+            allocator: winner.unwrap_or(current).allocator.clone(),
+            is_a_change: winner.is_some(),
+            best_peer: peer.map(|peer| peer.allocator.clone()),
+            headline,
+            findings,
+            run_line,
+            build_line,
+        }
+    }
+
+    /// To run on it as it was measured, and to link it in.
+    fn lines_for(&self, winner: &Outcome) -> (Option<String>, Option<String>) {
+        let is_generated = winner.allocator == Self::GENERATED;
+        let library = match (is_generated, &winner.malloc_from) {
+            (false, Some(path)) => path.into(),
+            _ => self.folder.join(LIBRARY_FILE),
+        };
+        // Neither LD_PRELOAD nor the linker's -rpath can quote these.
+        let is_nameable = !library.to_string_lossy().contains([' ', ':', ',', '$']);
+        let run = is_nameable.then(|| format!("LD_PRELOAD={}", quoted(&library)));
+        // Groups by return address would not survive a new link.
+        let build = match (is_generated, library.parent()) {
+            (true, _) if !self.design.modules.is_empty() && is_nameable => None,
+            (true, _) => {
+                Some(format!("-O2 -pthread {}", quoted(&self.folder.join("heapsmith_alloc.c"))))
+            }
+            (false, Some(folder)) if is_nameable => Some(format!(
+                "-Wl,--no-as-needed {} -Wl,-rpath,{}",
+                quoted(&library),
+                quoted(folder)
+            )),
+            _ => None,
+        };
+        (run, build)
+    }
+
+    fn contrast(&self, ours: &Outcome, theirs: &Outcome, role: &str) -> Option<String> {
+        let (mut clear, mut unclear) = (Vec::new(), Vec::new());
+        for figure in self.benchmark.figures() {
+            let found = self.benchmark.difference(ours, theirs, figure)?;
+            let name = figure_name(self.benchmark, figure);
+            match found.change {
+                Change::NoMeasurableDifference => unclear.push(name),
+                Change::Better => clear.push(format!("{name} {}", change_text(found))),
+                Change::Worse => clear.push(format!("{name} {}, a loss", change_text(found))),
+            }
+        }
+        clear.extend(
+            (!unclear.is_empty()).then(|| format!("{NO_DIFFERENCE} in {}", alternatives(&unclear))),
+        );
+        Some(format!("{} against {role}{}: {}.", label(ours), label(theirs), clear.join("; ")))
+    }
+
+    fn in_replay(&self) -> Option<String> {
+        let complete = || self.compared.1.results.iter().filter(|it| it.failure.is_none());
+        let ours = complete().find(|it| it.allocator == Self::GENERATED)?;
+        let others = || complete().filter(|it| it.allocator != Self::GENERATED);
+        let time = |it: &AllocatorResult| {
+            Some(it.latency_ns.as_ref()?.mean).filter(|_| it.basis == Basis::Measured)
+        };
+        let timed = others().filter_map(|it| Some((it, time(it)?)));
+        let (fastest, its_time) = timed.min_by(|one, other| one.1.total_cmp(&other.1))?;
+        let smallest = others().min_by_key(|it| it.peak_footprint_bytes)?;
+        Some(format!(
+            "In replay, a generated call takes {:.1} ns, against {its_time:.1} for the fastest other, {}. \
+             Its heap is {}, against {} for the smallest other, {}{}.",
+            time(ours)?,
+            fastest.allocator,
+            bytes(ours.peak_footprint_bytes),
+            bytes(smallest.peak_footprint_bytes),
+            smallest.allocator,
+            if smallest.basis == Basis::Simulated { " (simulated)" } else { "" }
+        ))
+    }
+}
+
+impl Verdict {
+    pub fn instructions(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let run = if self.is_a_change {
+            "Run the program with:"
+        } else {
+            "To try the generated allocator anyway, run with:"
+        };
+        let build = match (&self.run_line, self.is_a_change) {
+            (Some(_), _) => "Or add to the link command:",
+            (None, true) => "Add to the link command:",
+            (None, false) => "To try the generated allocator anyway, add to the link command:",
+        };
+        let lines = [(run, &self.run_line), (build, &self.build_line)];
+        lines.into_iter().filter_map(|(what, line)| Some((what, line.as_deref()?)))
+    }
+}

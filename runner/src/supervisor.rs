@@ -1,0 +1,78 @@
+//! Watches over a worker process, so that nothing that it started outlives it.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use nix::sys::prctl::set_child_subreaper;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{Pid, getpid, getppid};
+
+use crate::process::{living, spawn};
+use crate::{Interrupts, POLL};
+
+/// For a server to remove its socket and lock files.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Runs `worker` until it ends or a signal asks this process to stop, and then ends all of this
+/// process's descendants, daemons included. After such a signal, the status is that of dying from it.
+pub fn supervise(worker: &mut Command) -> Result<ExitStatus> {
+    set_child_subreaper(true)?;
+    let mut interrupts = Interrupts::catch()?;
+    let worker = Pid::from_raw(spawn(worker)?.id() as i32);
+    let status = loop {
+        let ending = reap(worker);
+        match (interrupts.take(), ending) {
+            (Some(signal), _) => break ExitStatus::from_raw(signal as i32),
+            (None, Some(status)) => break status,
+            (None, None) => std::thread::sleep(4 * POLL),
+        }
+    };
+    // The worker goes first, so that it starts nothing new and reports none of the others' endings.
+    signal_descendants(Some(Signal::SIGKILL), |process| process == worker);
+    signal_descendants(Some(Signal::SIGTERM), |_| true);
+    let start = Instant::now();
+    while signal_descendants((start.elapsed() > GRACE).then_some(Signal::SIGKILL), |_| true) > 0 {
+        std::thread::sleep(POLL);
+    }
+    reap(worker);
+    Ok(status)
+}
+
+/// For the worker: if its supervisor is killed, it kills its own descendants and exits.
+pub fn end_with_supervisor() {
+    let supervisor = getppid();
+    std::thread::spawn(move || {
+        while getppid() == supervisor {
+            std::thread::sleep(40 * POLL);
+        }
+        while signal_descendants(Some(Signal::SIGKILL), |_| true) > 0 {}
+        std::process::exit(1);
+    });
+}
+
+/// Collects every child that has ended, adopted ones too. Returns the worker's status if it is one.
+fn reap(worker: Pid) -> Option<ExitStatus> {
+    let next = || waitpid(None, Some(WaitPidFlag::WNOHANG)).ok().filter(|it| it.pid().is_some());
+    std::iter::from_fn(next).fold(None, |found, ending| match ending {
+        WaitStatus::Exited(id, code) if id == worker => Some(ExitStatus::from_raw(code << 8)),
+        WaitStatus::Signaled(id, signal, _) if id == worker => {
+            Some(ExitStatus::from_raw(signal as i32))
+        }
+        _ => found,
+    })
+}
+
+/// Returns how many it reached. With no signal it only counts them.
+fn signal_descendants(signal: Option<Signal>, is_meant: impl Fn(Pid) -> bool) -> usize {
+    let everyone: Vec<(i32, i32)> = living().map(|(_, stat)| (stat.pid, stat.ppid)).collect();
+    let (mut family, mut next) = (vec![getpid().as_raw()], 0);
+    while let Some(&parent) = family.get(next) {
+        family.extend(everyone.iter().filter(|(_, its)| *its == parent).map(|(child, _)| child));
+        next += 1;
+    }
+    let descendants = family[1..].iter().map(|&id| Pid::from_raw(id));
+    descendants.filter(|&id| is_meant(id) && kill(id, signal).is_ok()).count()
+}
