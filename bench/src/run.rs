@@ -90,7 +90,15 @@ impl<'a> Runner<'a> {
             usage,
             digest: Digest::of(&streams.output)?,
             metric: plan.metric.as_ref().map(|metric| metric.find(&[&output, &errors])),
-            provider,
+            provider: provider.map(|found| match (found, &candidate.library) {
+                // The path in /proc that stood in for it is about to close.
+                (Provider::File(file), Some(own))
+                    if preload.is_some_and(|it| it.path() == file) =>
+                {
+                    Provider::File(own.clone())
+                }
+                (found, _) => found,
+            }),
         })
     }
 

@@ -22,7 +22,7 @@ fn flags(found: &Value) -> Vec<&str> {
 #[test]
 fn each_allocator_runs_the_program_and_a_wasteful_one_is_found_out() {
     let scratch = Scratch::new();
-    scratch.compile("churn.c", "churn", "-O1");
+    scratch.compile("churn.c", "churn", "-O1 -DTOUCH");
     scratch.compile("bump.c", "a b:c.so", "-shared -fPIC");
     let found = scratch.json(
         "heapsmith bench --json --rounds 4 --allocators 'Current,glibc,jemalloc,lib:a b:c.so' \
@@ -33,7 +33,7 @@ fn each_allocator_runs_the_program_and_a_wasteful_one_is_found_out() {
         (&results[0]["same_as"], &found["output_check"]),
         (&"glibc".into(), &"exact".into())
     );
-    for (result, file) in results.iter().zip(["libc.so", "libc.so", "libjemalloc", "/proc/"]) {
+    for (result, file) in results.iter().zip(["libc.so", "libc.so", "libjemalloc", "/a b:c.so"]) {
         assert!(result["malloc_from"].as_str().unwrap().contains(file), "{result}");
         for figure in ["wall_seconds", "cpu_seconds", "peak_resident_bytes"].map(|it| &result[it]) {
             let [low, mean, high] = ["low", "mean", "high"].map(|it| figure[it].as_f64().unwrap());

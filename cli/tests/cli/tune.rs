@@ -66,7 +66,7 @@ fn redis_is_driven_and_judged_by_its_requests_a_second() {
 fn the_verdicts_lines_put_the_program_on_the_winner() {
     let scratch = Scratch::new();
     scratch.compile("bump.c", "libbump.so", "-shared -fPIC");
-    scratch.compile("churn.c", "churn", "-Wl,--no-as-needed $PWD/libbump.so");
+    scratch.compile("churn.c", "churn", "-DTOUCH -Wl,--no-as-needed $PWD/libbump.so");
     let found = scratch.json(
         "heapsmith tune -o 'it'\\''s' --goal memory --allocators tlsf --rounds 4 --json ./churn 600000",
     );

@@ -18,6 +18,9 @@ static void churn(long calls)
             *block = NULL;
         } else {
             *block = malloc(1 + (state >> 32) % 256);
+#ifdef TOUCH
+            *(volatile char *)*block = 1;
+#endif
         }
     }
 }
