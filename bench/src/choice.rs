@@ -45,9 +45,9 @@ impl<'a> Choice<'a> {
         gains.max_by(|one, other| one.1.total_cmp(&other.1))
     }
 
-    /// The one to change to. None if no change is shown to pay.
-    pub fn winner(self) -> Option<&'a Outcome> {
-        self.best(|_| true, true)
+    /// The one to change to, of those allowed. None if no change is shown to pay.
+    pub fn winner(self, is_allowed: impl Fn(&Outcome) -> bool) -> Option<&'a Outcome> {
+        self.best(is_allowed, true)
             .filter(|&(_, gain)| gain >= LEAST_GAIN)
             .map(|(outcome, _)| outcome)
     }
@@ -77,11 +77,12 @@ mod tests {
             client: None,
             metric: None,
             lower_metric_is_better: false,
+            input_bytes: 0,
             rounds: 5,
             output_check: OutputCheck::Exact,
             results: [&[&baseline], others].concat().into_iter().cloned().collect(),
         };
-        Choice::new(&benchmark, memory_share).winner().map(|it| it.allocator.clone())
+        Choice::new(&benchmark, memory_share).winner(|_| true).map(|it| it.allocator.clone())
     }
 
     #[test]

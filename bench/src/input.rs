@@ -5,6 +5,7 @@ use std::io::{self, PipeWriter, Read, Seek, SeekFrom};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::process::Stdio;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
@@ -29,6 +30,8 @@ enum Source {
 struct Spool {
     file: File,
     end: OnceLock<io::Result<u64>>,
+    /// Counts the runs, so that one's feeder ends when the next starts.
+    runs: AtomicUsize,
 }
 
 impl Input {
@@ -37,23 +40,32 @@ impl Input {
         Self(Source::Nothing)
     }
 
-    /// This process's standard input, if that is a file or a pipe.
+    /// This process's standard input, if that is a file, a pipe or a socket.
     pub fn standard() -> Result<Self> {
         let mut file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         let kind = file.metadata()?.file_type();
         if kind.is_file() {
             return Ok(Self(Source::File { start: file.stream_position()?, file }));
         }
-        if !kind.is_fifo() {
+        if !kind.is_fifo() && !kind.is_socket() {
             return Ok(Self::none());
         }
         let copy = tempfile::tempfile().context("cannot keep standard input (see TMPDIR)")?;
-        let spool = Arc::new(Spool { file: copy, end: OnceLock::new() });
+        let spool = Arc::new(Spool { file: copy, end: OnceLock::new(), runs: AtomicUsize::new(0) });
         let filled = spool.clone();
         std::thread::spawn(move || {
             filled.end.set(io::copy(&mut file.take(MOST_PIPED_BYTES + 1), &mut &filled.file))
         });
         Ok(Self(Source::Pipe(spool)))
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        let length = |file: &File| file.metadata().map_or(0, |it| it.len());
+        match &self.0 {
+            Source::Nothing => 0,
+            Source::File { file, start } => length(file).saturating_sub(*start),
+            Source::Pipe(spool) => length(&spool.file),
+        }
     }
 
     /// For one run. The one before it must have ended.
@@ -73,6 +85,7 @@ impl Input {
 impl Spool {
     fn open(self: &Arc<Self>) -> Result<Stdio> {
         let copy = File::open(path_of(&self.file))?;
+        let run = self.runs.fetch_add(1, Ordering::Relaxed) + 1;
         match self.end.get() {
             Some(Err(error)) => bail!("cannot keep standard input (see TMPDIR): {error}"),
             Some(&Ok(bytes)) if bytes > MOST_PIPED_BYTES => {
@@ -81,17 +94,17 @@ impl Spool {
             Some(Ok(_)) => Ok(copy.into()),
             None => {
                 let ((reader, writer), spool) = (io::pipe()?, self.clone());
-                std::thread::spawn(move || spool.follow(copy, writer));
+                std::thread::spawn(move || spool.follow(run, copy, writer));
                 Ok(reader.into())
             }
         }
     }
 
-    fn follow(&self, mut copy: File, mut program: PipeWriter) -> io::Result<()> {
+    fn follow(&self, run: usize, mut copy: File, mut program: PipeWriter) -> io::Result<()> {
         loop {
             let was_whole = self.end.get().is_some();
             io::copy(&mut copy, &mut program)?;
-            if was_whole {
+            if was_whole || self.runs.load(Ordering::Relaxed) != run {
                 return Ok(());
             }
             std::thread::sleep(10 * POLL);

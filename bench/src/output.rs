@@ -79,7 +79,7 @@ pub enum OutputCheck {
     Exact,
     /// Its numbers vary from run to run, so only the rest was compared.
     WithoutNumbers,
-    /// More than its numbers varies.
+    /// More than its numbers varies, or the plan says not to.
     NotCompared,
     /// There was none, and only another's printing anything would have shown.
     Empty,
@@ -90,31 +90,47 @@ pub(crate) struct Digest {
     exact: u64,
     without_numbers: u64,
     is_empty: bool,
+    has_progress: bool,
 }
 
 impl Digest {
     pub fn of(mut file: &File) -> io::Result<Self> {
         file.rewind()?;
         let (mut exact, mut loose) = (DefaultHasher::new(), DefaultHasher::new());
-        let mut reader = BufReader::new(file);
+        let (mut reader, mut at_line_start, mut previous) =
+            (BufReader::new(file), loose.clone(), 0);
+        let mut has_progress = false;
         while let bytes @ [_, ..] = reader.fill_buf()? {
             exact.write(bytes);
-            // The padding in a table changes with its numbers.
-            let words =
-                bytes.iter().filter(|byte| !matches!(byte, b'0'..=b'9' | b'.' | b',' | b' '));
-            words.for_each(|&byte| loose.write_u8(byte));
+            for &byte in bytes {
+                // A progress line is overwritten, as often as time allows.
+                if std::mem::replace(&mut previous, byte) == b'\r' && byte != b'\n' {
+                    (loose, has_progress) = (at_line_start.clone(), true);
+                }
+                // The padding in a table changes with its numbers.
+                if !matches!(byte, b'0'..=b'9' | b'.' | b',' | b' ' | b'\r') {
+                    loose.write_u8(byte);
+                }
+                if byte == b'\n' {
+                    at_line_start = loose.clone();
+                }
+            }
             let count = bytes.len();
             reader.consume(count);
         }
         let is_empty = file.metadata()?.len() == 0;
-        Ok(Self { exact: exact.finish(), without_numbers: loose.finish(), is_empty })
+        Ok(Self { exact: exact.finish(), without_numbers: loose.finish(), is_empty, has_progress })
     }
 }
 
 impl OutputCheck {
-    /// The strictest that these all pass.
-    pub(crate) fn passed_by(digests: &[Digest]) -> Self {
-        let strictest = if digests[0].is_empty { Self::Empty } else { Self::Exact };
+    /// The strictest that these all pass. A metric or a progress line may be steady by chance.
+    pub(crate) fn passed_by(digests: &[Digest], has_metric: bool) -> Self {
+        let strictest = match digests[0] {
+            Digest { is_empty: true, .. } => Self::Empty,
+            Digest { has_progress: false, .. } if !has_metric => Self::Exact,
+            _ => Self::WithoutNumbers,
+        };
         let passes = |check: &Self| digests.iter().all(|&other| check.agrees(digests[0], other));
         [strictest, Self::WithoutNumbers].into_iter().find(passes).unwrap_or(Self::NotCompared)
     }

@@ -31,6 +31,10 @@ pub struct Plan {
     pub allows_failure: bool,
     /// Leave out a candidate that the program uses already.
     pub skips_duplicates: bool,
+    /// Whether to hold each run's output to the baseline's.
+    pub compares_output: bool,
+    /// Hears what should not wait until the end.
+    pub warn: fn(&str),
 }
 
 impl Plan {
@@ -46,6 +50,8 @@ impl Plan {
             budget: Duration::from_secs(20),
             allows_failure: false,
             skips_duplicates: false,
+            compares_output: true,
+            warn: |_| (),
         }
     }
 }

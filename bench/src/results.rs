@@ -19,6 +19,8 @@ pub struct Benchmark {
     pub metric: Option<String>,
     /// As for a latency.
     pub lower_metric_is_better: bool,
+    /// Of standard input, for each run.
+    pub input_bytes: u64,
     /// Timed ones.
     pub rounds: usize,
     /// How closely the outputs were compared.

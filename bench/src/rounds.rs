@@ -136,7 +136,11 @@ impl Benchmark {
         let baseline = &entrants[0];
         // A run that failed says nothing of how much the output varies.
         let sound = baseline.runs.iter().filter(|run| run.failure == baseline.runs[0].failure);
-        let output_check = OutputCheck::passed_by(&sound.map(|run| run.digest).collect::<Vec<_>>());
+        let digests: Vec<_> = sound.map(|run| run.digest).collect();
+        let output_check = match plan.compares_output {
+            true => OutputCheck::passed_by(&digests, plan.metric.is_some()),
+            false => OutputCheck::NotCompared,
+        };
         let mut results: Vec<Outcome> =
             entrants.iter().map(|entrant| entrant.finish(plan, baseline, output_check)).collect();
         results[0].same_as = twin.map(|twin| twin.name.clone());
@@ -145,6 +149,7 @@ impl Benchmark {
             client: plan.drive.as_ref().map(|drive| drive.client.clone()),
             metric: plan.metric.as_ref().map(|metric| metric.as_str().to_owned()),
             lower_metric_is_better: plan.metric.as_ref().is_some_and(|it| it.lower_is_better),
+            input_bytes: plan.input.bytes(),
             rounds,
             output_check,
             results,

@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::fs::File;
+use std::os::unix::{fs::FileExt, process::ExitStatusExt};
 use std::path::PathBuf;
-use std::process::Command;
-use std::time::Duration;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use heapsmith_runner::{Group, Interrupts, POLL, Preload};
@@ -13,6 +14,8 @@ use crate::meter::{Meter, Reading, Usage};
 use crate::output::{Digest, last_words, tail};
 use crate::takeover::{Probe, Provider};
 use crate::{Candidate, Plan};
+
+const SERVER_HINT_AFTER: Duration = Duration::from_secs(5);
 
 pub(crate) struct Run {
     /// How it failed, in words that are the same for the same failure.
@@ -38,6 +41,11 @@ pub(crate) struct Runner<'a> {
 struct Streams {
     output: File,
     errors: File,
+}
+
+/// Other than by the SIGTERM that stops it.
+fn has_crashed(status: ExitStatus) -> bool {
+    !status.success() && status.signal() != Some(libc::SIGTERM)
 }
 
 fn scratch_file() -> Result<File> {
@@ -114,10 +122,8 @@ impl<'a> Runner<'a> {
         };
         let Some(drive) = &self.plan.drive else {
             redirect(&mut command)?;
-            let mut program = Group::spawn(&mut command)?;
-            while program.status()?.is_none() && !self.interrupts.any_arrived() {
-                std::thread::sleep(POLL);
-            }
+            let program = Group::spawn(&mut command)?;
+            self.await_end(program)?;
             return Ok(match meter.reading() {
                 Reading::Ended(usage) if usage.status.success() => (None, Some(usage)),
                 Reading::Ended(usage) => {
@@ -130,7 +136,7 @@ impl<'a> Runner<'a> {
         let (client_meter, log) = (Meter::new()?, scratch_file()?);
         let script = ["sh", "-c", &drive.client].map(OsString::from);
         let mut client = client_meter.command(&[], &script, self.limit);
-        redirect(client.stdin(std::process::Stdio::null()))?;
+        redirect(client.stdin(Stdio::null()))?;
         command.stdout(log.try_clone()?).stderr(log.try_clone()?);
         let ending = drive.run_with(&mut command, &mut client, &|| true, &mut self.interrupts);
         let trouble = match ending {
@@ -139,6 +145,12 @@ impl<'a> Runner<'a> {
                 return Ok((Some(format!("{error:#}{}", last_words(&tail(&log)?))), None));
             }
         };
+        // A server that has died explains more than the client that it left.
+        if matches!(meter.reading(), Reading::Ended(it) if has_crashed(it.status)) {
+            streams
+                .errors
+                .write_all_at(tail(&log)?.as_bytes(), streams.errors.metadata()?.len())?;
+        }
         Ok(match (meter.reading(), client_meter.reading()) {
             (Reading::Ended(server), Reading::Ended(Usage { wall_seconds, .. })) => {
                 (trouble, Some(Usage { wall_seconds, ..server }))
@@ -146,6 +158,22 @@ impl<'a> Runner<'a> {
             (_, client @ Reading::Overdue) => (Some(self.cut_short(&client)), None),
             (server, _) => (trouble.or_else(|| Some(self.cut_short(&server))), None),
         })
+    }
+
+    fn await_end(&mut self, mut program: Group) -> Result<()> {
+        let mut look_at = self.limit.is_none().then(|| Instant::now() + SERVER_HINT_AFTER);
+        while program.status()?.is_none() {
+            if self.interrupts.any_arrived() {
+                return Ok(program.dismiss(&mut self.interrupts)?);
+            }
+            if look_at.take_if(|time| Instant::now() > *time).is_some() && program.is_listening() {
+                (self.plan.warn)(
+                    "the program is still running, and listens on a socket; a server needs --drive",
+                );
+            }
+            std::thread::sleep(POLL);
+        }
+        Ok(())
     }
 
     fn cut_short(&self, reading: &Reading) -> String {

@@ -93,7 +93,7 @@ impl Provider {
                 format!("it did not take over: malloc is that of {}", file.display())
             }
             Self::Unreached(program) => format!(
-                "it did not take over: {} is static, set-user-ID, or started without LD_PRELOAD",
+                "it did not take over: {} is static, or was started without LD_PRELOAD or as another user",
                 program.as_ref().map_or("the program".into(), |path| path.display().to_string())
             ),
         }

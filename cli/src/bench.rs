@@ -55,7 +55,8 @@ pub fn plan(given: &Running) -> Result<Plan> {
     (plan.metric, plan.warm_up) = (metric.transpose()?, given.warmup);
     plan.rounds = given.rounds.map(|rounds| rounds as usize);
     plan.budget = given.seconds.map_or(plan.budget, |seconds| Duration::from_secs(seconds.into()));
-    plan.allows_failure = given.allow_failure;
+    (plan.allows_failure, plan.compares_output) = (given.allow_failure, !given.ignore_output);
+    plan.warn = tell;
     Ok(plan)
 }
 

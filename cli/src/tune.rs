@@ -62,9 +62,16 @@ pub fn run(arguments: &TuneArguments) -> Result<ExitCode> {
 
     tell("4/4 running the program on each");
     let candidates = bench::current_and(&comparer, &contenders)?;
-    let benchmark = with_progress(|progress| Benchmark::run(&plan, &candidates, progress))?;
+    let mut benchmark = with_progress(|progress| Benchmark::run(&plan, &candidates, progress))?;
 
     let folder = std::path::absolute(&arguments.output)?;
+    for outcome in benchmark
+        .results
+        .iter_mut()
+        .filter(|it| it.allocator == Tuning::GENERATED && it.flag.is_none())
+    {
+        outcome.malloc_from = Some(folder.join(LIBRARY_FILE).display().to_string());
+    }
     let mut tuning = Tuning::new(&benchmark, &compared, &made.design, &folder);
     (tuning.reasons, tuning.layout) = (&made.reasons, made.layout.as_deref());
     tuning.is_held_out = !arguments.train.is_empty();
@@ -121,12 +128,14 @@ fn publish(tuning: &Tuning, json: &str, allocator: &Path, trace: &Path) -> Resul
         let entry = entry?;
         files.push((entry.file_name().to_string_lossy().into_owned(), fs::read(entry.path())?));
     }
-    write_folder(tuning.folder, &files)?;
     let destination = tuning.folder.join(TRACE_FILE);
+    let unwritable = || format!("cannot write {}", destination.display());
     let copy = || {
+        fs::create_dir_all(tuning.folder)?;
         let staged = StagedFile::create(&destination)?;
-        std::io::copy(&mut File::open(trace)?, &mut staged.file())?;
-        staged.commit()
+        std::io::copy(&mut File::open(trace)?, &mut staged.file()).map(|_| staged)
     };
-    copy().with_context(|| format!("cannot write {}", destination.display()))
+    let staged = copy().with_context(unwritable)?;
+    write_folder(tuning.folder, &files)?;
+    staged.commit().with_context(unwritable)
 }

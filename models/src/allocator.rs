@@ -139,7 +139,7 @@ pub enum Cause {
     /// It had no room; says what ran out.
     #[error("out of memory: {0}")]
     OutOfMemory(&'static str),
-    /// It was stopped so as not to stall the others.
+    /// It passed a limit of the replay, which the text names.
     #[error("stopped: {0}")]
     OverBudget(&'static str),
     /// Real code crashed or hung.

@@ -4,10 +4,10 @@
 use serde::Serialize;
 
 use crate::Allocator;
+use crate::allocators::General;
 use crate::allocators::*;
 use crate::model::Model;
 use crate::modelled::Modelled;
-use crate::parts::general::General;
 use crate::parts::ifmalloc::IfMalloc;
 use crate::parts::kmalloc::{Caches, Kmalloc};
 use crate::settings::{FROM_TRACE, Settings};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::modelled::slot_of;
+use crate::table::slot_of;
 use crate::{
     Allocator, Backing, Block, Call, CallKind, Cause, Footprint, HEAP_BASE, MappingCall, Observer,
     Stop,
@@ -28,10 +28,10 @@ pub fn assemble(models: Vec<Box<dyn Allocator>>, routes: Routes) -> Box<dyn Allo
     assert!((1..=MOST_COMPONENTS).contains(&models.len()));
     assert!(routes.iter().all(|&route| usize::from(route) < models.len()));
     let footprint = Footprint::of(models.iter().map(|model| model.footprint().bytes).sum());
-    Box::new(Assembly { models, routes, owners: Vec::new(), footprint })
+    Box::new(Combined { models, routes, owners: Vec::new(), footprint })
 }
 
-struct Assembly {
+struct Combined {
     models: Vec<Box<dyn Allocator>>,
     routes: Routes,
     /// By object.
@@ -69,7 +69,7 @@ impl Observer for Shifted<'_> {
     }
 }
 
-impl Assembly {
+impl Combined {
     /// Keeps the footprint up to date over one call to a model.
     fn with<T>(&mut self, index: usize, call: impl FnOnce(&mut dyn Allocator) -> T) -> T {
         let before = self.models[index].footprint();
@@ -86,7 +86,7 @@ impl Assembly {
     }
 }
 
-impl Allocator for Assembly {
+impl Allocator for Combined {
     fn serve(
         &mut self,
         calls: &[Call],

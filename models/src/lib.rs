@@ -24,6 +24,7 @@ mod profile;
 mod settings;
 mod spec;
 mod suggestion;
+mod table;
 
 pub use allocator::{
     Allocator, Backing, Block, Call, CallKind, Cause, Footprint, MappingCall, Observer, Stop,

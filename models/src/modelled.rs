@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::model::{Model, Placed};
 use crate::probe::{Observed, Probe, Unobserved};
+use crate::table::slot_of;
 use crate::{
     Allocator, Backing, Block, Call, CallKind, Cause, Footprint, MappingCall, Observer, Stop,
 };
@@ -54,15 +55,6 @@ impl<M: Model + 'static> Modelled<M> {
         }
         Ok(())
     }
-}
-
-/// Makes the table long enough.
-#[inline(always)]
-pub(crate) fn slot_of<T: Clone + Default>(table: &mut Vec<T>, id: u32) -> &mut T {
-    if id as usize >= table.len() {
-        table.resize(id as usize + 1, T::default());
-    }
-    &mut table[id as usize]
 }
 
 #[inline(never)]

@@ -5,10 +5,9 @@ use std::ops::{Range, RangeInclusive};
 use std::str::FromStr;
 
 use bytesize::ByteSize;
-use strum::VariantNames;
+use strum::{EnumString, VariantNames};
 
 use crate::model::{MAX_HEAP_BYTES, PAGE};
-use crate::parts::general::GeneralName;
 use crate::profile::LARGEST_COUNTED;
 
 /// The heaps that a model can be given.
@@ -18,6 +17,15 @@ pub(crate) const MOST_CORES: u32 = 64;
 const MOST_SIZES: usize = 255;
 /// The value of a parameter that is taken from the trace.
 pub(crate) const FROM_TRACE: &str = "trace";
+
+#[derive(Clone, Copy, Debug, Default, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum GeneralName {
+    #[default]
+    Tlsf,
+    Bbuddy,
+    Tinyalloc,
+}
 
 /// Each model reads those that its entry in the catalogue lists.
 #[derive(Clone, Debug, Default)]

@@ -3,8 +3,8 @@
 use heapsmith_bench::{Benchmark, Change, Difference, Estimate, Figure, Outcome, OutputCheck};
 
 use crate::table::{Cell, Table};
-use crate::text::{command_line, printable};
-use crate::units::MIB;
+use crate::text::{printable, whole_command_line};
+use crate::units::{MIB, bytes};
 
 pub(crate) const NO_DIFFERENCE: &str = "no measurable difference";
 const NOTABLE_MARGIN: f64 = 0.03;
@@ -110,10 +110,11 @@ pub(crate) fn noise_remark(benchmark: &Benchmark) -> Option<String> {
         |it| benchmark.difference(it, &benchmark.results[0], benchmark.speed_figure());
     let differences = benchmark.results[1..].iter().filter_map(against_baseline);
     let unclear = differences.filter(|it| it.change == Change::NoMeasurableDifference);
-    let margin = unclear.map(|it| it.ratio.high / it.ratio.mean - 1.0).reduce(f64::max)?;
+    let margin =
+        unclear.map(|it| (it.ratio.high - 1.0).max(1.0 - it.ratio.low)).reduce(f64::max)?;
     (margin > NOTABLE_MARGIN).then(|| {
         format!(
-            "Noise could hide a difference in speed of up to {:.0} %; more --seconds, or a quieter machine, would narrow that.",
+            "Noise could hide a difference in speed of up to {:.0} %; more rounds, or a quieter machine, would narrow that.",
             100.0 * margin
         )
     })
@@ -127,10 +128,10 @@ pub(crate) fn remarks(benchmark: &Benchmark) -> Vec<String> {
     let output = match benchmark.output_check {
         OutputCheck::Exact => "Output was compared byte for byte.",
         OutputCheck::WithoutNumbers => {
-            "The numbers in the output vary by themselves, so only the rest was compared."
+            "The numbers in the output can vary by themselves, so only the rest was compared."
         }
         OutputCheck::Empty => "There was no output to compare.",
-        _ => "The output varies by itself, so it was not compared.",
+        _ => "Output was not compared: it varies by itself, or was to be ignored.",
     };
     let is_brief = benchmark.results[0].estimate(Figure::WallTime).is_some_and(|it| it.mean < 0.05);
     let brief = "A run takes under 50 ms, so start-up weighs heavily: give the program more work.";
@@ -145,11 +146,14 @@ pub(crate) fn remarks(benchmark: &Benchmark) -> Vec<String> {
 }
 
 pub(crate) fn command_text(benchmark: &Benchmark) -> String {
-    let client = benchmark
-        .client
-        .as_ref()
-        .map(|client| format!(", driven by {}", command_line(std::slice::from_ref(client))));
-    command_line(&benchmark.command) + &client.unwrap_or_default()
+    let mut text = whole_command_line(&benchmark.command);
+    if benchmark.input_bytes > 0 {
+        text += &format!(", with {} of standard input", bytes(benchmark.input_bytes));
+    }
+    if let Some(client) = &benchmark.client {
+        text += &format!(", driven by {}", printable(client));
+    }
+    text
 }
 
 /// The output of `bench`.

@@ -31,10 +31,14 @@ pub(crate) fn printable(text: &str) -> String {
         .collect()
 }
 
+pub(crate) fn whole_command_line(arguments: &[String]) -> String {
+    let arguments: Vec<String> = arguments.iter().map(|argument| printable(argument)).collect();
+    shlex::try_join(arguments.iter().map(String::as_str)).expect("NUL is escaped")
+}
+
 /// Arguments as a shell would take them, on one line and shortened if long.
 pub fn command_line(arguments: &[String]) -> String {
-    let arguments: Vec<String> = arguments.iter().map(|argument| printable(argument)).collect();
-    let line = shlex::try_join(arguments.iter().map(String::as_str)).expect("NUL is escaped");
+    let line = whole_command_line(arguments);
     match line.char_indices().nth(LONGEST_COMMAND) {
         Some((end, _)) => format!("{}...", &line[..end]),
         None => line,

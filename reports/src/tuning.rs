@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::Compared;
 use crate::benchmark::{NO_DIFFERENCE, change_text, figure_name, label, noise_remark};
-use crate::text::printable;
+use crate::text::{printable, whole_command_line};
 use crate::units::bytes;
 
 /// Everything that `tune` made and measured.
@@ -46,8 +46,7 @@ pub(crate) struct Verdict {
 }
 
 fn quoted(path: &Path) -> String {
-    let text = printable(&path.to_string_lossy());
-    shlex::try_quote(&text).expect("NUL is escaped").into_owned()
+    whole_command_line(&[path.display().to_string()])
 }
 
 fn alternatives(names: &[&str]) -> String {
@@ -88,7 +87,8 @@ impl<'a> Tuning<'a> {
             _ => 0.5,
         };
         let choice = Choice::new(self.benchmark, memory_share);
-        let (winner, peer) = (choice.winner(), choice.best_but(Self::GENERATED));
+        let (winner, peer) =
+            (choice.winner(|it| self.keeps_to_limit(it)), choice.best_but(Self::GENERATED));
         let generated = results.iter().find(|outcome| outcome.allocator == Self::GENERATED);
         let winning_peer = winner.filter(|winner| winner.allocator != Self::GENERATED);
         let peer = winning_peer.or(peer);
@@ -103,11 +103,7 @@ impl<'a> Tuning<'a> {
             .chain(noise_remark(self.benchmark))
             .chain(self.in_replay())
             .collect();
-        let flag = |it: &Outcome| Some(format!("Do not use {}: {}.", label(it), it.flag.as_ref()?));
-        findings.extend(results[1..].iter().filter_map(flag));
-        if !self.is_held_out {
-            findings.push("It was measured on the input that it was made from. For a fair test, give --train a trace of another.".into());
-        }
+        findings.extend(self.caveats());
         let headline = match (winner, winning_peer, &current.flag) {
             (_, _, Some(flag)) => {
                 format!("No verdict: the program is unsteady on its own allocator, where {flag}.")
@@ -119,9 +115,11 @@ impl<'a> Tuning<'a> {
             (_, Some(peer), _) => format!("Use {}.", peer.allocator),
             _ => "Use the generated allocator.".into(),
         };
-        let (run_line, build_line) = winner
-            .or(generated.filter(|it| it.flag.is_none()))
-            .map_or((None, None), |it| self.lines_for(it));
+        let offered = winner.or(generated.filter(|it| it.flag.is_none()));
+        let (run_line, build_line) = offered.map_or((None, None), |it| self.lines_for(it));
+        if offered.is_some() && run_line.is_none() {
+            findings.push("LD_PRELOAD cannot name a path with a space, colon or $, so move the library before you preload it.".into());
+        }
         Verdict {
             allocator: winner.unwrap_or(current).allocator.clone(),
             is_a_change: winner.is_some(),
@@ -140,23 +138,49 @@ impl<'a> Tuning<'a> {
             (false, Some(path)) => path.into(),
             _ => self.folder.join(LIBRARY_FILE),
         };
-        // Neither LD_PRELOAD nor the linker's -rpath can quote these.
-        let is_nameable = !library.to_string_lossy().contains([' ', ':', ',', '$']);
+        // The loader's lists have no quoting, and expand a `$`.
+        let is_nameable = !library.to_string_lossy().contains([' ', ':', '$']);
         let run = is_nameable.then(|| format!("LD_PRELOAD={}", quoted(&library)));
-        // Groups by return address would not survive a new link.
         let build = match (is_generated, library.parent()) {
-            (true, _) if !self.design.modules.is_empty() && is_nameable => None,
+            // Groups by return address would not survive a new link.
+            (true, _) if !self.design.modules.is_empty() => None,
             (true, _) => {
-                Some(format!("-O2 -pthread {}", quoted(&self.folder.join("heapsmith_alloc.c"))))
+                let source = quoted(&self.folder.join("heapsmith_alloc.c"));
+                Some(format!("-O2 -x c {source} -x none -pthread -ldl"))
             }
             (false, Some(folder)) if is_nameable => Some(format!(
-                "-Wl,--no-as-needed {} -Wl,-rpath,{}",
+                "-Wl,--no-as-needed {} -Xlinker -rpath -Xlinker {}",
                 quoted(&library),
                 quoted(folder)
             )),
             _ => None,
         };
         (run, build)
+    }
+
+    /// A peer is held to `--max-heap` as the design was, in replay.
+    fn keeps_to_limit(&self, outcome: &Outcome) -> bool {
+        let limit = self.design.max_heap_bytes;
+        let mut replays =
+            self.compared.1.results.iter().filter(|it| it.allocator == outcome.allocator);
+        limit == 0 || replays.all(|it| it.peak_footprint_bytes <= limit)
+    }
+
+    fn caveats(&self) -> impl Iterator<Item = String> {
+        let results = &self.benchmark.results[1..];
+        let flags = results
+            .iter()
+            .filter_map(|it| Some(format!("Do not use {}: {}.", label(it), it.flag.as_ref()?)));
+        let too_large = results.iter().filter(|it| !self.keeps_to_limit(it));
+        let too_large = too_large.map(|it| format!("{} is over --max-heap in replay.", label(it)));
+        let others = [
+            (self.design.hardened, "The generated allocator is hardened, and the others are not."),
+            (
+                !self.is_held_out,
+                "It was measured on the input that it was made from. For a fair test, give --train a trace of another.",
+            ),
+        ];
+        flags.chain(too_large).chain(others.into_iter().filter(|it| it.0).map(|it| it.1.into()))
     }
 
     fn contrast(&self, ours: &Outcome, theirs: &Outcome, role: &str) -> Option<String> {
@@ -207,9 +231,9 @@ impl Verdict {
             "To try the generated allocator anyway, run with:"
         };
         let build = match (&self.run_line, self.is_a_change) {
-            (Some(_), _) => "Or add to the link command:",
-            (None, true) => "Add to the link command:",
-            (None, false) => "To try the generated allocator anyway, add to the link command:",
+            (Some(_), _) => "Or link with this, in place of any other allocator:",
+            (None, true) => "Link with this, in place of any other allocator:",
+            (None, false) => "To try the generated allocator anyway, link with:",
         };
         let lines = [(run, &self.run_line), (build, &self.build_line)];
         lines.into_iter().filter_map(|(what, line)| Some((what, line.as_deref()?)))

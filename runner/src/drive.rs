@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use nix::sys::signal::Signal;
 
-use crate::listening::is_listening;
 use crate::{Group, Interrupts, POLL};
 
 /// How long a client may outlive its server, as it does when it ends with a shutdown command.
@@ -72,7 +71,9 @@ impl Drive {
         }
         let client = Self::run_client(client, &mut server, interrupts)?;
         let server = self.stop(server, interrupts)?;
-        Ok(if server.status.success() { client } else { server })
+        let status = if server.status.success() { client.status } else { server.status };
+        let troubles = server.trouble.into_iter().chain(client.trouble);
+        Ok(Ending { status, trouble: troubles.reduce(|one, other| format!("{one}, and {other}")) })
     }
 
     fn await_readiness(
@@ -93,9 +94,7 @@ impl Drive {
                 bail!("interrupted before the server was ready");
             }
             match (&self.ready, &mut probe) {
-                (None, _)
-                    if has_settled() && server.members().any(|member| is_listening(&member)) =>
-                {
+                (None, _) if has_settled() && server.is_listening() => {
                     return Ok(());
                 }
                 (None, _) => {}
@@ -113,7 +112,7 @@ impl Drive {
             if start.elapsed() > self.patience {
                 let sign = if self.ready.is_some() {
                     "the --ready command never succeeded"
-                } else if server.members().any(|member| is_listening(&member)) {
+                } else if server.is_listening() {
                     "it never stopped allocating"
                 } else {
                     "it listens on no socket"
@@ -138,6 +137,7 @@ impl Drive {
                 break status;
             }
             if let Some(interrupt) = interrupts.take() {
+                client.dismiss(interrupts)?;
                 let status = ExitStatus::from_raw(interrupt as i32);
                 return Ok(Ending {
                     status,

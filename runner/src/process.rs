@@ -11,11 +11,14 @@ use nix::unistd::{Pid, getpgid, getpgrp, setsid};
 use procfs::process::{Process, Stat, all_processes};
 
 use crate::Interrupts;
+use crate::listening::is_listening;
 
 /// How often a child is looked at.
 pub const POLL: Duration = Duration::from_millis(5);
 /// For a QEMU that is given up on to restore the terminal.
 const GRACE: Duration = Duration::from_secs(1);
+/// Between SIGTERM and SIGKILL, for removing sockets and lock files.
+pub(crate) const TIME_TO_TIDY: Duration = Duration::from_secs(2);
 const TIME_TO_WITNESS: Duration = Duration::from_millis(100);
 
 /// A signal does not say whether it was sent to the whole process group, as by a terminal or
@@ -123,6 +126,17 @@ impl Group {
             }
             std::thread::sleep(POLL);
         }
+    }
+
+    /// Gives it SIGTERM and a moment to end, before it is killed.
+    pub fn dismiss(mut self, interrupts: &mut Interrupts) -> io::Result<()> {
+        self.signal(Signal::SIGTERM);
+        self.wait(TIME_TO_TIDY, interrupts).map(drop)
+    }
+
+    /// Whether any member accepts clients.
+    pub fn is_listening(&self) -> bool {
+        self.members().any(|member| is_listening(&member))
     }
 
     /// Returns how many members the signal reached.

@@ -2,7 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use nix::sys::prctl::set_child_subreaper;
@@ -10,17 +10,16 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getpid, getppid};
 
-use crate::process::{living, spawn};
+use crate::process::{TIME_TO_TIDY, living, spawn};
 use crate::{Interrupts, POLL};
 
-/// For a server to remove its socket and lock files.
-const GRACE: Duration = Duration::from_secs(2);
-
-/// Runs `worker` until it ends or a signal asks this process to stop, and then ends all of this
-/// process's descendants, daemons included. After such a signal, the status is that of dying from it.
+/// Runs `worker` until it ends or a signal asks this process to stop, and then ends all that it
+/// started, daemons included. After such a signal, the status is that of dying from it.
 pub fn supervise(worker: &mut Command) -> Result<ExitStatus> {
     set_child_subreaper(true)?;
     let mut interrupts = Interrupts::catch()?;
+    // A shell makes the filter in `> >(jq)` a child of the process that it then becomes.
+    let inherited = descendants(&[]);
     let worker = Pid::from_raw(spawn(worker)?.id() as i32);
     let status = loop {
         let ending = reap(worker);
@@ -31,10 +30,11 @@ pub fn supervise(worker: &mut Command) -> Result<ExitStatus> {
         }
     };
     // The worker goes first, so that it starts nothing new and reports none of the others' endings.
-    signal_descendants(Some(Signal::SIGKILL), |process| process == worker);
-    signal_descendants(Some(Signal::SIGTERM), |_| true);
+    let own = || descendants(&inherited);
+    send(Some(Signal::SIGKILL), own().into_iter().filter(|&process| process == worker));
+    send(Some(Signal::SIGTERM), own());
     let start = Instant::now();
-    while signal_descendants((start.elapsed() > GRACE).then_some(Signal::SIGKILL), |_| true) > 0 {
+    while send((start.elapsed() > TIME_TO_TIDY).then_some(Signal::SIGKILL), own()) > 0 {
         std::thread::sleep(POLL);
     }
     reap(worker);
@@ -48,7 +48,7 @@ pub fn end_with_supervisor() {
         while getppid() == supervisor {
             std::thread::sleep(40 * POLL);
         }
-        while signal_descendants(Some(Signal::SIGKILL), |_| true) > 0 {}
+        while send(Some(Signal::SIGKILL), descendants(&[])) > 0 {}
         std::process::exit(1);
     });
 }
@@ -66,13 +66,19 @@ fn reap(worker: Pid) -> Option<ExitStatus> {
 }
 
 /// Returns how many it reached. With no signal it only counts them.
-fn signal_descendants(signal: Option<Signal>, is_meant: impl Fn(Pid) -> bool) -> usize {
-    let everyone: Vec<(i32, i32)> = living().map(|(_, stat)| (stat.pid, stat.ppid)).collect();
-    let (mut family, mut next) = (vec![getpid().as_raw()], 0);
+fn send(signal: Option<Signal>, processes: impl IntoIterator<Item = Pid>) -> usize {
+    processes.into_iter().filter(|&process| kill(process, signal).is_ok()).count()
+}
+
+/// Without the `spared` and theirs.
+fn descendants(spared: &[Pid]) -> Vec<Pid> {
+    let everyone = living().map(|(_, stat)| [stat.pid, stat.ppid].map(Pid::from_raw));
+    let everyone: Vec<[Pid; 2]> =
+        everyone.filter(|[process, _]| !spared.contains(process)).collect();
+    let (mut family, mut next) = (vec![getpid()], 0);
     while let Some(&parent) = family.get(next) {
-        family.extend(everyone.iter().filter(|(_, its)| *its == parent).map(|(child, _)| child));
+        family.extend(everyone.iter().filter(|[_, its]| *its == parent).map(|[child, _]| child));
         next += 1;
     }
-    let descendants = family[1..].iter().map(|&id| Pid::from_raw(id));
-    descendants.filter(|&id| is_meant(id) && kill(id, signal).is_ok()).count()
+    family.split_off(1)
 }

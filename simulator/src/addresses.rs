@@ -7,8 +7,7 @@ use heapsmith_models::{Allocator, Block, Call, CallKind, Observer};
 use heapsmith_trace::Trace;
 
 use crate::Failure;
-use crate::batches::Batches;
-use crate::placement::LARGEST_BATCH;
+use crate::batches::{Batches, LARGEST_BATCH};
 
 /// In Android's `record_allocs` format.
 struct Log<W> {

@@ -43,13 +43,20 @@ impl Assembly {
             .collect();
         let mut profiles = vec![Profile::new(trace.summary().threads); self.specs.len()];
         if self.specs.iter().any(ModelSpec::learns_sizes) {
+            // An object stays with the model that made it.
+            let mut owners: Vec<u8> = Vec::new();
             trace.events().read(usize::MAX, |event| {
-                let (stack, size) = match event {
-                    Event::Allocate { stack, request, .. } => (stack, request.size),
-                    Event::Reallocate { stack, size, .. } => (stack, size),
+                let (object, size) = match event {
+                    Event::Allocate { object, stack, request, .. } => {
+                        owners.resize(owners.len().max(object.0 as usize + 1), 0);
+                        owners[object.0 as usize] =
+                            routes.get(stack.0 as usize).map_or(0, |&it| it);
+                        (object, request.size)
+                    }
+                    Event::Reallocate { object, size, .. } => (object, size),
                     _ => return,
                 };
-                profiles[routes.get(stack.0 as usize).map_or(0, |&route| route.into())].count(size);
+                profiles[usize::from(owners[object.0 as usize])].count(size);
             })?;
         }
         let specs = self.specs.iter().zip(&profiles).map(|(spec, profile)| spec.fitted(profile));

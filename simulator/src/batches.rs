@@ -6,6 +6,8 @@ use heapsmith_trace::{Error, Event, Events, MappingId, Trace};
 use crate::lower_bound::LowerBounds;
 use crate::machine::PAGE_BYTES;
 
+/// Small enough to stay in the second-level cache between decoding and placing.
+pub(crate) const LARGEST_BATCH: u64 = 16_384;
 const MOST_MAPPING_CALLS: usize = 1 << 14;
 
 pub(crate) struct Batches<'a> {

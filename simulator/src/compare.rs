@@ -110,11 +110,11 @@ impl Comparer {
         contenders: &[Contender],
         progress: Progress,
     ) -> Result<Comparison> {
-        check_room(trace, contenders, 1 + u64::from(self.options.allocator_tracer.is_some()))?;
         let Options { machine, more_machines, placement_only, .. } = &self.options;
         let simulates = self.options.caches && !placement_only;
         let machines: Vec<&Machine> =
             [machine].into_iter().chain(more_machines).filter(|_| simulates).collect();
+        check_room(trace, contenders, self.options.allocator_tracer.is_some(), machines.len())?;
         let with_accesses = simulates && trace.summary().accesses > 0;
         let usage = with_accesses.then(|| Usage::of(trace, &[])).transpose()?;
         let assemblies: Vec<Option<Assembly>> = (contenders.iter())
@@ -169,11 +169,11 @@ impl Comparer {
             base.is_none_or(|base| base.is_multiple_of(4096) && base < 1 << 63),
             "the base must be a multiple of 4096, and under 2^63"
         );
-        check_room(trace, std::slice::from_ref(contender), 1)?;
+        check_room(trace, std::slice::from_ref(contender), false, 0)?;
         let mut allocator: Box<dyn Allocator> = match &contender.implementation {
             Implementation::Model(assembly) => assembly.fitted(trace)?.build(),
             _ if base.is_some() => {
-                bail!("{} is real code, whose heap cannot be moved", contender.name())
+                bail!("{} runs real code, whose heap cannot be moved", contender.name())
             }
             Implementation::Native(library) => Box::new(NativeAllocator::new(
                 &self.launcher,
@@ -258,10 +258,20 @@ impl Comparer {
 }
 
 /// Real allocators all hold the trace's heap at once, and must not bring on the OOM killer.
-fn check_room(trace: &Trace, contenders: &[Contender], replayers_each: u64) -> Result<()> {
-    let natives =
-        contenders.iter().filter(|contender| contender.basis() == Basis::Measured).count() as u64;
-    let needed = trace.summary().peak_live_bytes.saturating_mul(natives * replayers_each * 3) / 2;
+fn check_room(
+    trace: &Trace,
+    contenders: &[Contender],
+    is_traced: bool,
+    machines: usize,
+) -> Result<()> {
+    let replayers = |contender: &Contender| match contender.implementation {
+        Implementation::Native(_) => 1 + u64::from(is_traced),
+        Implementation::Halo(_) => machines.max(1) as u64,
+        _ => 0,
+    };
+    let natives = contenders.iter().map(replayers).filter(|&count| count > 0).count();
+    let heaps: u64 = contenders.iter().map(replayers).sum();
+    let needed = trace.summary().peak_live_bytes.saturating_mul(heaps * 3) / 2;
     let available = Meminfo::current()?.mem_available.unwrap_or(u64::MAX);
     ensure!(
         needed <= available,

@@ -116,7 +116,9 @@ impl Contender {
         let mut names: Vec<String> = Vec::new();
         for piece in list.split(',').map(str::trim).filter(|piece| !piece.is_empty()) {
             match names.last_mut() {
-                Some(name) if piece.split(':').next().is_some_and(|start| start.contains('=')) => {
+                Some(name)
+                    if piece.split([':', '@']).next().is_some_and(|start| start.contains('=')) =>
+                {
                     *name += &format!(",{piece}")
                 }
                 _ => names.push(piece.to_owned()),
@@ -192,5 +194,6 @@ mod tests {
         assert_eq!(list.iter().map(Contender::name).collect::<Vec<_>>(), [name, "region"]);
         let models = list[0].assembly().unwrap().specs.iter().map(|spec| spec.info().name);
         assert_eq!(models.collect::<Vec<_>>(), ["tlsf", "pools", "slob"]);
+        assert_eq!(Contender::names_in("glibc,tlsf+slob@*operator=").unwrap().len(), 2);
     }
 }

@@ -4,23 +4,13 @@ use anyhow::Result;
 use heapsmith_trace::{AccessBatch, Trace};
 use rayon::prelude::*;
 
-use crate::batches::Batches;
+use crate::Comparison;
+use crate::batches::{Batches, LARGEST_BATCH};
 use crate::placer::Placer;
+use crate::results::add_sample;
 use crate::simulation::Step;
-use crate::{Comparison, Sample};
 
-/// Small enough to stay in the second-level cache between decoding and placing.
-pub(crate) const LARGEST_BATCH: u64 = 16_384;
 const SAMPLES: u64 = 256;
-
-pub(crate) fn add_sample(samples: &mut Vec<Sample>, calls: u64, bytes: u64, calls_per_sample: u64) {
-    match samples.last_mut() {
-        Some(last) if last.calls / calls_per_sample == calls / calls_per_sample => {
-            *last = Sample { calls, bytes: bytes.max(last.bytes) };
-        }
-        _ => samples.push(Sample { calls, bytes }),
-    }
-}
 
 /// `progress` hears the share that is done.
 pub(crate) fn place(

@@ -5,7 +5,7 @@ use heapsmith_trace::Summary;
 use rayon::prelude::*;
 
 use crate::lower_bound::LowerBounds;
-use crate::placement::add_sample;
+use crate::results::add_sample;
 use crate::simulation::{Feed, Journal, Simulation, Step};
 use crate::{AllocatorResult, Basis, Contender, Failure, fragmentation};
 

@@ -73,15 +73,15 @@ pub struct AllocatorResult {
     /// Its heap at that moment.
     #[serde(skip)]
     pub heap_map: Option<HeapMap>,
-    /// Absent after a failure, and when only placement was asked for.
+    /// Absent after a failure, and without the timing or the caches that it would come from.
     pub latency_ns: Option<Latency>,
-    /// On the first machine. Absent when only placement was asked for.
+    /// On the first machine. Absent if no caches were simulated.
     #[serde(flatten)]
     pub misses: Option<Misses>,
     /// Its footprint over time.
     #[serde(skip)]
     pub footprint: Vec<Sample>,
-    /// On each machine. Empty when only placement was asked for.
+    /// On each machine. Empty if no caches were simulated.
     #[serde(skip)]
     pub machines: Vec<MachineResult>,
 }
@@ -117,6 +117,15 @@ pub struct Sample {
     pub calls: u64,
     /// Bytes.
     pub bytes: u64,
+}
+
+pub(crate) fn add_sample(samples: &mut Vec<Sample>, calls: u64, bytes: u64, calls_per_sample: u64) {
+    match samples.last_mut() {
+        Some(last) if last.calls / calls_per_sample == calls / calls_per_sample => {
+            *last = Sample { calls, bytes: bytes.max(last.bytes) };
+        }
+        _ => samples.push(Sample { calls, bytes }),
+    }
 }
 
 /// Where and why an allocator gave up.
@@ -258,7 +267,7 @@ pub struct MachineResult {
     pub page_faults: u64,
     /// The allocator's, if it reports its own accesses.
     pub system_calls: Option<u64>,
-    /// For the whole run, allocator included. Absent after a failure.
+    /// For the whole run, allocator included. Absent after a failure, and for real code that was not timed.
     pub estimated_cycles: Option<u64>,
     /// Present if the trace is sampled.
     pub sampling_error: Option<SamplingError>,

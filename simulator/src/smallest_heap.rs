@@ -8,9 +8,8 @@ use rayon::prelude::*;
 
 use crate::AllocatorResult;
 use crate::assembly::Assembly;
-use crate::batches::Batches;
+use crate::batches::{Batches, LARGEST_BATCH};
 use crate::machine::PAGE_BYTES;
-use crate::placement::LARGEST_BATCH;
 
 /// The answer is found to within this fraction of it, or a page.
 const PRECISION: u64 = 256;

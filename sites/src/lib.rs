@@ -2,7 +2,8 @@
 //!
 //! A [`Symbolizer`] names frames. [`Usage::of`] gives each call to its [`Site`], the innermost
 //! function that is not just a wrapper around the allocator, and adds up sizes and lifetimes.
-//! An [`Affinity`] graph says whose objects are used together.
+//! An [`Affinity`] graph says whose objects are used together, from an [`AccessSample`]. A [`Selector`]
+//! picks a component, and [`UnwindTables`] say where a call keeps its return address.
 //!
 //! ```no_run
 //! use heapsmith_sites::Usage;
@@ -16,19 +17,19 @@
 mod affinity;
 mod clusters;
 mod distribution;
-mod frames;
 mod places;
 mod sample;
 mod selection;
 mod symbols;
+mod unwind;
 mod usage;
 mod wrappers;
 
 pub use affinity::Affinity;
 pub use distribution::{Bucket, Distribution};
-pub use frames::{FrameRule, UnwindTables};
 pub use places::Place;
 pub use sample::{AccessSample, SampledRun, Step};
 pub use selection::{Selector, select_stacks};
 pub use symbols::Symbolizer;
+pub use unwind::{FrameRule, UnwindTables};
 pub use usage::{Site, Usage};

@@ -5,9 +5,10 @@
 
 use std::ops::RangeInclusive;
 
-use crate::design::{MAX_CLASSES, STEP};
+use crate::design::MAX_CLASSES;
 use crate::profile::{Profile, SizeUse};
 use crate::recipe::{Knob, Recipe};
+use crate::size_class::STEP;
 use crate::spans::SpanChoices;
 
 /// What a call to the back end costs beyond a cached call, in cached calls.

@@ -3,9 +3,10 @@
 use std::ops::RangeInclusive;
 
 use crate::classes::{self, planned_objects};
-use crate::design::{LARGEST_SMALL, MAX_POLICY_KIB, STEP, arenas_for};
+use crate::design::{LARGEST_SMALL, MAX_POLICY_KIB, arenas_for};
 use crate::profile::{CACHE_LIMITS, SizeUse};
 use crate::recipe::{Knob, Recipe};
+use crate::size_class::STEP;
 use crate::spans::SpanChoices;
 use crate::{Design, Goal, Profile, SizeClass};
 

@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use heapsmith_trace::{Event, ObjectId, Trace};
 
-use crate::design::{LARGEST_SMALL, STEP};
+use crate::design::LARGEST_SMALL;
+use crate::size_class::STEP;
 
 /// The largest size that may get a class.
 pub(crate) const LARGEST_CLASS: u32 = 128 << 10;

@@ -100,6 +100,9 @@ pub struct Running {
     /// Go on even if the command's exit status is not 0
     #[arg(long)]
     pub allow_failure: bool,
+    /// Do not flag an allocator for output that differs
+    #[arg(long)]
+    pub ignore_output: bool,
     /// Given by the supervising heapsmith to the one that does the work
     #[arg(long, hide = true)]
     pub scratch: Option<PathBuf>,

@@ -10,7 +10,8 @@ const ON_JEMALLOC: &str = "grep -q libjemalloc /proc/$$/maps";
 /// The exit code and the JSON.
 fn bench(scratch: &Scratch, arguments: &str) -> (i32, Value) {
     let output = scratch.output(&format!("heapsmith bench --json --rounds 2 {arguments}"));
-    let found = serde_json::from_slice(&output.stdout).expect(&text(&output.stderr));
+    let found = serde_json::from_slice(&output.stdout)
+        .unwrap_or_else(|_| panic!("{}", text(&output.stderr)));
     (output.status.code().unwrap(), found)
 }
 
@@ -84,6 +85,11 @@ fn a_run_that_ends_or_prints_differently_is_flagged() {
         (format!("echo 1; ! {ON_JEMALLOC} || echo 2"), "output differs", "exact"),
         (format!("echo $$; ! {ON_JEMALLOC} || echo wrong"), "output differs", "without_numbers"),
         (format!("! {ON_JEMALLOC} || mkdir once"), "in run 2 it ended with", "empty"),
+        (
+            format!("printf \"1%%\\r\"; ! {ON_JEMALLOC} || printf \"2%%\\r\"; echo done"),
+            "",
+            "without_numbers",
+        ),
         ("echo took $$ ms".into(), "", "without_numbers"),
         ("echo $$ | tr 0-9 a-j".into(), "", "not_compared"),
     ];
@@ -104,6 +110,7 @@ fn a_run_that_ends_or_prints_differently_is_flagged() {
         "heapsmith bench sh -c 'echo why >&2; exit 3'",
         "exit status: 3, after printing \"why\"",
     );
+    assert_eq!(bench(&scratch, &format!("--ignore-output sh -c '! {ON_JEMALLOC} || echo'")).0, 0);
     assert_eq!(bench(&scratch, "--allow-failure false").0, 0);
     scratch.refuses("heapsmith bench ./missing", "cannot run `./missing`");
     scratch.refuses("heapsmith bench --allocators tlsf true", "is a model");
@@ -121,7 +128,7 @@ fn an_allocator_that_does_not_take_over_is_flagged() {
         (format!("sh -c '{busy}; true'"), ""),
         ("./own".into(), "malloc is that of ./own"),
         ("./static".into(), "is static"),
-        (format!("sh -c 'env -i {busy}; true'"), "awk is static, set-user-ID, or started without"),
+        (format!("sh -c 'env -i {busy}; true'"), "awk is static, or was started without"),
     ];
     for (command, flag) in cases {
         let (code, found) = bench(&scratch, &format!("--allocators current,mimalloc -- {command}"));
@@ -141,5 +148,30 @@ fn every_run_reads_all_of_standard_input() {
          (echo skipped; cat numbers) >more; (read -r line; {bench}) <more"
     ));
     // A pipe that stays open holds up no program that does not read it.
-    scratch.run("mkfifo idle; timeout 60 heapsmith bench --rounds 2 true 0<>idle");
+    scratch.run("mkfifo idle; ulimit -n 100; timeout 60 heapsmith bench --rounds 80 --allocators glibc true 0<>idle");
+}
+
+#[test]
+fn a_filter_on_its_output_is_none_of_its_own_processes() {
+    let filtered = Scratch::new().run("bash -c 'exec heapsmith bench --rounds 2 true > >(tac)'");
+    assert!(filtered.ends_with("\ntrue\n"), "{filtered}");
+}
+
+#[test]
+fn a_server_that_dies_is_quoted_and_its_clients_failure_is_not_hidden() {
+    let scratch = Scratch::new();
+    let server = format!(
+        "trap \"echo bye; exit 3\" TERM; {ON_JEMALLOC} || touch fine; touch ready; while :; do sleep 0.1; done"
+    );
+    let (code, found) = bench(
+        &scratch,
+        &format!(
+            "--allow-failure --allocators glibc,jemalloc --ready 'rm ready' --drive 'rm fine' -- sh -c '{server}'"
+        ),
+    );
+    let flag = flags(&found)[1];
+    assert!(
+        code == 4 && flag.contains("--drive command failed") && flag.contains("\"bye\""),
+        "{found}"
+    );
 }

@@ -86,6 +86,20 @@ fn marks_survive_a_rebuild() {
 }
 
 #[test]
+fn marks_hold_through_templates_and_inlining() {
+    let scratch = Scratch::new();
+    let counters = scratch.run(
+        "source=$REPO/cli/tests/programs/shared_lines.cpp
+         c++ -g -O1 \"$source\"; heapsmith record ./a.out
+         heapsmith synth trace.hst --no-timing --contexts marks --pool 'first_*' --pool 'second_*' -o made >&2
+         cc -c -DHEAPSMITH_STATISTICS made/heapsmith_alloc.c
+         heapsmith c++ --marks made/heapsmith_marks.txt -O1 \"$source\" heapsmith_alloc.o; ./a.out 2>&1",
+    );
+    let grouped = counters.lines().find(|line| line.contains("grouped"));
+    assert!(grouped.is_some_and(|line| line.split(' ').any(|word| word == "6000")), "{counters}");
+}
+
+#[test]
 fn fast_memory_goes_to_what_is_used_most() {
     let scratch = mixed("llvm");
     scratch.run("heapsmith synth trace.hst --target freestanding --dram 300KiB -o made");

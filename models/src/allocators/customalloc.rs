@@ -1,8 +1,8 @@
 //! Grunwald and Zorn's CustoMalloc: a free list for each of a program's commonest sizes, over a
 //! general allocator. The lists give their blocks back only when that runs out.
 
+use super::General;
 use crate::model::{Model, Placed, STATIC_BASE};
-use crate::parts::general::General;
 use crate::probe::Probe;
 use crate::profile::GRANULE;
 use crate::{Cause, Footprint};

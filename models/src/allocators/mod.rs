@@ -1,8 +1,9 @@
-//! One file for each model.
+//! One file for each model, and `general` for the choice among three of them.
 
 mod bbuddy;
 mod buddy;
 mod customalloc;
+mod general;
 mod l4_bitmap;
 mod l4_list;
 mod mimalloc;
@@ -20,6 +21,7 @@ mod ucat;
 pub(crate) use self::bbuddy::BinaryBuddy;
 pub(crate) use self::buddy::NoCaches;
 pub(crate) use self::customalloc::CustoMalloc;
+pub(crate) use self::general::General;
 pub(crate) use self::l4_bitmap::L4Bitmap;
 pub(crate) use self::l4_list::L4List;
 pub(crate) use self::mimalloc::Mimalloc;

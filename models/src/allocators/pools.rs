@@ -1,8 +1,8 @@
 //! lwIP's pools: fixed numbers of blocks in a few sizes. A request goes to the smallest pool that
 //! fits and has a block. Where lwIP would then fail, it goes to a general allocator.
 
+use super::General;
 use crate::model::{HEAP_BASE, Model, PAGE, Placed, STATIC_BASE};
-use crate::parts::general::General;
 use crate::probe::Probe;
 use crate::settings::Settings;
 use crate::{Cause, Footprint, HEAP_BYTES};

@@ -5,7 +5,6 @@ pub(crate) mod arena;
 pub(crate) mod buddy;
 pub(crate) mod chunks;
 pub(crate) mod extents;
-pub(crate) mod general;
 pub(crate) mod ifmalloc;
 pub(crate) mod kmalloc;
 pub(crate) mod linux_pages;

@@ -11,7 +11,7 @@ use crate::model::{PAGE, Placed, STATIC_BASE};
 use crate::probe::{Probe, Unobserved};
 
 /// At the start of a range, free or in use.
-pub(crate) const HEADER_BYTES: u64 = 56;
+const HEADER_BYTES: u64 = 56;
 const LISTS: usize = 16;
 
 #[derive(Clone, Copy)]

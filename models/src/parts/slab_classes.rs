@@ -8,7 +8,7 @@ use crate::model::{Placed, STATIC_BASE};
 use crate::probe::Probe;
 
 /// Links, the slot size and a count.
-pub(crate) const HEADER_BYTES: u64 = 32;
+const HEADER_BYTES: u64 = 32;
 /// Clear of the page source's own variables.
 const HEADS_ADDRESS: u64 = STATIC_BASE + (1 << 20);
 

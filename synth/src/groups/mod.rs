@@ -14,7 +14,7 @@ pub(crate) use self::tables::{marks_file, tables};
 pub(crate) use self::text::to_toml;
 pub(crate) use self::tree::Tree;
 pub(crate) use self::unwind::Unwind;
-use crate::design::check_classes;
+use crate::size_class::check_classes;
 use crate::{Design, SizeClass};
 
 pub(crate) const MAX_CONTEXTS: usize = 255;

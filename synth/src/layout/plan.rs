@@ -1,7 +1,8 @@
 //! Turns sets of contexts into a design's groups.
 
 use super::contexts::Contexts;
-use crate::design::{MAX_CLASSES, STEP};
+use crate::design::MAX_CLASSES;
+use crate::size_class::STEP;
 use crate::spans::{MAX_SPAN_KIB, SpanChoices, blocks_in};
 use crate::{Context, Design, Group, Savings, SizeClass};
 

@@ -6,7 +6,7 @@ mod regions;
 mod segments;
 
 use self::page::Page;
-use self::regions::{DESCRIPTOR_BYTES, Regions, SEGMENT};
+use self::regions::{DESCRIPTOR_BYTES, Regions, SEGMENT, huge_block_bytes};
 use self::segments::{LARGEST_LARGE, LARGEST_MEDIUM, Queues, Segments};
 use crate::model::{HEAP_BASE, Model, PAGE, Placed, STATIC_BASE};
 use crate::parts::arena::Arena;
@@ -43,12 +43,6 @@ fn bin_of(size: u64) -> usize {
 fn block_bytes_of(bin: usize) -> u64 {
     let (log2, quarter) = (bin.div_ceil(4), (bin as u64 + 3) % 4);
     8 * if bin <= 8 { bin as u64 } else { (5 + quarter) << (log2 - 2) }
-}
-
-fn huge_block_bytes(size: u64) -> u64 {
-    let step =
-        [(8 << 20, 256 << 10), (32 << 20, 1 << 20)].into_iter().find(|&(limit, _)| size < limit);
-    size.next_multiple_of(step.map_or(SEGMENT, |(_, step)| step))
 }
 
 struct Heap {

@@ -1,7 +1,6 @@
 //! Where mimalloc's segments come from: 256 MiB regions, which Unikraft's port cuts from a bump
 //! allocator and never gets back.
 
-use super::huge_block_bytes;
 use crate::Cause;
 use crate::model::{HEAP_BASE, PAGE, STATIC_BASE};
 use crate::probe::Probe;
@@ -104,4 +103,10 @@ impl Regions {
             _ => Ok(self.bump(bytes + SEGMENT, 8)?.next_multiple_of(SEGMENT)),
         }
     }
+}
+
+pub(super) fn huge_block_bytes(size: u64) -> u64 {
+    let step =
+        [(8 << 20, 256 << 10), (32 << 20, 1 << 20)].into_iter().find(|&(limit, _)| size < limit);
+    size.next_multiple_of(step.map_or(SEGMENT, |(_, step)| step))
 }

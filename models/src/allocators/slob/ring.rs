@@ -2,7 +2,7 @@
 //! that is, in logarithmic time. It is a treap in the list's cyclic order, whose ids are the pages'.
 
 use super::page::Room;
-use crate::modelled::slot_of;
+use crate::table::slot_of;
 
 const NIL: u32 = 0;
 

@@ -1,21 +1,10 @@
 //! The general allocators that a special-purpose one can stand on.
 
-use strum::{EnumString, VariantNames};
-
-use crate::allocators::{BinaryBuddy, TinyAlloc, Tlsf};
+use super::{BinaryBuddy, TinyAlloc, Tlsf};
 use crate::model::{Model, Placed};
 use crate::probe::Probe;
-use crate::settings::Settings;
+use crate::settings::{GeneralName, Settings};
 use crate::{Cause, Footprint};
-
-#[derive(Clone, Copy, Debug, Default, EnumString, VariantNames)]
-#[strum(serialize_all = "lowercase")]
-pub(crate) enum GeneralName {
-    #[default]
-    Tlsf,
-    Bbuddy,
-    Tinyalloc,
-}
 
 pub(crate) enum General {
     Tlsf(Box<Tlsf>),
