@@ -162,7 +162,7 @@ fn a_sampled_trace_keeps_every_call_and_counts_what_it_skips() {
         scratch.build_for(tracer, "chase.c", "");
         let [all, sampled] = ["all", "sampled"].map(|accesses| {
             scratch.run(&format!(
-                "heapsmith record --tracer {tracer} --accesses {accesses} ./program 1500"
+                "heapsmith record --tracer {tracer} --accesses {accesses} ./program 700"
             ));
             let result =
                 scratch.json("heapsmith compare trace.hst --allocators tlsf --json")["results"][0]

@@ -84,19 +84,22 @@ fn an_unwritable_place_is_refused_before_the_work() {
 fn a_failed_synth_leaves_the_old_allocator() {
     let scratch = with_trace();
     scratch.fill_trace("idle.hst", 0, 0);
-    scratch.run("heapsmith synth \"$REPO/traces/sqlite.hst\" -o out; cp -r out before");
+    scratch.run("heapsmith synth \"$REPO/traces/sqlite.hst\" --no-timing -o out; cp -r out before");
     scratch.refuses(
-        "CC=no-such-cc heapsmith synth good.hst -o out",
+        "CC=no-such-cc heapsmith synth good.hst --no-timing -o out",
         "cannot run the C compiler `no-such-cc`",
     );
-    scratch.refuses("unset CC; program=$(command -v heapsmith); PATH=/nowhere \"$program\" synth good.hst -o out", "install gcc");
-    scratch.refuses("CC=false heapsmith synth good.hst -o out", "the C compiler `false` failed");
-    scratch.refuses("heapsmith synth idle.hst -o out", "no allocations");
+    scratch.refuses("unset CC; program=$(command -v heapsmith); PATH=/nowhere \"$program\" synth good.hst --no-timing -o out", "install gcc");
+    scratch.refuses(
+        "CC=false heapsmith synth good.hst --no-timing -o out",
+        "the C compiler `false` failed",
+    );
+    scratch.refuses("heapsmith synth idle.hst --no-timing -o out", "no allocations");
     scratch.refuses(
         "sed 's/^arenas.*/arenas = 0/' out/design.toml >bad.toml; heapsmith synth bad.toml -o out",
         "arenas is 0",
     );
-    scratch.refuses("rm out/*.h before/*.h; mkdir out/heapsmith_alloc.h before/heapsmith_alloc.h; heapsmith synth good.hst -o out", "heapsmith_alloc.h");
+    scratch.refuses("rm out/*.h before/*.h; mkdir out/heapsmith_alloc.h before/heapsmith_alloc.h; heapsmith synth good.hst --no-timing -o out", "heapsmith_alloc.h");
     scratch.run("diff -r before out");
 }
 

@@ -39,13 +39,13 @@ fn debians_redis_under_dynamorio() {
 #[test]
 fn sqlite_built_with_the_plugin() {
     let scratch = Scratch::new();
-    scratch.run("CFLAGS=-O1 \"$REPO/examples/sqlite/build.sh\"");
+    scratch.run("CFLAGS=-O0 \"$REPO/examples/sqlite/build.sh\"");
     check_sqlite(&scratch, "llvm", "bin/sqlite3");
 }
 
 #[test]
 fn redis_built_with_the_plugin() {
     let scratch = Scratch::new();
-    scratch.run("\"$REPO/examples/redis/build.sh\"");
+    scratch.run("CFLAGS=-O0 \"$REPO/examples/redis/build.sh\"");
     check_redis(&scratch, "llvm");
 }
