@@ -3,10 +3,10 @@
 set -eu
 here=$(dirname "$0")
 heapsmith=${HEAPSMITH:-heapsmith}
-export client="$here/client.sh"
+export client="$here/client.sh" requests="${REQUESTS:-100000}"
 
-# shellcheck disable=SC2016 # the shell that runs the client expands it
+# shellcheck disable=SC2016 # the shell that runs the client expands them
 {
-    "$heapsmith" record --one-trace -o training.hst --drive '"$client" 60000 50000 16' -- "$here/server.sh"
-    "$heapsmith" record --one-trace -o held-out.hst --drive '"$client" 100000 100000 3' -- "$here/server.sh"
+    "$heapsmith" record --one-trace -o training.hst --drive '"$client" $((requests * 3 / 5)) 50000 16' -- "$here/server.sh"
+    "$heapsmith" record --one-trace -o held-out.hst --drive '"$client" "$requests" 100000 3' -- "$here/server.sh"
 }

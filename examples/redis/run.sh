@@ -29,7 +29,7 @@ digest_with_preload() (
     server=$!
     trap 'kill $server; wait $server' EXIT
     await_info "process_id:$server"
-    "$here/client.sh" 100000 100000 3 >/dev/null
+    "$here/client.sh" "${REQUESTS:-100000}" 100000 3 >/dev/null
     redis flushall async >/dev/null
     redis eval "for i = 1, 50000 do
                     redis.call('set', 'key' .. i, string.rep('v', i % 700))

@@ -11,6 +11,4 @@
 /* Hardly any program uses it, and DynamoRIO can delay it. */
 enum { NUDGE = SIGPWR };
 
-INTERNAL void nudges_start(void);
-
 #endif

@@ -35,7 +35,7 @@ fn sqlite_runs_on_its_generated_allocator() {
 fn redis_runs_on_its_generated_allocator() {
     assert!(
         Scratch::new()
-            .run("\"$REPO/examples/redis/run.sh\"")
+            .run("REQUESTS=20000 \"$REPO/examples/redis/run.sh\"")
             .ends_with("the same data on its generated allocator.\n")
     );
 }

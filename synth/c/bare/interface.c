@@ -28,7 +28,7 @@ void heapsmith_set_secret(size_t secret)
         link_secret = secret;
 }
 
-static int add_memory(void *base, size_t bytes, bool is_fast)
+static int add_to_tier(void *base, size_t bytes, bool is_fast)
 {
     LOCK();
     struct region *region = region_add((uintptr_t)base, bytes, is_fast);
@@ -40,12 +40,12 @@ static int add_memory(void *base, size_t bytes, bool is_fast)
 
 int heapsmith_add_memory(void *base, size_t bytes)
 {
-    return add_memory(base, bytes, false);
+    return add_to_tier(base, bytes, false);
 }
 
 int heapsmith_add_fast_memory(void *base, size_t bytes)
 {
-    return add_memory(base, bytes, true);
+    return add_to_tier(base, bytes, true);
 }
 
 /* All state starts as zeroes, so there is nothing else to set up. */
