@@ -19,42 +19,45 @@ impl<'a> Choice<'a> {
         Self { benchmark, memory_share }
     }
 
-    /// With `must_be_proven`, a gain counts only if it is measurable, and a loss in any case.
-    fn gain(self, outcome: &Outcome, must_be_proven: bool) -> Option<f64> {
+    /// With the `expected_loss` in seconds, it must be proven: a gain counts only if it is measurable,
+    /// and a loss in any case.
+    fn gain(self, outcome: &Outcome, expected_loss: Option<f64>) -> Option<f64> {
         let Self { benchmark, memory_share } = self;
         let speed = benchmark.speed_figure();
         let half = (1.0 - memory_share) / 2.0;
         let weighted = |(figure, weight): (Figure, f64)| {
             let found = benchmark.difference(outcome, &benchmark.results[0], figure)?;
             let gain = found.ratio.mean.ln() * if benchmark.is_cost(figure) { -1.0 } else { 1.0 };
-            let counts = !must_be_proven || found.change == Change::Better;
-            Some(weight * if counts { gain } else { gain.min(0.0) })
+            let seconds = benchmark.results[0].estimate(Figure::CpuTime)?.mean;
+            let most = match expected_loss.filter(|_| found.change != Change::Better) {
+                None => gain,
+                Some(_) if figure == Figure::PeakMemory => 0.0,
+                Some(loss) => -(loss.max(0.0) / seconds).ln_1p(),
+            };
+            Some(weight * gain.min(most))
         };
         let weights = [(speed, half), (Figure::CpuTime, half), (Figure::PeakMemory, memory_share)];
         weights.into_iter().map(weighted).sum()
     }
 
-    fn best(
-        self,
-        is_wanted: impl Fn(&Outcome) -> bool,
-        must_be_proven: bool,
-    ) -> Option<(&'a Outcome, f64)> {
-        let others = self.benchmark.results[1..].iter().filter(|outcome| is_wanted(outcome));
-        let gains =
-            others.filter_map(|outcome| Some((outcome, self.gain(outcome, must_be_proven)?)));
+    fn best(self, gain: impl Fn(&Outcome) -> Option<f64>) -> Option<(&'a Outcome, f64)> {
+        let gains = self.benchmark.results[1..].iter().filter_map(|it| Some((it, gain(it)?)));
         gains.max_by(|one, other| one.1.total_cmp(&other.1))
     }
 
-    /// The one to change to, of those allowed. None if no change is shown to pay.
-    pub fn winner(self, is_allowed: impl Fn(&Outcome) -> bool) -> Option<&'a Outcome> {
-        self.best(is_allowed, true)
-            .filter(|&(_, gain)| gain >= LEAST_GAIN)
-            .map(|(outcome, _)| outcome)
+    /// The one to change to. None if no change is shown to pay.
+    ///
+    /// `expected_loss` gives the seconds that other evidence says an allocator adds to a run, or None
+    /// to rule it out. Without that, a little memory would pay for a loss that the noise hides.
+    pub fn winner(self, expected_loss: impl Fn(&Outcome) -> Option<f64>) -> Option<&'a Outcome> {
+        let best = self.best(|it| self.gain(it, Some(expected_loss(it)?)));
+        best.filter(|&(_, gain)| gain >= LEAST_GAIN).map(|(outcome, _)| outcome)
     }
 
     /// The one that did best, by however little, other than the baseline and the one named.
     pub fn best_but(self, name: &str) -> Option<&'a Outcome> {
-        self.best(|outcome| outcome.allocator != name, false).map(|(outcome, _)| outcome)
+        self.best(|it| self.gain(it, None).filter(|_| it.allocator != name))
+            .map(|(outcome, _)| outcome)
     }
 }
 
@@ -82,7 +85,9 @@ mod tests {
             output_check: OutputCheck::Exact,
             results: [&[&baseline], others].concat().into_iter().cloned().collect(),
         };
-        Choice::new(&benchmark, memory_share).winner(|_| true).map(|it| it.allocator.clone())
+        Choice::new(&benchmark, memory_share)
+            .winner(|it| Some(if it.allocator == "slow in replay" { 0.1 } else { 0.0 }))
+            .map(|it| it.allocator.clone())
     }
 
     #[test]
@@ -92,6 +97,12 @@ mod tests {
         let wrong = Outcome { flag: Some("differs".into()), ..outcome("wrong", [0.1; 5], 10.0) };
         let risky = outcome("risky", NOISE.map(|noise| 1.2 * noise), 95.0);
         assert_eq!(winner(0.5, &[&lucky, &slight, &wrong, &risky]), None);
+
+        let [smaller, slow] = ["smaller", "slow in replay"].map(|name| outcome(name, NOISE, 97.0));
+        assert_eq!(
+            (winner(0.5, &[&smaller]), winner(0.5, &[&slow])),
+            (Some("smaller".into()), None)
+        );
 
         let (fast, small) = (outcome("fast", [0.8; 5], 130.0), outcome("small", [1.1; 5], 80.0));
         let chosen = [0.1, 0.9].map(|share| winner(share, &[&lucky, &fast, &small]).unwrap());

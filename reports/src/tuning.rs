@@ -87,8 +87,10 @@ impl<'a> Tuning<'a> {
             _ => 0.5,
         };
         let choice = Choice::new(self.benchmark, memory_share);
-        let (winner, peer) =
-            (choice.winner(|it| self.keeps_to_limit(it)), choice.best_but(Self::GENERATED));
+        let (winner, peer) = (
+            choice.winner(|it| self.keeps_to_limit(it).then(|| self.added_seconds(it))),
+            choice.best_but(Self::GENERATED),
+        );
         let generated = results.iter().find(|outcome| outcome.allocator == Self::GENERATED);
         let winning_peer = winner.filter(|winner| winner.allocator != Self::GENERATED);
         let peer = winning_peer.or(peer);
@@ -148,14 +150,35 @@ impl<'a> Tuning<'a> {
                 let source = quoted(&self.folder.join("heapsmith_alloc.c"));
                 Some(format!("-O2 -x c {source} -x none -pthread -ldl"))
             }
-            (false, Some(folder)) if is_nameable => Some(format!(
-                "-Wl,--no-as-needed {} -Xlinker -rpath -Xlinker {}",
-                quoted(&library),
-                quoted(folder)
-            )),
+            (false, Some(folder)) if is_nameable && !library.ends_with("libc.so.6") => {
+                Some(format!(
+                    "-Wl,--no-as-needed {} -Xlinker -rpath -Xlinker {}",
+                    quoted(&library),
+                    quoted(folder)
+                ))
+            }
             _ => None,
         };
         (run, build)
+    }
+
+    /// What its calls take beyond the current allocator's, in replay; 0 if either was not replayed.
+    fn added_seconds(&self, outcome: &Outcome) -> f64 {
+        let (trace, comparison) = self.compared;
+        let ns = |outcome: &Outcome| {
+            let name = outcome.same_as.as_ref().unwrap_or(&outcome.allocator);
+            Some(
+                comparison
+                    .results
+                    .iter()
+                    .find(|it| it.allocator == *name)?
+                    .latency_ns
+                    .as_ref()?
+                    .mean,
+            )
+        };
+        let pair = ns(outcome).zip(ns(&self.benchmark.results[0]));
+        pair.map_or(0.0, |(its, current)| (its - current) * trace.summary().calls() as f64 / 1e9)
     }
 
     /// A peer is held to `--max-heap` as the design was, in replay.
