@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 /// How to trade time against memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(try_from = "String")]
 #[non_exhaustive]
 pub enum Goal {
     /// As fast as can be at little cost in memory.
@@ -14,6 +14,16 @@ pub enum Goal {
     Speed,
     /// Time counts for little.
     Memory,
+}
+
+impl TryFrom<String> for Goal {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let mut goals = [Self::Balanced, Self::Speed, Self::Memory].into_iter();
+        (goals.find(|goal| goal.name().eq_ignore_ascii_case(&name)))
+            .ok_or_else(|| format!("unknown goal {name:?}; choose from balanced, speed and memory"))
+    }
 }
 
 impl Goal {

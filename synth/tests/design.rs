@@ -126,3 +126,11 @@ fn an_unsound_edit_is_refused_with_the_reason() {
         assert!(error.contains(reason), "{new}: {error}");
     }
 }
+
+#[test]
+fn a_goal_is_read_in_any_letter_case() {
+    let text = design_for(&[(24, 1, 1)], Goal::Speed).to_toml();
+    let with = |goal: &str| Design::from_toml(&text.replace("\"speed\"", &format!("{goal:?}")));
+    assert_eq!(with("MEMORY").unwrap().goal, Goal::Memory);
+    assert!(with("fast").unwrap_err().to_string().contains("unknown goal \"fast\""));
+}

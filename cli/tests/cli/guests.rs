@@ -170,8 +170,7 @@ fn both_unikraft_libraries_work_on_a_double_of_uk_alloc() {
     let build = |options: &str| {
         scratch.run(&format!(
             "{BUILD} {options} $(grep -oh -e '-D.*' -e '-Wl,.*' */Makefile.uk) -I\"$REPO/cli/tests/guests\" \
-                 \"$REPO\"/cli/tests/guests/uk_*.c heap/glue.c tracing/glue.c
-             for name in $(cat */exportsyms.uk); do nm guest.elf | grep \" [TW] $name$\"; done"
+                 \"$REPO\"/cli/tests/guests/uk_*.c heap/glue.c tracing/glue.c"
         ))
     };
     for options in configurations {
@@ -184,6 +183,17 @@ fn both_unikraft_libraries_work_on_a_double_of_uk_alloc() {
         assert_eq!(counts, [6, 1, 6, 0], "{options}");
     }
     assert!(scratch.run("heapsmith info trace.hst").contains("make_buffer"));
+
+    // Only a design with marks defines all that the libraries export.
+    scratch.run(
+        r#"printf '[[groups]]\nname = "g"\nhot = true\ncontexts = [{ bytes = 0, calls = [%s] }]' \
+               '{ function = "f", file = "f.c", line = 1 }' >>heap/design.toml
+           heapsmith synth heap/design.toml --target unikraft -o heap"#,
+    );
+    build("");
+    scratch
+        .run("for name in $(cat */exportsyms.uk); do nm guest.elf | grep \" [BTW] $name$\"; done");
+    assert_eq!(scratch.run(BOOT), "all held\n");
 
     scratch.run("heapsmith synth \"$REPO/traces/redis.hst\" --harden --target unikraft -o heap");
     build("");
