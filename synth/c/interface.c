@@ -137,3 +137,18 @@ ENTRY_POINT void free_aligned_sized(void *block, size_t alignment, size_t size)
     deallocate(block);
 }
 #endif
+
+/* An ELF note, which outlasts strip, tells heapsmith's tools whose heap this is. Its one word says
+ * whether malloc is replaced. */
+#ifdef HEAPSMITH_NO_OVERRIDE
+#define REPLACES_MALLOC "0"
+#else
+#define REPLACES_MALLOC "1"
+#endif
+__asm__(".pushsection .note.heapsmith, \"a\", %note\n"
+        ".balign 4\n"
+        ".long 10, 4, 1\n"
+        ".asciz \"heapsmith\"\n"
+        ".balign 4\n"
+        ".long " REPLACES_MALLOC "\n"
+        ".popsection");
