@@ -128,6 +128,67 @@ fn a_csapp_count_may_be_off_by_one() {
 }
 
 #[test]
+fn a_csapp_call_without_a_size_has_the_one_before() {
+    let start = "0\n4\n6\n0\na 0 40\na 1 \nr 0 64\nf 1\na 2\n";
+    let outcome = read(format!("{start}r 2\n"));
+    assert_eq!(outcome.story(), "+40 +40 40>64 -40 +64 64>64");
+    assert!(outcome.remarks().contains("lab's driver: 3"), "{}", outcome.remarks());
+    let cut = read(format!("{start}a 3 "));
+    assert!(cut.story().ends_with("-40 +64") && cut.imported.summary.truncated);
+}
+
+#[test]
+fn a_pin_result_answers_the_call_before_it_though_others_have_none() {
+    let log = "malloc(0x300)\nmalloc(0x20)\nfree(0x7f00)\nmalloc(0x18)\nmalloc(0x18)\nreturns 0x10\n\
+               returns 0x10\nmalloc(0x64)\nmalloc(0x40)\nreturns 0x30\nfree(0x10)\n";
+    let outcome = read(log);
+    assert_eq!(outcome.story(), "+24 +64 -24");
+    assert!(outcome.remarks().contains("no result for them: 3"), "{}", outcome.remarks());
+}
+
+/// The log is valgrind 3.27.1's own. Its program calls each allocating function and operator, some
+/// also with arguments that they refuse.
+#[test]
+fn a_real_log_of_every_entry_point_is_read() {
+    let outcome = read(include_str!("../logs/valgrind-3.27.txt"));
+    assert_eq!(
+        outcome.story(),
+        "+72704 +1 -1 +2z -2 +3 3>4 4>5 -5 +6/64 -6 +8/128 -8 +256/32 -256 \
+         +10 -10 +11 -11 +12 -12 +13 -13 +14 -14 +15 -15 +16/64 -16 +128/64 -128 +18/64 -18 \
+         +19/64 -19 +256/64 -256 +21/64 -21 +22 -22"
+    );
+    assert_eq!(
+        outcome.imported.remarks,
+        [
+            "calls of valloc left out because the log has no size for them: 1",
+            "frees and reallocations of unknown blocks: 1"
+        ]
+    );
+}
+
+#[test]
+fn each_release_of_valgrind_means_the_same_by_its_aligned_calls() {
+    for call in [
+        "memalign(al 64, size 256)",
+        "memalign(alignment 64, size 256)",
+        "posix_memalign(al 3, size 7)\n--7--  = 0\n--7-- posix_memalign(al 64, size 256)\n--7-- ",
+        "aligned_alloc(al 64, size 256)",
+        "aligned_alloc(3, 7) = 0\n--7-- aligned_alloc(64, 256)",
+        "posix_memalign(0x1FFF0004C8, 64, 256)free(0x0)\n--7-- ",
+        "_ZnwmSt11align_val_t(size 256, al 64)",
+        "_ZnwmSt11align_val_t(256, 64)",
+    ] {
+        let outcome =
+            read(format!("--7-- {call} = 0x40\n--7-- free_aligned_sized(0x40, 256, 64)\n"));
+        assert_eq!(
+            (outcome.story().as_str(), outcome.remarks().as_str()),
+            ("+256/64 -256", ""),
+            "{call}"
+        );
+    }
+}
+
+#[test]
 fn a_programs_output_hides_none_of_valgrinds_calls() {
     let log = "42\n--7-- malloc(8) = 0x10\n**1**--7-- malloc(9) = 0x20\n###--7-- free(0x10)\n";
     assert_eq!(read(log).story(), "+8 +9 -8");

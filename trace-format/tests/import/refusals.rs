@@ -27,6 +27,8 @@ fn a_bad_line_is_named() {
         ("--7-- malloc(8) = 0x10\n--7-- malloc(eight) = 0x20\n", 2, "expected a call"),
         ("1 1 malloc(8)=#1\n1 1 mmap(8)=#2\n", 2, "expected `PID TID"),
         ("100\n1\na 0 8\n", 3, "four header lines"),
+        ("0\n1\n1\n0\na 0\n", 5, "expected `a ID SIZE`"),
+        ("--7-- memalign(al 64, 100) = 0x40\n", 1, "expected a call"),
         ("heapsmith-text 2\n", 1, "newer heapsmith"),
         ("heapsmith-text 1\nmalloc 0 0 8 1\n", 2, "no earlier line defines"),
         ("heapsmith-text 1\nunmap 0 0 4096\n", 2, "not live"),
@@ -47,7 +49,13 @@ fn an_ambiguous_line_is_read_only_on_request() {
         ("1: malloc 0x10 8\n1: malloc 0x10 9\n", 2, "already live", "+8 -8 +9"),
         ("0\n1\n2\n1\na 0 8\na 0 9\n", 6, "already live", "+8 -8 +9"),
         ("= Start\n+ 0x10 0x8\n= Start\n- 0x10\n", 3, "starts again", "+8 -8"),
-        ("malloc(8)\nmalloc(9)\nreturns 0x10\nreturns 0x20\n", 3, "interleaved", "+9 +8"),
+        ("malloc(8)\nmalloc(9)\nreturns 0x10\nreturns 0x20\n", 4, "interleaved", "+9 +8"),
+        (
+            "malloc(1)\nmalloc(8)\nmalloc(8)\nreturns 0x10\nreturns 0x20\n",
+            5,
+            "interleaved",
+            "+8 +8",
+        ),
         ("malloc(8)\nreturns 0x10\nreturns 0x20\n", 3, "no malloc awaits", "+8"),
         ("--7-- malloc(8)malloc(9)malloc(1) = 0x10\n--7--  = 0x20\n", 2, "interleaved", "+1 +8"),
     ];

@@ -6,11 +6,13 @@
 
 mod tokens;
 
+use self::tokens::Returned;
 use super::heap::{Call, NULL};
 use super::{Fault, Parser, Session};
 
 /// Twice as many threads as valgrind runs by default.
 const MAX_WAITING: usize = 1000;
+const PAGE_BYTES: u64 = 4096;
 const MALFORMED: Fault = Fault::Malformed("a call such as `--PID-- malloc(SIZE) = POINTER`");
 
 struct Waiting {
@@ -34,7 +36,10 @@ pub(super) struct Valgrind {
     /// Processes whose next piece will have no prefix.
     mid_line: Vec<u32>,
     expected_repeat: Option<(u32, u64)>,
+    /// The last piece was the newest of the calls that wait.
+    follows_call: bool,
     unanswered: u64,
+    vallocs: u64,
     /// Memcheck has printed its banner, and not yet a summary.
     awaits_summary: bool,
 }
@@ -69,7 +74,8 @@ impl Parser for Valgrind {
             } else if is_valgrinds && let Some((call, rest)) = tokens::call(text) {
                 let process = self.writer(named, session)?;
                 is_whole = matches!(call, Call::Free { .. });
-                self.begin(process, call, tokens::function(text).unwrap_or_default(), session)?;
+                self.begin(process, call, &text[..text.len() - rest.len()], session)?;
+                self.follows_call = !is_whole;
                 if is_whole && rest.is_empty() {
                     self.end_line(process);
                 }
@@ -77,8 +83,14 @@ impl Parser for Valgrind {
             } else if is_valgrinds && let Some((result, rest)) = tokens::result(text) {
                 let process = self.writer(named, session)?;
                 self.end_line(process);
-                if let Some(result) = result {
-                    self.answer(process, result, named.is_some(), session)?;
+                match (result, std::mem::take(&mut self.follows_call)) {
+                    (Returned::Address(address), _) => {
+                        self.answer(process, address, named.is_some(), session)?;
+                    }
+                    (Returned::Number(0), true) => {
+                        self.waiting.pop_if(|refused| refused.process == process);
+                    }
+                    (Returned::Number(_), _) => {}
                 }
                 is_whole = true;
                 rest
@@ -103,6 +115,8 @@ impl Parser for Valgrind {
         }
         let unanswered = self.unanswered + self.waiting.len() as u64;
         session.count(unanswered, "calls left out because the log has no result for them");
+        session
+            .count(self.vallocs, "calls of valloc left out because the log has no size for them");
     }
 }
 
@@ -140,9 +154,10 @@ impl Valgrind {
         &mut self,
         process: u32,
         call: Call,
-        function: &str,
+        text: &str,
         session: &mut Session,
     ) -> Result<(), Fault> {
+        let function = tokens::function(text).unwrap_or_default();
         if self.waiting.len().max(self.mid_line.len()) == MAX_WAITING {
             return Err("calls without a result are over the limit of 1,000".into());
         }
@@ -168,7 +183,7 @@ impl Valgrind {
         }
         let quirk = match function {
             "reallocarray" | "reallocf" => Quirk::RepeatsResult,
-            "posix_memalign" | "aligned_alloc" => Quirk::MayOmitResult,
+            "posix_memalign" | "aligned_alloc" if text.contains("(al ") => Quirk::MayOmitResult,
             _ => Quirk::None,
         };
         self.waiting.push(Waiting { process, call, quirk });
@@ -189,6 +204,11 @@ impl Valgrind {
         }
         let mut own = (0..self.waiting.len()).filter(|&at| self.waiting[at].process == process);
         let Some(at) = (if is_apart { own.next() } else { own.next_back() }) else {
+            // In recent releases, valloc writes its result and nothing else.
+            if result.is_multiple_of(PAGE_BYTES) {
+                self.vallocs += u64::from(result != NULL);
+                return Ok(());
+            }
             return session.guess("no call awaits this result", "skips it");
         };
         if is_apart && own.any(|other| self.waiting[other].call != self.waiting[at].call) {

@@ -21,12 +21,18 @@ pub(super) fn prefix(text: &str) -> Option<(Prefix, &str)> {
     Some((Prefix { process, is_message: fence != "--" }, rest.strip_prefix(fence)?))
 }
 
-/// `= 0x10`. A decimal result is no address, and gives none.
-pub(super) fn result(text: &str) -> Option<(Option<u64>, &str)> {
+pub(super) enum Returned {
+    Address(u64),
+    /// A block's usable size, or 0 from a call that refused its arguments.
+    Number(u64),
+}
+
+/// `= 0x10` or `= 16`.
+pub(super) fn result(text: &str) -> Option<(Returned, &str)> {
     let (value, rest) = first_word(text.strip_prefix("= ")?.trim_ascii_start());
     match after_0x(value) {
-        Some(_) => Some((Some(hex(value)?), rest)),
-        None => decimal(value).map(|_| (None, rest)),
+        Some(_) => Some((Returned::Address(hex(value)?), rest)),
+        None => Some((Returned::Number(decimal(value)?), rest)),
     }
 }
 
@@ -52,11 +58,20 @@ pub(super) fn call(text: &str) -> Option<(Call, &str)> {
     let call = match (name, fields) {
         (_, [Some(address), ..]) if is_free => Call::Free { address: hex(address)? },
         (_, [Some(size), None, ..]) if is_new || name == "malloc" => Call::malloc(decimal(size)?),
+        // With an invalid alignment it returns without printing a result.
+        (_, [_, Some(alignment), None, _])
+            if is_new && decimal(alignment).is_some_and(|it| !it.is_power_of_two()) =>
+        {
+            NOTHING
+        }
         (_, [Some(size), Some(alignment), None, _]) if is_new => aligned(alignment, size)?,
         (
             "memalign" | "posix_memalign" | "aligned_alloc",
             [Some(alignment), Some(size), None, _],
         ) => aligned(alignment, size)?,
+        ("posix_memalign", [Some(destination), Some(alignment), Some(size), None]) => {
+            hex(destination).and(aligned(alignment, size))?
+        }
         // On overflow, these two return without printing a result.
         ("calloc", [Some(count), Some(size), None, _]) => {
             let size = decimal(count)?.checked_mul(decimal(size)?);
@@ -75,9 +90,11 @@ pub(super) fn call(text: &str) -> Option<(Call, &str)> {
     Some((call, &rest[end + 1..]))
 }
 
+/// Releases before 3.27 label the two numbers.
 fn aligned(alignment: &str, size: &str) -> Option<Call> {
-    let alignment = alignment.strip_prefix("al ").or(alignment.strip_prefix("alignment "))?;
-    Some(Call::memalign(decimal(alignment)?, decimal(size.strip_prefix("size ")?)?))
+    let labelled = alignment.strip_prefix("al ").or(alignment.strip_prefix("alignment "));
+    let (alignment, size) = labelled.zip(size.strip_prefix("size ")).unwrap_or((alignment, size));
+    Some(Call::memalign(decimal(alignment)?, decimal(size)?))
 }
 
 /// Splits at spaces, except those that a backslash protects.
