@@ -1,4 +1,5 @@
 /* The program's own anonymous mappings. libc maps its heap and thread stacks by other names. */
+#include "locking.h"
 #include "real.h"
 
 #include <stdarg.h>
@@ -82,4 +83,9 @@ EXPORTED void *ENTRY(mremap)(void *address, size_t old_size, size_t size, int fl
     LOG(moved == MAP_FAILED ? RECORD_REMAP_FAILED : RECORD_REMAP_END, moved, whole_pages(size), 0,
         NULL);
     return moved;
+}
+
+EXPORTED int ENTRY(mlockall)(int flags)
+{
+    return lock_program_memory(flags);
 }

@@ -6,6 +6,7 @@
 #include "interpose_exec.c"
 #include "interpose_mmap.c"
 #include "llvm_hooks.c"
+#include "locking.c"
 #include "log.c"
 #include "modules.c"
 #include "real_preloaded.c"

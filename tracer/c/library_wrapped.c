@@ -6,6 +6,7 @@
 
 #include "interpose_c.c"
 #include "interpose_mmap.c"
+#include "locking.c"
 #include "sizes.c"
 
 INTERNAL bool resolve(void)

@@ -1,6 +1,7 @@
 #include "log.h"
 
 #include "modules.h"
+#include "own_memory.h"
 #include "ring.h"
 #include "settings.h"
 #include "unwinder.h"
@@ -8,7 +9,9 @@
 #include <pthread.h>
 
 static PER_THREAD int pauses;
-static _Atomic uint64_t defined_stacks[1 << STACK_SLOT_BITS];
+/* With fewer slots than heapsmith has, it only defines a stack again more often. */
+static _Atomic uint64_t *_Atomic defined_stacks;
+static unsigned stack_slots_log2;
 
 /* A static program allocates while it sets up its table of modules, before any constructor. */
 static bool modules_are_ready = !LINKED;
@@ -19,6 +22,16 @@ __attribute__((constructor(101))) static void allow_stacks(void)
     modules_are_ready = true;
 }
 #endif
+
+static COLD bool make_tables(void)
+{
+    static atomic_flag has_tried = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&has_tried) && unwind_start()) {
+        stack_slots_log2 = affordable_log2(STACK_SLOT_BITS, sizeof *defined_stacks);
+        defined_stacks = map_own_memory(sizeof *defined_stacks << stack_slots_log2, -1);
+    }
+    return defined_stacks != NULL;
+}
 
 static COLD void define_stack(uint64_t hash, const uint64_t *frames, size_t depth)
 {
@@ -34,6 +47,8 @@ static __attribute__((noinline)) uint64_t capture_stack(const struct caller *cal
         ring_set_flag(RING_NO_STACKS);
         return 0;
     }
+    if (!defined_stacks && !make_tables())
+        return 0;
     uint64_t frames[most];
     size_t depth = unwind(caller, frames, most);
     /* Seeded with the ring, so that a forked child defines its stacks again. */
@@ -41,7 +56,7 @@ static __attribute__((noinline)) uint64_t capture_stack(const struct caller *cal
     for (size_t index = 0; index < depth; index++)
         hash = mix(hash, frames[index]);
     hash |= 1;
-    _Atomic uint64_t *slot = &defined_stacks[hash >> (64 - STACK_SLOT_BITS)];
+    _Atomic uint64_t *slot = &defined_stacks[hash >> (64 - stack_slots_log2)];
     if (*slot != hash) {
         define_stack(hash, frames, depth);
         /* Only now may other threads use it. */
@@ -106,7 +121,11 @@ __attribute__((constructor)) static void start_recording(void)
     if (&heapsmith_preloaded_recorder_1)
         return;
 #endif
-    if (ring_attach())
-        pthread_atfork(NULL, NULL, attach_child);
+    if (!ring_attach())
+        return;
+    pthread_atfork(NULL, NULL, attach_child);
+    /* Now, since the program may use up its address space before it allocates. */
+    if (find_settings()->stack_depth > 0)
+        make_tables();
 }
 #endif

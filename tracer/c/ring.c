@@ -1,13 +1,12 @@
 #include "ring.h"
 
+#include "own_memory.h"
 #include "settings.h"
-#include "system.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <time.h>
 
 enum attachment { DETACHED, ATTACHING, SETTLED };
@@ -26,7 +25,8 @@ static _Alignas(65536) union {
     char whole_pages[65536];
 } process;
 
-static bool had_ring;
+/* Of the process that last made a ring, which a forked child inherits. */
+static pid_t ring_maker;
 static PER_THREAD uint32_t thread_number;
 
 static void describe_process(struct ring *ring)
@@ -36,8 +36,9 @@ static void describe_process(struct ring *ring)
     syscall(SYS_close, file);
     executable_path(ring->executable);
     ring->process_id = getpid();
-    ring->parent_id = getppid();
-    ring->flags = had_ring ? RING_FORKED : 0;
+    /* A daemon's parent may have ended already. */
+    ring->parent_id = ring_maker ? ring_maker : getppid();
+    ring->flags = ring_maker ? RING_FORKED : 0;
 }
 
 /* Takes the largest ring that fits. The room is claimed now, because a file size limit would
@@ -46,12 +47,13 @@ static struct ring *map_ring(int file)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_FSIZE, &limit);
-    for (size_t records = MOST_RECORDS; records >= FEWEST_RECORDS; records /= 4) {
+    size_t most = 1ul << affordable_log2(__builtin_ctz(MOST_RECORDS), sizeof(struct record));
+    for (size_t records = most; records >= FEWEST_RECORDS; records /= 2) {
         size_t bytes = sizeof(struct ring) + records * sizeof(struct record);
         if (bytes > limit.rlim_cur || syscall(SYS_ftruncate, file, 0L) != 0 ||
             posix_fallocate(file, 0, (off_t)bytes) != 0)
             continue;
-        struct ring *ring = map_memory(bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file);
+        struct ring *ring = map_own_memory(bytes, file);
         if (!ring)
             continue;
         madvise(ring, bytes, MADV_DONTFORK);
@@ -79,7 +81,7 @@ static struct ring *create_ring(void)
     if (!ring)
         return NULL;
     describe_process(ring);
-    had_ring = true;
+    ring_maker = ring->process_id;
     return rename(draft, name) == 0 ? ring : NULL;
 }
 

@@ -3,6 +3,7 @@
 #include "unwinder.h"
 
 #include "modules.h"
+#include "own_memory.h"
 #include "protocol.h"
 
 #include <unwind.h>
@@ -25,7 +26,7 @@ struct site {
     uint16_t module;
 };
 
-enum { SITE_SLOTS = 1 << 17, SITE_PROBES = 16 };
+enum { MOST_SITES_LOG2 = 17, SITE_PROBES = 16 };
 /* A larger step means wrong tables, and following it could crash the program. */
 enum { LARGEST_FRAME_BYTES = 1 << 28 };
 
@@ -33,7 +34,17 @@ enum { LARGEST_FRAME_BYTES = 1 << 28 };
 static struct {
     _Atomic uintptr_t address;
     _Atomic struct site site;
-} sites[SITE_SLOTS];
+} * sites;
+/* A power of two. */
+static size_t site_slots;
+
+INTERNAL bool unwind_start(void)
+{
+    size_t slots = 1ul << affordable_log2(MOST_SITES_LOG2, sizeof *sites);
+    sites = map_own_memory(slots * sizeof *sites, -1);
+    site_slots = sites ? slots : 0;
+    return sites != NULL;
+}
 
 /* Before GCC 12, libgcc takes the loader's lock. A child that is forked while a thread holds it
  * must make do with the sites that are known. */
@@ -96,13 +107,13 @@ static struct site read_step(uintptr_t address)
 /* Neighbouring sites get neighbouring slots, so a small program touches few pages. */
 static HOT size_t first_slot(uintptr_t address)
 {
-    return ((address >> 3) ^ (address >> 20)) % SITE_SLOTS;
+    return ((address >> 3) ^ (address >> 20)) & (site_slots - 1);
 }
 
 static _Atomic struct site *slot_for(uintptr_t address)
 {
     for (size_t probe = 0; probe < SITE_PROBES; probe++) {
-        size_t slot = (first_slot(address) + probe * probe) % SITE_SLOTS;
+        size_t slot = (first_slot(address) + probe * probe) & (site_slots - 1);
         uintptr_t occupant = sites[slot].address;
         if (!occupant && atomic_compare_exchange_strong(&sites[slot].address, &occupant, address))
             return &sites[slot].site;
@@ -233,7 +244,7 @@ INTERNAL void unwind_after_fork(void)
 #if IN_DYNAMORIO
 INTERNAL void unwind_forget(uintptr_t start, uintptr_t end)
 {
-    for (size_t slot = 0; slot < SITE_SLOTS; slot++) {
+    for (size_t slot = 0; slot < site_slots; slot++) {
         if (sites[slot].address - start < end - start)
             atomic_store(&sites[slot].site, (struct site){0});
     }

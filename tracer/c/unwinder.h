@@ -4,6 +4,8 @@
 
 #include "base.h"
 
+/* Once, before `unwind`. Returns whether there was memory for its table. */
+INTERNAL bool unwind_start(void);
 /* Stores up to `most` frames, as protocol.h has them, and returns how many. */
 INTERNAL size_t unwind(const struct caller *caller, uint64_t *frames, size_t most);
 INTERNAL void unwind_after_fork(void);

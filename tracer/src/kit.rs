@@ -10,7 +10,7 @@ const ARCHIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libheapsmith_re
 const HEADER: &[u8] = include_bytes!("../c/heapsmith_record.h");
 /// The entry points of `c/interpose_c.c` and `c/interpose_mmap.c`.
 const WRAPPED: &str = "malloc calloc realloc reallocarray free free_sized free_aligned_sized aligned_alloc memalign \
-    posix_memalign valloc pvalloc malloc_usable_size mmap mmap64 munmap mremap";
+    posix_memalign valloc pvalloc malloc_usable_size mmap mmap64 munmap mremap mlockall";
 
 /// Writes `libheapsmith_record.a`, `heapsmith_record.h` and `wrap.flags` into `folder`.
 pub fn write_recorder(folder: &Path) -> Result<()> {
