@@ -1,7 +1,8 @@
 /* Runs a program and reports what it took. src/meter.rs reads the report.
  *
- *     meter REPORT SECONDS [NAME=VALUE...] -- PROGRAM [ARGUMENT...]
+ *     meter REPORT SECONDS|server [NAME=VALUE...] -- PROGRAM [ARGUMENT...]
  *
+ * A server has no time limit, and may become a daemon.
  * A child's peak memory starts from its parent's, so that parent has to be small. */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -46,6 +47,22 @@ static long long nanoseconds_in(struct timeval time)
     return time.tv_sec * 1000000000ll + time.tv_usec * 1000ll;
 }
 
+static int is_terminated(int status)
+{
+    return WIFSIGNALED(status) ? WTERMSIG(status) == SIGTERM : WEXITSTATUS(status) == 128 + SIGTERM;
+}
+
+/* Returns the status of the one that ended worst. */
+static int await_daemons(void)
+{
+    int worst = 0;
+    for (int status; wait(&status) > 0;) {
+        if (status != 0 && (worst == 0 || is_terminated(worst)))
+            worst = status;
+    }
+    return worst;
+}
+
 static _Noreturn void become(char **words)
 {
     for (; strcmp(*words, "--"); words++)
@@ -60,7 +77,7 @@ int main(int count, char **words)
     report = count < 5 ? -1 : open(words[1], O_WRONLY | O_APPEND | O_CLOEXEC);
     if (report < 0)
         return FAILED;
-    dprintf(report, "session %d\n", getsid(0));
+    dprintf(report, "process %d\n", getpid());
     /* Only what is waited for counts, and a server's wrapper may end before the server does. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_stop, .sa_flags = SA_RESTART}, NULL);
@@ -77,8 +94,10 @@ int main(int count, char **words)
     long long elapsed = nanoseconds_now() - start;
     if (ended < 0)
         return FAILED;
-    while (is_stopping && wait(NULL) > 0)
-        continue;
+    if (is_stopping)
+        await_daemons();
+    else if (status == 0 && strcmp(words[2], "server") == 0)
+        status = await_daemons();
 
     struct rusage usage;
     getrusage(RUSAGE_CHILDREN, &usage);

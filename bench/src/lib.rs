@@ -19,6 +19,7 @@ mod input;
 mod meter;
 mod output;
 mod plan;
+mod probe;
 mod results;
 mod rounds;
 mod run;

@@ -18,6 +18,14 @@ pub(crate) struct Meter {
     report: File,
 }
 
+/// How long it measures.
+pub(crate) enum Span {
+    /// Until the command ends, or at most so long.
+    Program(Option<Duration>),
+    /// Until any daemon that it leaves has ended too.
+    Server,
+}
+
 pub(crate) enum Reading {
     Ended(Usage),
     Overdue,
@@ -43,15 +51,12 @@ impl Meter {
     }
 
     /// `settings` are `NAME=VALUE`, for the command alone.
-    pub fn command(
-        &self,
-        settings: &[OsString],
-        words: &[OsString],
-        limit: Option<Duration>,
-    ) -> Command {
+    pub fn command(&self, settings: &[OsString], words: &[OsString], span: Span) -> Command {
         let mut command = Command::new(path_of(&self.program));
-        let seconds = limit.map_or(0, |limit| limit.as_secs());
-        command.arg(path_of(&self.report)).arg(seconds.to_string());
+        command.arg(path_of(&self.report)).arg(match span {
+            Span::Program(limit) => limit.map_or(0, |limit| limit.as_secs()).to_string(),
+            Span::Server => "server".into(),
+        });
         command.args(settings).arg("--").args(words);
         command
     }
@@ -63,9 +68,9 @@ impl Meter {
         numbers.split_whitespace().map(|number| number.parse().ok()).collect()
     }
 
-    /// That of the command's processes, once it has started.
-    pub fn session(&self) -> Option<i32> {
-        Some(*self.line("session")?.first()? as i32)
+    /// Once it has started. All the command's processes descend from it, daemons too.
+    pub fn process_id(&self) -> Option<i32> {
+        Some(*self.line("process")?.first()? as i32)
     }
 
     pub fn reading(&self) -> Reading {

@@ -27,10 +27,7 @@ impl<'a> Entrant<'a> {
     }
 
     fn provider(&self) -> Option<&std::path::Path> {
-        match &self.runs.first()?.provider {
-            Some(Provider::File(file)) => Some(file),
-            _ => None,
-        }
+        self.runs.first()?.provider.as_ref()?.file()
     }
 
     /// `expected` is how the first allocator's first run failed, if it did.
@@ -143,7 +140,8 @@ impl Benchmark {
         };
         let mut results: Vec<Outcome> =
             entrants.iter().map(|entrant| entrant.finish(plan, baseline, output_check)).collect();
-        results[0].same_as = twin.map(|twin| twin.name.clone());
+        let built_in = || baseline.runs[0].provider.as_ref()?.name();
+        results[0].same_as = twin.map(|twin| twin.name.clone()).or_else(built_in);
         Self {
             command: plan.command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
             client: plan.drive.as_ref().map(|drive| drive.client.clone()),

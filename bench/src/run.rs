@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use heapsmith_runner::{Group, Interrupts, POLL, Preload};
 
-use crate::meter::{Meter, Reading, Usage};
+use crate::meter::{Meter, Reading, Span, Usage};
 use crate::output::{Digest, last_words, tail};
-use crate::takeover::{Probe, Provider};
+use crate::probe::Probe;
+use crate::takeover::Provider;
 use crate::{Candidate, Plan};
 
 const SERVER_HINT_AFTER: Duration = Duration::from_secs(5);
@@ -74,15 +75,16 @@ impl<'a> Runner<'a> {
             .into_iter()
             .chain(probe.iter().map(Probe::setting))
             .collect();
-        let limit = self.limit.filter(|_| plan.drive.is_none());
-        let mut command = meter.command(&settings, &plan.command, limit);
+        let span = if plan.drive.is_some() { Span::Server } else { Span::Program(self.limit) };
+        let mut command = meter.command(&settings, &plan.command, span);
         command.stdin(plan.input.open()?);
 
         let streams = Streams { output: scratch_file()?, errors: scratch_file()? };
         let execute = || self.execute(command, &meter, &streams);
         let (outcome, provider) = match &probe {
             Some(probe) => {
-                probe.watch(&meter, execute).map(|(outcome, found)| (outcome, Some(found)))?
+                let (outcome, seen) = probe.watch(&meter, plan.command[0].as_ref(), execute)?;
+                (outcome, Some(Provider::of(&seen)))
             }
             None => ({ execute }(), None),
         };
@@ -135,7 +137,7 @@ impl<'a> Runner<'a> {
 
         let (client_meter, log) = (Meter::new()?, scratch_file()?);
         let script = ["sh", "-c", &drive.client].map(OsString::from);
-        let mut client = client_meter.command(&[], &script, self.limit);
+        let mut client = client_meter.command(&[], &script, Span::Program(self.limit));
         redirect(client.stdin(Stdio::null()))?;
         command.stdout(log.try_clone()?).stderr(log.try_clone()?);
         let ending = drive.run_with(&mut command, &mut client, &|| true, &mut self.interrupts);

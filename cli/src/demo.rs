@@ -2,8 +2,6 @@
 
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, ensure};
 use heapsmith_simulator::{Basis, Comparer, Contender, Options};
@@ -20,8 +18,6 @@ const HELD_OUT: [&str; 3] = ["demo-workload", "50000", "2"];
 const MODELS: [&str; 4] = ["tlsf", "bbuddy", "tinyalloc", "region"];
 
 pub fn run(arguments: &DemoArguments) -> Result<()> {
-    // Ctrl-C ends the running step, and this process stays to clear up.
-    signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::new(AtomicBool::new(false)))?;
     let folder = Folder::new(arguments.output.as_deref())?;
     let program = std::env::current_exe()?;
     let heapsmith = || {

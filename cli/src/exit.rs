@@ -3,12 +3,23 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 
+use anyhow::Result;
 use nix::sys::resource::{Resource, setrlimit};
+
+use crate::tell;
 
 /// `check` found the design stale.
 pub const STALE: u8 = 3;
 /// An allocator did not take over, or changed what the program did.
 pub const FLAGGED: u8 = 4;
+
+/// Reports an error.
+pub fn code_of(outcome: Result<ExitCode>) -> ExitCode {
+    outcome.unwrap_or_else(|error| {
+        tell(&format!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
 
 /// Dies of the program's signal, if it had one, so that the caller sees the same status.
 pub fn end_as(status: ExitStatus) -> ExitCode {

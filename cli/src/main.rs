@@ -4,6 +4,7 @@ mod allocators;
 mod arguments;
 mod bench;
 mod check;
+mod claim;
 mod compare;
 mod demo;
 mod demo_workload;
@@ -15,6 +16,7 @@ mod import;
 mod info;
 mod layout;
 mod manual;
+mod outputs;
 mod papers;
 mod progress;
 mod record;
@@ -31,13 +33,41 @@ use anyhow::{Context, Result};
 use heapsmith_tracer::Language;
 
 use crate::arguments::{Arguments, Command};
-use crate::supervision::supervised;
+use crate::supervision::{Starts, supervised};
 
 fn main() -> ExitCode {
+    exit::code_of(start(Arguments::given().command))
+}
+
+fn start(command: Command) -> Result<ExitCode> {
+    let _claim = outputs::check(&command)?;
+    match command {
+        Command::Tune(ref it) => {
+            record::build_tracer(record::method(None, it.accesses).0);
+            supervised(Starts::UsersProgram, || run(command))
+        }
+        Command::Bench(_) => supervised(Starts::UsersProgram, || run(command)),
+        // These pass signals on to their programs, or become them.
+        Command::Record(_) | Command::LeastRam(_) | Command::Cc(_) | Command::Cxx(_) => {
+            run(command)
+        }
+        // These start no program, and have no temporary files.
+        Command::Info(_)
+        | Command::Allocators(_)
+        | Command::Machine(_)
+        | Command::Completions { .. }
+        | Command::DemoWorkload(_)
+        | Command::InsertWorkload { .. }
+        | Command::MemcachedWorkload { .. } => run(command),
+        _ => supervised(Starts::Tools, || run(command)),
+    }
+}
+
+fn run(command: Command) -> Result<ExitCode> {
     let done = |()| ExitCode::SUCCESS;
-    let outcome = match Arguments::given().command {
-        Command::Tune(it) => supervised(it.running.scratch.as_deref(), || tune::run(&it)),
-        Command::Bench(it) => supervised(it.running.scratch.as_deref(), || bench::run(&it)),
+    match command {
+        Command::Tune(arguments) => tune::run(&arguments),
+        Command::Bench(arguments) => bench::run(&arguments),
         Command::Demo(arguments) => demo::run(&arguments).map(done),
         Command::Record(arguments) => record::run(arguments),
         Command::Recorder(arguments) => record::write_library(&arguments).map(done),
@@ -63,11 +93,7 @@ fn main() -> ExitCode {
             heapsmith_papers::insert_rows(&database, rows).map(done)
         }
         Command::MemcachedWorkload { port } => heapsmith_papers::load_memcached(port).map(done),
-    };
-    outcome.unwrap_or_else(|error| {
-        tell(&format!("error: {error:#}"));
-        ExitCode::FAILURE
-    })
+    }
 }
 
 /// Writes a result to standard output. A reader that has seen enough, as `head` does, is no error.

@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use heapsmith_reports::command_line;
-use heapsmith_tracer::{Accesses, Channel, Drive, GuestKind, Options, Recording, Tracer};
+use heapsmith_tracer::{
+    Accesses, Channel, Drive, DynamoRio, GuestKind, Options, Recording, Tracer,
+};
 
 use crate::arguments::{self, RecordArguments, RecorderArguments, Target};
 use crate::exit::end_as;
+use crate::supervision::prepare;
 use crate::{print, tell};
 
 const OTHER_TRACES_NAMED: usize = 4;
@@ -31,6 +34,7 @@ pub fn run(arguments: RecordArguments) -> Result<ExitCode> {
     }
     options.guest_patience = arguments.patience.map_or(options.guest_patience, Duration::from_secs);
     options.drive = arguments.drive.map(|it| drive(&it, arguments.ready, arguments.patience));
+    build_tracer(options.tracer);
     let recording = heapsmith_tracer::record_with(command, &arguments.output, &options, &tell)?;
 
     let (calls, program) = (recording.summary.calls(), command_line(&recording.command));
@@ -44,6 +48,16 @@ pub fn run(arguments: RecordArguments) -> Result<ExitCode> {
     ));
     remarks(&recording).for_each(|remark| tell(&remark));
     Ok(end_as(recording.status))
+}
+
+/// Builds what `tracer` needs, if that is possible and has not been done.
+pub fn build_tracer(tracer: Tracer) {
+    if tracer == Tracer::DynamoRio
+        && let Ok(dynamorio) = DynamoRio::find()
+        && !dynamorio.is_built()
+    {
+        prepare(|| dynamorio.build(&tell).map(drop));
+    }
 }
 
 pub fn drive(client: &str, ready: Option<String>, patience: Option<u64>) -> Drive {

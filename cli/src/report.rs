@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use heapsmith_reports::Report;
-use heapsmith_trace::{StagedFile, Trace, check_writable, write_folder};
+use heapsmith_trace::{StagedFile, check_writable, write_folder};
 
 use crate::arguments::Reporting;
 
@@ -17,11 +17,6 @@ impl Reporting {
     pub fn check(&self) -> Result<()> {
         if let Some(path) = &self.report {
             StagedFile::create(path).with_context(|| unwritable(path))?;
-            ensure!(
-                Trace::salvage(path).is_err(),
-                "{}: it would replace a trace",
-                unwritable(path)
-            );
         }
         Ok(self.export.as_deref().map_or(Ok(()), check_writable)?)
     }

@@ -8,11 +8,15 @@ use heapsmith_simulator::{Comparer, Contender, Options};
 use heapsmith_tracer::{Clang, DynamoRio, Language};
 
 use crate::arguments::{CompilerArguments, DoctorArguments};
+use crate::supervision::prepare;
 use crate::{print, tell};
 
 /// Becomes clang, and so returns only with an error.
 pub fn compile(language: Language, arguments: &CompilerArguments) -> Result<ExitCode> {
-    let clang = Clang::find()?.build(&tell)?;
+    let clang = Clang::find()?;
+    if !clang.is_built() {
+        prepare(|| clang.clone().build(&tell).map(drop));
+    }
     let mut clang = match &arguments.marks {
         Some(marks) => clang.marking_command(language, marks)?,
         None => clang.command(language),

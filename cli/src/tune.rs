@@ -9,7 +9,7 @@ use heapsmith_bench::{Benchmark, Candidate, Plan};
 use heapsmith_reports::{Report, Tuning, tuning_json};
 use heapsmith_simulator::{Basis, Comparer, Contender, Options};
 use heapsmith_synth::{LIBRARY_FILE, Target, check_folder};
-use heapsmith_trace::{StagedFile, Trace, write_folder};
+use heapsmith_trace::{StagedFile, Trace, undivided, write_folder};
 
 use crate::arguments::{SynthArguments, TuneArguments};
 use crate::compare::{choose_contenders, compare};
@@ -17,8 +17,9 @@ use crate::folder::Folder;
 use crate::progress::{with_progress, with_spinner};
 use crate::{bench, print, record, synth, tell};
 
-const TRACE_FILE: &str = "trace.hst";
-const REPORT_FILE: &str = "report.html";
+pub const TRACE_FILE: &str = "trace.hst";
+pub const REPORT_FILE: &str = "report.html";
+pub const RESULTS_FILE: &str = "results.json";
 /// The usual measure of a small heap.
 const USUAL_MODEL: &str = "tlsf";
 
@@ -88,14 +89,8 @@ pub fn run(arguments: &TuneArguments) -> Result<ExitCode> {
 
 fn check_inputs(arguments: &TuneArguments) -> Result<()> {
     check_folder(&arguments.output, Target::Linux)?;
-    let replaced = fs::canonicalize(arguments.output.join(TRACE_FILE)).ok();
     for path in &arguments.train {
         Trace::open(path)?;
-        ensure!(
-            replaced != Some(fs::canonicalize(path)?),
-            "the new recording would replace {}; move it, or choose another folder",
-            path.display()
-        );
     }
     Ok(())
 }
@@ -121,7 +116,7 @@ fn record_quietly(plan: &Plan, arguments: &TuneArguments, trace: &Path) -> Resul
 /// The allocator's files are the very ones that were measured.
 fn publish(tuning: &Tuning, json: &str, allocator: &Path, trace: &Path) -> Result<()> {
     let report = Report::of_tuning(tuning)?;
-    let texts = [(REPORT_FILE.into(), report.html()), ("results.json".into(), json.into())];
+    let texts = [(REPORT_FILE.into(), report.html()), (RESULTS_FILE.into(), json.into())];
     let texts = texts.into_iter().chain(report.files()?);
     let mut files: Vec<(String, Vec<u8>)> = texts.map(|(name, text)| (name, text.into())).collect();
     for entry in fs::read_dir(allocator)? {
@@ -135,7 +130,9 @@ fn publish(tuning: &Tuning, json: &str, allocator: &Path, trace: &Path) -> Resul
         let staged = StagedFile::create(&destination)?;
         std::io::copy(&mut File::open(trace)?, &mut staged.file()).map(|_| staged)
     };
-    let staged = copy().with_context(unwritable)?;
-    write_folder(tuning.folder, &files)?;
-    staged.commit().with_context(unwritable)
+    undivided(|| {
+        let staged = copy().with_context(unwritable)?;
+        write_folder(tuning.folder, &files)?;
+        staged.commit().with_context(unwritable)
+    })
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use nix::sys::signal::Signal;
 
+use crate::process::is_terminated;
 use crate::{Group, Interrupts, POLL};
 
 /// How long a client may outlive its server, as it does when it ends with a shutdown command.
@@ -47,7 +48,7 @@ impl Drive {
         }
     }
 
-    /// Starts the server, runs the client, and stops the server.
+    /// Starts the server, runs the client, and stops the server, which may have become a daemon.
     pub fn run(&self, server: &mut Command, interrupts: &mut Interrupts) -> Result<Ending> {
         self.run_with(server, &mut shell(&self.client), &|| true, interrupts)
     }
@@ -85,10 +86,8 @@ impl Drive {
         let start = Instant::now();
         let mut probe: Option<Group> = None;
         loop {
-            if let Some(status) = server.status()? {
-                bail!(
-                    "the server ended before it was ready ({status}); if it became a daemon, stop that and run it in the foreground"
-                );
+            if let Some(status) = server.server_status()? {
+                bail!("the server ended before it was ready ({status})");
             }
             if interrupts.take().is_some() {
                 bail!("interrupted before the server was ready");
@@ -144,7 +143,7 @@ impl Drive {
                     trouble: Some("interrupted before the client finished".into()),
                 });
             }
-            if server.status()?.is_some() {
+            if server.server_status()?.is_some() {
                 let Some(status) = client.wait(CLIENT_GRACE, interrupts)? else {
                     return Ok(failure("the server ended before the client finished".into()));
                 };
@@ -159,15 +158,12 @@ impl Drive {
     }
 
     fn stop(&self, mut server: Group, interrupts: &mut Interrupts) -> Result<Ending> {
-        let was_running = server.status()?.is_none();
+        let was_running = server.server_status()?.is_none();
         server.signal(Signal::SIGTERM);
         let Some(status) = server.wait(self.patience, interrupts)? else {
             return Ok(failure("the server did not stop on SIGTERM and was killed".into()));
         };
-        // Shells and Java report a signal as an exit code.
-        let terminated =
-            status.signal() == Some(libc::SIGTERM) || status.code() == Some(128 + libc::SIGTERM);
-        if status.success() || (was_running && terminated) {
+        if status.success() || (was_running && is_terminated(status)) {
             return Ok(Ending { status: ExitStatus::default(), trouble: None });
         }
         Ok(Ending { status, trouble: Some(format!("the server failed ({status})")) })

@@ -5,8 +5,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::sys::signal::Signal;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
+
+/// One that is ignored, as under nohup, must stay so for the program to inherit that.
+fn is_heeded(signal: Signal) -> bool {
+    // SAFETY: all zeros are a valid `sigaction`, and without a new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal as i32, std::ptr::null(), &mut action);
+        action.sa_sigaction != libc::SIG_IGN
+    }
+}
+
+pub(crate) fn requests_to_stop() -> impl Iterator<Item = Signal> {
+    let all = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT];
+    all.into_iter().filter(|&signal| is_heeded(signal))
+}
 
 /// Requests to stop, caught for as long as this value lives.
 pub struct Interrupts {
@@ -18,18 +32,11 @@ pub struct Interrupts {
 impl Interrupts {
     /// Their default actions are not restored afterwards.
     pub fn catch() -> io::Result<Self> {
-        // One that is ignored, as under nohup, must stay so for the program to inherit that.
-        let ignored = procfs::process::Process::myself()
-            .and_then(|me| me.status())
-            .map_err(io::Error::other)?
-            .sigign;
-        let is_heeded = |signal: &i32| ignored >> (signal - 1) & 1 == 0;
-        if is_heeded(&SIGXFSZ) {
+        if is_heeded(Signal::SIGXFSZ) {
             // A trace that reaches the file size limit then fails as on a full disk.
-            signal_hook::flag::register(SIGXFSZ, Arc::default())?;
+            signal_hook::flag::register(libc::SIGXFSZ, Arc::default())?;
         }
-        let signals =
-            Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT].into_iter().filter(is_heeded))?;
+        let signals = Signals::new(requests_to_stop().map(|signal| signal as i32))?;
         Ok(Self { signals, any_arrived: false, giving_up: Arc::default() })
     }
 

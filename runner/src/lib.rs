@@ -1,7 +1,7 @@
 //! Starts, drives and stops other programs, and leaves none behind.
 //!
 //! A [`Group`] is a child with all that it starts. A [`Drive`] keeps a server busy with a client, and
-//! [`Interrupts`] turn Ctrl-C into an orderly stop. [`supervise`] does that for work that cannot stop
+//! [`Interrupts`] turn Ctrl-C into an orderly stop. A [`Supervision`] does that for work that cannot stop
 //! by itself.
 //!
 //! ```no_run
@@ -15,6 +15,8 @@
 //! ```
 
 mod drive;
+mod family;
+mod foreground;
 mod interrupts;
 mod listening;
 mod memory_file;
@@ -23,8 +25,10 @@ mod process;
 mod supervisor;
 
 pub use drive::{Drive, Ending, shell};
+pub use family::descendants_of;
+pub use foreground::run_in_foreground;
 pub use interrupts::Interrupts;
 pub use memory_file::{memory_file, memory_file_with, path_of};
 pub use preload::Preload;
-pub use process::{Group, POLL, run_in_foreground, session_members};
-pub use supervisor::{end_with_supervisor, supervise};
+pub use process::{Group, POLL};
+pub use supervisor::{Role, Supervision, Worker};

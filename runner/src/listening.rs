@@ -6,7 +6,8 @@ use procfs::net::{TcpState, UdpState};
 use procfs::process::{FDTarget, Process};
 
 /// Whether the process has a listening TCP or Unix socket, or an unconnected UDP port.
-pub(crate) fn is_listening(process: &Process) -> bool {
+pub(crate) fn is_listening(id: i32) -> bool {
+    let Ok(process) = &Process::new(id) else { return false };
     let sockets: HashSet<u64> = (process.fd().into_iter().flatten().flatten())
         .filter_map(|descriptor| match descriptor.target {
             FDTarget::Socket(inode) => Some(inode),

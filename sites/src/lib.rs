@@ -3,7 +3,8 @@
 //! A [`Symbolizer`] names frames. [`Usage::of`] gives each call to its [`Site`], the innermost
 //! function that is not just a wrapper around the allocator, and adds up sizes and lifetimes.
 //! An [`Affinity`] graph says whose objects are used together, from an [`AccessSample`]. A [`Selector`]
-//! picks a component, and [`UnwindTables`] say where a call keeps its return address.
+//! picks a component, and [`UnwindTables`] say where a call keeps its return address. A
+//! [`Binary`] says which allocator is built into it.
 //!
 //! ```no_run
 //! use heapsmith_sites::Usage;
@@ -15,6 +16,7 @@
 //! ```
 
 mod affinity;
+mod built_in;
 mod clusters;
 mod distribution;
 mod places;
@@ -26,6 +28,7 @@ mod usage;
 mod wrappers;
 
 pub use affinity::Affinity;
+pub use built_in::{Allocator, Binary, BuiltIn};
 pub use distribution::{Bucket, Distribution};
 pub use places::Place;
 pub use sample::{AccessSample, SampledRun, Step};

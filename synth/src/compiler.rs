@@ -49,6 +49,8 @@ pub(crate) fn compile(
         .args(libraries)
         .arg("-o")
         .arg(built.path())
+        // A compiler that is interrupted may leave its own temporary files.
+        .env("TMPDIR", built.folder.path())
         .stdin(Stdio::null())
         .output()
         .with_context(|| {

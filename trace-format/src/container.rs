@@ -6,7 +6,8 @@ use std::os::unix::fs::FileExt;
 
 use crate::Problem;
 
-pub(crate) const MAGIC: [u8; 8] = *b"\x89HST\r\n\x1a\n";
+/// The first bytes of every trace.
+pub const MAGIC: [u8; 8] = *b"\x89HST\r\n\x1a\n";
 /// Each version only adds to the one before, so one reader serves them all.
 const VERSION: u32 = 2;
 pub(crate) const HEADER_BYTES: u64 = 24;

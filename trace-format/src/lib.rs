@@ -40,6 +40,7 @@ mod writer;
 
 pub use access_reader::Accesses;
 pub use accesses::{Access, AccessBatch, MAX_ACCESS_BYTES, Run};
+pub use container::MAGIC;
 pub use error::{Error, Problem};
 pub use event::{Event, MappingId, ObjectId, Origin, Request, Summary, ThreadId};
 pub use export::export;
@@ -49,5 +50,5 @@ pub use stack_table::StackTable;
 pub use stacks::{
     CallStacks, Frame, FrameId, Location, MAX_STACK_DEPTH, Module, ModuleId, StackId,
 };
-pub use staged::{StagedFile, check_writable, write_folder};
+pub use staged::{StagedFile, abandon_staged_files, check_writable, undivided, write_folder};
 pub use writer::TraceWriter;

@@ -27,6 +27,11 @@ pub(crate) struct Process {
     /// It has the recorder linked in, and that has logged calls.
     pub reports: bool,
     pub summary: Summary,
+    /// The command is a server.
+    pub is_driven: bool,
+    pub has_ended: bool,
+    /// Those that its forked descendants made after it had ended.
+    pub calls_of_heirs: u64,
 }
 
 impl Process {
@@ -42,11 +47,34 @@ impl Process {
             .any(|name| self.executable.file_name() == Some(Path::new(name).as_os_str()))
     }
 
+    /// Whether it forked a daemon to do its work. A server means its daemon, even a quiet one.
+    fn became_a_daemon(&self) -> bool {
+        self.calls_of_heirs * if self.is_driven { FAR_BUSIER } else { 1 } > self.summary.calls()
+    }
+
     /// Whether it is there only to start something else.
     pub fn is_launcher(&self) -> bool {
         let calls = self.summary.calls();
         self.replaced && calls < BUSY_PRELUDE_CALLS
             || self.is_known_wrapper() && calls < BUSY_WRAPPER_CALLS
+            || self.became_a_daemon()
+    }
+}
+
+/// After each look at a process, which had made `calls_before` until then.
+pub(crate) fn note_progress(
+    processes: &mut [Process],
+    mut index: usize,
+    calls_before: u64,
+    has_ended: bool,
+) {
+    processes[index].has_ended = has_ended;
+    let new_calls = processes[index].summary.calls() - calls_before;
+    while let Some(parent) = processes[index].parent.filter(|_| processes[index].origin.forked) {
+        if processes[parent].has_ended {
+            processes[parent].calls_of_heirs += new_calls;
+        }
+        index = parent;
     }
 }
 

@@ -5,14 +5,14 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use heapsmith_trace::{Error, Origin};
 use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 
-use crate::choice::{Process, meant};
+use crate::choice::{Process, meant, note_progress};
 use crate::finisher::Finisher;
 use crate::numbering::Numbering;
 use crate::outputs::Outputs;
@@ -65,12 +65,12 @@ struct Collector<'a> {
     alarm: &'a dyn Fn(Alarm),
 }
 
-/// Runs until `deadline` is set, and then until it has passed or every process has ended.
+/// Runs until the command `has_ended`.
 pub(crate) fn collect(
     folder: &Path,
     outputs: Outputs,
     options: &Options,
-    deadline: &OnceLock<Instant>,
+    has_ended: &AtomicBool,
     alarm: &dyn Fn(Alarm),
 ) -> Result<Collected> {
     let collected = Collected {
@@ -92,9 +92,7 @@ pub(crate) fn collect(
     };
     let (mut flushed, mut silent_since) = (Instant::now(), Some(Instant::now()));
     loop {
-        let last_pass = deadline
-            .get()
-            .is_some_and(|&deadline| collector.sources.is_empty() || Instant::now() >= deadline);
+        let last_pass = has_ended.load(Ordering::Acquire);
         let flush = flushed.elapsed() >= FLUSH_INTERVAL;
         collector.find_rings(folder).context("cannot list the recorder's folder")?;
         let records = collector.drain_all(last_pass, flush);
@@ -169,6 +167,7 @@ impl Collector<'_> {
             origin,
             executable: ring.executable(),
             parent,
+            is_driven: self.options.drive.is_some(),
             ..Process::default()
         });
         self.sources.push(Source { process, ring, numbering: None });
@@ -179,7 +178,10 @@ impl Collector<'_> {
         let mut records = 0;
         for mut source in std::mem::take(&mut self.sources) {
             let gone = source.ring.writer_has_gone();
-            match self.drain(&mut source, gone || last_pass, flush) {
+            let calls_before = self.collected.processes[source.process].summary.calls();
+            let drained = self.drain(&mut source, gone || last_pass, flush);
+            note_progress(&mut self.collected.processes, source.process, calls_before, gone);
+            match drained {
                 Ok(count) => records += count,
                 Err(error) => {
                     if self.collected.write_errors.is_empty() {

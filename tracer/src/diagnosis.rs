@@ -5,27 +5,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{Endianness, FileKind, Object, ObjectSection, ObjectSymbol, ReadCache};
+use object::{Endianness, FileKind, Object, ReadCache};
 
 pub(crate) const LINK_THE_RECORDER: &str =
     "link in the library that `heapsmith recorder -o DIR` writes";
-
-/// Entry points of allocators that are often compiled into a program.
-const ALLOCATOR_SYMBOLS: [(&str, &str); 10] = [
-    ("je_malloc", "jemalloc"),
-    ("je_mallocx", "jemalloc"),
-    ("_rjem_malloc", "jemalloc"),
-    ("mi_malloc", "mimalloc"),
-    ("mi_malloc_aligned", "mimalloc"),
-    ("tc_malloc", "tcmalloc"),
-    ("sn_malloc", "snmalloc"),
-    ("rpmalloc", "rpmalloc"),
-    ("dlmalloc", "dlmalloc"),
-    ("tlsf_malloc", "TLSF"),
-];
-/// Their messages, which outlast `strip`.
-const ALLOCATOR_TEXTS: [(&str, &str); 2] =
-    [("<jemalloc>: ", "jemalloc"), ("mimalloc: ", "mimalloc")];
 
 type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<File>>;
 
@@ -66,31 +49,4 @@ pub(crate) fn hides_its_malloc(program: &Path) -> bool {
     let is_bare =
         |elf: Elf| elf.symbols().next().is_none() && elf.section_by_name(".interp").is_none();
     open(program).is_some_and(|file| Elf::parse(&file).is_ok_and(is_bare))
-}
-
-pub(crate) struct OwnAllocator {
-    pub name: &'static str,
-    /// The program defines `malloc` itself, which takes precedence over any preload.
-    pub replaces_malloc: bool,
-}
-
-/// The allocator that is compiled into `program`, if there is a sign of one.
-pub(crate) fn own_allocator(program: &Path) -> Option<OwnAllocator> {
-    let file = open(program)?;
-    let elf = Elf::parse(&file).ok()?;
-    let defines = |wanted: &str| {
-        let mut symbols = elf.dynamic_symbols().chain(elf.symbols());
-        symbols.any(|symbol| {
-            symbol.is_definition() && symbol.is_global() && symbol.name() == Ok(wanted)
-        })
-    };
-    let says = |text: &str| {
-        let constants = elf.section_by_name(".rodata").and_then(|section| section.data().ok());
-        constants.is_some_and(|bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some())
-    };
-    let replaces_malloc = defines("malloc");
-    let known = (ALLOCATOR_SYMBOLS.iter().find(|(symbol, _)| defines(symbol)))
-        .or_else(|| ALLOCATOR_TEXTS.iter().find(|(text, _)| says(text)));
-    let name = known.map(|known| known.1).or(replaces_malloc.then_some("malloc"))?;
-    Some(OwnAllocator { name, replaces_malloc })
 }

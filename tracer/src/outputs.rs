@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use heapsmith_trace::{Error, Problem, StagedFile, TraceWriter};
@@ -15,12 +16,19 @@ pub(crate) struct Outputs {
     main: PathBuf,
     /// Those of the file that was at `main`.
     permissions: Option<Permissions>,
-    /// Where that file is meanwhile.
+    /// The file that should be at `main`. It is kept open, so that no other can get its inode.
+    occupant: Option<File>,
+    /// Where the earlier file is meanwhile.
     set_aside: Option<PathBuf>,
     /// By process.
     names: BTreeMap<usize, PathBuf>,
     /// The process whose trace is at `main` and not under its name.
     shown: Option<usize>,
+}
+
+/// It needs no right to read the file.
+fn handle(path: &Path) -> Option<File> {
+    File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()
 }
 
 impl Outputs {
@@ -31,6 +39,7 @@ impl Outputs {
         Ok(Self {
             main: target.unwrap_or_else(|| path.to_owned()),
             permissions: fs::metadata(path).ok().map(|old| old.permissions()),
+            occupant: handle(path),
             set_aside: None,
             names: BTreeMap::new(),
             shown: None,
@@ -66,13 +75,13 @@ impl Outputs {
         self.vacate()
             .and_then(|()| fs::rename(&self.names[&index], &self.main))
             .map_err(|error| self.unwritable(error))?;
-        self.shown = Some(index);
+        (self.shown, self.occupant) = (Some(index), handle(&self.main));
         Ok(())
     }
 
     /// Makes the files final, and returns those of the other processes, or deletes them.
     pub fn keep(mut self, others_too: bool) -> Result<BTreeMap<usize, PathBuf>, Error> {
-        File::open(&self.main)
+        (self.check_occupant().and_then(|()| File::open(&self.main)))
             .and_then(|file| file.sync_all())
             .map_err(|error| self.unwritable(error))?;
         self.names.retain(|&index, _| Some(index) != self.shown);
@@ -88,7 +97,17 @@ impl Outputs {
         self.set_aside.take()
     }
 
+    /// The recorded program, or a heapsmith on another machine, may have put a file there.
+    fn check_occupant(&self) -> io::Result<()> {
+        let Ok(found) = fs::metadata(&self.main) else { return Ok(()) };
+        match self.occupant.as_ref().map(File::metadata).transpose()? {
+            Some(own) if (own.dev(), own.ino()) == (found.dev(), found.ino()) => Ok(()),
+            _ => Err(io::Error::other("another program has written it meanwhile")),
+        }
+    }
+
     fn vacate(&mut self) -> io::Result<()> {
+        self.check_occupant()?;
         if let Some(shown) = self.shown {
             fs::rename(&self.main, &self.names[&shown])?;
             self.shown = None;
@@ -130,10 +149,12 @@ impl Outputs {
 
 impl Drop for Outputs {
     fn drop(&mut self) {
+        let is_ours = self.check_occupant().is_ok();
         for (&index, name) in &self.names {
-            let _ = fs::remove_file(if Some(index) == self.shown { &self.main } else { name });
+            let is_shown = is_ours && Some(index) == self.shown;
+            let _ = fs::remove_file(if is_shown { &self.main } else { name });
         }
-        if let Some(old) = &self.set_aside {
+        if let Some(old) = self.set_aside.as_ref().filter(|_| is_ours) {
             let _ = fs::rename(old, &self.main);
         }
     }

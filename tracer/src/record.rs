@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
 use heapsmith_runner::{Drive, Ending, Interrupts, run_in_foreground};
@@ -17,9 +16,6 @@ use crate::guest::record_guest;
 use crate::outputs::Outputs;
 use crate::verdict::{judge, why_unrecordable};
 use crate::{Accesses, DynamoRio, Options, OtherTrace, Recording, Tracer};
-
-/// Ctrl-C ends a wrapper at once, while the program behind it may still be shutting down.
-const GRACE_AFTER_INTERRUPT: Duration = Duration::from_secs(3);
 
 /// As [`record_with`], keeping only the trace at `output`.
 pub fn record(command: Command, drive: Option<&Drive>, output: &Path) -> Result<Recording> {
@@ -52,10 +48,10 @@ pub fn record_with(
     if options.tracer == Tracer::Qemu {
         return record_guest(command, output, options);
     }
+    let mut interrupts = Interrupts::catch()?;
     let outputs = Outputs::new(output)?;
     let is_preloaded = options.tracer != Tracer::DynamoRio;
     let dynamorio = if is_preloaded { None } else { Some(DynamoRio::find()?.build(warn)?) };
-    let mut interrupts = Interrupts::catch()?;
     let folder = Folder::create(options)?;
     let program = PathBuf::from(command.get_program());
     match dynamorio {
@@ -71,20 +67,17 @@ pub fn record_with(
     };
 
     let presence = folder.announce_presence().context("cannot share memory with the program")?;
-    let deadline = OnceLock::new();
+    let has_ended = AtomicBool::new(false);
     let (ending, collected) = std::thread::scope(|scope| {
         let runner = scope.spawn(|| {
             let ending = match &options.drive {
                 Some(drive) => drive.run(&mut command, &mut interrupts),
-                None => run_in_foreground(&mut command, &mut interrupts)
-                    .map(|status| Ending { status, trouble: None }),
+                None => run_in_foreground(&mut command, &mut interrupts),
             };
-            let grace =
-                if interrupts.any_arrived() { GRACE_AFTER_INTERRUPT } else { Duration::ZERO };
-            deadline.get_or_init(|| Instant::now() + grace);
+            has_ended.store(true, Ordering::Release);
             ending
         });
-        let collected = collect(folder.path(), outputs, options, &deadline, &alarm);
+        let collected = collect(folder.path(), outputs, options, &has_ended, &alarm);
         drop(presence);
         (runner.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), collected)
     });

@@ -4,10 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use heapsmith_sites::Binary;
 
 use crate::choice::Process;
 use crate::collector::Collected;
-use crate::diagnosis::{LINK_THE_RECORDER, hides_its_malloc, obstacle, own_allocator};
+use crate::diagnosis::{LINK_THE_RECORDER, hides_its_malloc, obstacle};
 use crate::{Accesses, Options, Tracer};
 
 /// Starting up alone takes many programs a few thousand.
@@ -64,13 +65,13 @@ pub(crate) fn judge(
 fn judge_allocator(chosen: &Process, sees_own_malloc: bool) -> Result<Option<String>> {
     let (calls, bypassed) = (chosen.summary.calls(), chosen.summary.mostly_bypasses_malloc());
     let doubtful = !chosen.reports && (calls < FEW_CALLS || bypassed);
-    let own = doubtful.then(|| own_allocator(&chosen.executable)).flatten();
+    let own = doubtful.then(|| Binary::open(&chosen.executable)?.built_in()).flatten();
     if let Some(own) = own.filter(|own| !(own.replaces_malloc && sees_own_malloc)) {
         let reason = format!(
             "`{}` has its own {} built in, which the recorder cannot see; build it with the C library's malloc \
              (for Redis, `make MALLOC=libc`), or {LINK_THE_RECORDER}",
             chosen.executable.display(),
-            own.name
+            own.allocator.name()
         );
         let is_slight = calls < FEW_CALLS
             || chosen.summary.peak_live_bytes < chosen.summary.peak_mapped_bytes / 10;

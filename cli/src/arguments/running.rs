@@ -103,9 +103,6 @@ pub struct Running {
     /// Do not flag an allocator for output that differs
     #[arg(long)]
     pub ignore_output: bool,
-    /// Given by the supervising heapsmith to the one that does the work
-    #[arg(long, hide = true)]
-    pub scratch: Option<PathBuf>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, help_heading = None)]
     pub command: Vec<OsString>,

@@ -113,3 +113,65 @@ fn an_existing_file_is_respected() {
         "600\n"
     );
 }
+
+#[test]
+fn no_command_replaces_its_program_or_an_input() {
+    let scratch = with_trace();
+    scratch.run(
+        "mkdir bin out out/tables; cp /bin/true bin/app; ln -s bin/app link; ln bin/app twin; cp bin/app app.hst
+         printf '#!/bin/sh\\ncat data; bin/app; ./app.hst' >script; chmod +x script; echo 1 >data
+         heapsmith machine generic >machine.toml; heapsmith export good.hst -o log
+         for name in results.json tables/program.csv libheapsmith_alloc.so; do cp data out/$name; done
+         cp good.hst out/heapsmith_alloc.c",
+    );
+    let state = || scratch.run("find . -type f -exec cksum {} + | sort");
+    let before = state();
+    for arguments in [
+        "record -o bin/app -- bin/app",
+        "record -o link -- app",
+        "record -o twin -- timeout 9 env ./link",
+        "record -o script -- sh -c 'true;./script'",
+        "record -o bin/app -- ./script",
+        "record -o app.hst -- ./script",
+        "record -o data -- ./script",
+        "record -o good.hst -- dd if=./good.hst",
+        "record -o good.hst -- cat <good.hst",
+        "record -o good.hst --drive 'cat good.hst' -- sleep 9",
+        "record -o new.db -- sqlite3 new.db",
+        "record --tracer qemu -o data -- qemu-system-x86_64 -drive file=data,format=raw",
+        "bench --report link -- app",
+        "bench --report data -- ./script",
+        "bench --export out -- cat out/tables/program.csv",
+        "tune -o out -- cat out/results.json",
+        "tune -o out --allocators lib:out/libheapsmith_alloc.so -- app",
+        "compare good.hst --machine machine.toml --report machine.toml",
+        "synth out/heapsmith_alloc.c -o out",
+    ] {
+        scratch.refuses(&format!("PATH=$PWD/bin:$PATH heapsmith {arguments}"), "would replace");
+    }
+    scratch.refuses("heapsmith import log -o ./log", "its own log");
+    scratch.refuses("heapsmith export good.hst -o ./good.hst", "the trace itself");
+    assert_eq!(state(), before);
+    // A trace may have its program's name.
+    scratch.run("for run in 1 2; do heapsmith record -o true -- timeout 9 true; done");
+}
+
+#[test]
+fn a_path_that_is_being_recorded_to_is_refused_to_others() {
+    let scratch = with_trace();
+    let refusals = scratch.run(
+        "mkfifo started go; ln -s . here; heapsmith export good.hst -o log
+         heapsmith record -- perl -e 'open F, q(>started); close F; open F, q(<go)' &
+         cat started
+         for other in 'record true' 'record -o here/trace.hst true' 'import log -o trace.hst' 'tune -o . true'; do
+             heapsmith $other 2>&1 || true
+         done
+         : >go; wait $!",
+    );
+    assert_eq!(refusals.matches("error: another heapsmith is writing").count(), 4, "{refusals}");
+    assert_eq!(scratch.info()["command"][0], "perl");
+
+    scratch.run("echo 'rm -f made; echo mine >made' >script");
+    scratch.refuses("heapsmith record -o made sh script", "another program has written it");
+    assert_eq!(scratch.run("cat made"), "mine\n");
+}

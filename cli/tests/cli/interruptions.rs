@@ -89,3 +89,37 @@ fn a_process_with_little_room_gets_a_small_ring_and_one_with_none_is_reported() 
     let output = scratch.run("heapsmith record prlimit --fsize=1000 ./program 100000 2>&1");
     assert!(output.starts_with("done") && output.contains("1 went unrecorded"), "{output}");
 }
+
+#[test]
+fn an_interrupted_command_leaves_no_process_temporary_file_or_partial_output() {
+    // Like gcc's assembler, it makes its file again after the request to stop.
+    let compiler =
+        "trap 'touch $TMPDIR/object; exit' TERM INT; touch $TMPDIR/object ready; sleep 300 & wait";
+    let cases = [
+        ("tune -o out --allocators tlsf sh -c 'seq 9999 | sort'", "test -e ready"),
+        ("synth \"$REPO/examples/builds/c/design.toml\" -o out", "test -e ready"),
+        ("generate bulk --threads 1 --count 1000 --rounds 1000000 -o out", "ls | grep -q partial"),
+        (
+            "record -o kept.hst sh -c 'setsid sleep 300 & touch ready; exec sleep 300'",
+            "test -e ready",
+        ),
+    ];
+    // A terminal signals the whole process group.
+    for ((arguments, sign), whom) in cases.into_iter().zip(["", "-", "-", ""]) {
+        let scratch = Scratch::new();
+        std::fs::write(scratch.path("compiler"), compiler).unwrap();
+        let status = scratch.run(&format!(
+            "mkdir tmp; export TMPDIR=$PWD/tmp CC=./cc HOSTCC=./cc
+             (echo '#!/bin/sh'; cat compiler) >cc; chmod +x cc
+             setsid env --default-signal heapsmith {arguments} >/dev/null 2>&1 &
+             until {sign}; do kill -0 $!; sleep 0.02; done
+             kill -INT {whom}$!; wait $! || kill -l $?"
+        ));
+        assert_eq!((status.trim(), scratch.processes()), ("INT", 0), "{arguments}");
+        assert_eq!(
+            scratch.run("rm -f cc compiler ready kept.*; find ."),
+            ".\n./tmp\n",
+            "{arguments}"
+        );
+    }
+}

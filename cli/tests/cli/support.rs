@@ -33,6 +33,13 @@ impl Scratch {
         self.0.path().join(name)
     }
 
+    /// How many have their working folder here.
+    pub fn processes(&self) -> usize {
+        let folder = |entry: std::fs::DirEntry| std::fs::read_link(entry.path().join("cwd")).ok();
+        let all = std::fs::read_dir("/proc").unwrap().flatten().filter_map(folder);
+        all.filter(|folder| folder.starts_with(&self.0)).count()
+    }
+
     /// A shell in the folder, with `heapsmith` on its path and the repository in `$REPO`.
     pub fn shell(&self, script: &str) -> Command {
         let path = format!(

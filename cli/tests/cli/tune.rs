@@ -98,13 +98,6 @@ fn a_failure_leaves_the_folder_as_it_was() {
     }
 }
 
-/// Those whose working folder is in `scratch`.
-fn processes_in(scratch: &Scratch) -> usize {
-    let folder = |entry: std::fs::DirEntry| std::fs::read_link(entry.path().join("cwd")).ok();
-    let all = std::fs::read_dir("/proc").unwrap().flatten().filter_map(folder);
-    all.filter(|folder| folder.starts_with(scratch.path(""))).count()
-}
-
 #[test]
 fn an_interruption_at_any_step_leaves_no_process_or_file() {
     // From its Nth run on, it leaves a daemon that ignores SIGTERM, and waits.
@@ -128,12 +121,12 @@ fn an_interruption_at_any_step_leaves_no_process_or_file() {
         assert_eq!(status.trim(), signal);
         let start = Instant::now();
         while signal == "KILL"
-            && processes_in(&scratch) > 0
+            && scratch.processes() > 0
             && start.elapsed() < Duration::from_secs(60)
         {
             std::thread::sleep(Duration::from_millis(50));
         }
-        assert_eq!(processes_in(&scratch), 0, "{signal} {sign}");
+        assert_eq!(scratch.processes(), 0, "{signal} {sign}");
         assert!(!scratch.path("out").exists());
         assert!(signal == "KILL" || scratch.run("ls -A tmp").is_empty(), "{signal} {sign}");
     }

@@ -86,3 +86,16 @@ pub(super) fn require(programs: &[(&str, &str)]) -> Result<()> {
     );
     Ok(())
 }
+
+/// Removes what interrupted builds have left, unless another process is building there now.
+pub fn remove_unfinished_builds() {
+    let entries = folder("").ok().and_then(|cache| fs::read_dir(cache).ok());
+    for scratch in entries.into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if scratch.extension().is_some_and(|extension| extension == "partial")
+            && let Ok(lock) = File::open(scratch.with_extension("lock"))
+            && lock.try_lock().is_ok()
+        {
+            let _ = fs::remove_dir_all(scratch);
+        }
+    }
+}

@@ -5,6 +5,7 @@ mod cache;
 mod dynamorio;
 mod llvm;
 
+pub use cache::remove_unfinished_builds;
 pub use dynamorio::DynamoRio;
 pub use llvm::{Clang, Language};
 
