@@ -41,7 +41,7 @@ for compiler in gcc clang; do
     for variant in -UOWN_POOL -DOWN_POOL; do
         $compiler -std=c++17 -fsized-deallocation $strict $variant cli/tests/programs/new_forms.cpp
     done
-    for file in cli/tests/programs/*.cpp; do
+    for file in cli/tests/programs/*.cpp synth/tests/c/*.cpp; do
         $compiler -std=c++17 -fsized-deallocation $strict "$file"
     done
 done

@@ -1,15 +1,18 @@
 #pragma once
+#include "locks.h"
 #include "spans.h"
 
 /* ==== Arenas: a heap and its spans behind one lock ============================================
- * A thread allocates from one arena and frees to whichever a block came from. Nothing but fork
- * holds two locks at once. */
+ * A thread allocates from one arena and frees to whichever a block came from. Nothing holds two
+ * locks at once. */
 
 struct arena {
     _Alignas(64) struct heap heap;
-    pthread_mutex_t lock; /* all zeroes is PTHREAD_MUTEX_INITIALIZER in glibc and musl */
+    pthread_mutex_t lock;
     _Atomic unsigned thread_count;
     size_t next_scavenge_bytes;
+    size_t small_bytes; /* of blocks that have left their spans, cached ones too */
+    size_t large_bytes; /* of chunks that are not spans */
     struct span_pool pools[CLASS_COUNT];
 };
 
@@ -17,61 +20,24 @@ struct arena {
 enum { ALL_ARENAS = ARENA_COUNT + HAS_HOT_GROUPS };
 static struct arena arenas[ALL_ARENAS];
 
-/* Other fork handlers may allocate while this thread holds every lock. */
-static PER_THREAD bool is_forking;
+/* Has the segments that a fork caught in the middle of a change. Their blocks stay valid, but none
+ * is taken back. */
+static struct arena lost_arena;
 
 static inline struct arena *arena_of(const void *block)
 {
     return (struct arena *)((char *)segment_of(block)->heap - offsetof(struct arena, heap));
 }
 
-/* A process cannot gain a thread while its only one is in here. */
-static inline void arena_lock(struct arena *arena)
+/* NULL, with nothing locked, if the block's arena was lost. */
+static inline struct arena *lock_arena_of(const void *block)
 {
-    if (!HAS_ONE_THREAD && LIKELY(!is_forking))
-        pthread_mutex_lock(&arena->lock);
-}
-
-static inline void arena_unlock(struct arena *arena)
-{
-    if (!HAS_ONE_THREAD && LIKELY(!is_forking))
-        pthread_mutex_unlock(&arena->lock);
-}
-
-/* glibc's fork takes the lock on its list of streams after these handlers, and a thread that has
- * that lock can be waiting on one in malloc. So it has to be taken first. */
-#ifdef __GLIBC__
-void _IO_list_lock(void), _IO_list_unlock(void), _IO_list_resetlock(void);
-#define STREAM_LIST(operation) _IO_list_##operation()
-#else
-#define STREAM_LIST(operation) (void)0
-#endif
-
-static inline void before_fork(void)
-{
-    STREAM_LIST(lock);
-    for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS; arena++)
-        pthread_mutex_lock(&arena->lock);
-    is_forking = true;
-}
-
-static inline void unlock_after_fork(void)
-{
-    is_forking = false;
-    for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS; arena++)
-        pthread_mutex_unlock(&arena->lock);
-}
-
-static inline void after_fork_in_parent(void)
-{
-    unlock_after_fork();
-    STREAM_LIST(unlock);
-}
-
-static inline void after_fork_in_child(void)
-{
-    unlock_after_fork();
-    STREAM_LIST(resetlock);
+    heed_fork();
+    struct arena *arena = arena_of(block);
+    if (UNLIKELY(arena == &lost_arena))
+        return NULL;
+    lock_at_once(&arena->lock);
+    return arena;
 }
 
 /* The first with the fewest threads, so that a new thread reuses what an ended one left. */
@@ -88,11 +54,11 @@ static inline struct arena *arena_join(void)
 
 static inline void arena_leave(struct arena *arena)
 {
-    arena_lock(arena);
+    lock(&arena->lock);
     if (--arena->thread_count == 0 &&
         arena->heap.high_bytes - arena->heap.used_bytes > RETAINED_BYTES)
         heap_trim(&arena->heap);
-    arena_unlock(arena);
+    unlock(&arena->lock);
 }
 
 /* True each time the locked arena has grown by another step. */
@@ -105,27 +71,60 @@ static inline bool arena_wants_scavenge(struct arena *arena)
     return true;
 }
 
+/* These two take a locked arena. */
+static inline struct batch arena_take_small(struct arena *arena, unsigned size_class, unsigned most)
+{
+    struct batch batch = pool_take(&arena->heap, &arena->pools[size_class], size_class, most);
+    arena->small_bytes += (size_t)batch.count * size_classes[size_class].bytes;
+    return batch;
+}
+
+static inline void *arena_take_large(struct arena *arena, size_t size, size_t alignment,
+                                     struct range *zeroes)
+{
+    void *block = heap_allocate(&arena->heap, size, alignment, zeroes);
+    if (block)
+        arena->large_bytes += chunk_of(block)->bytes;
+    return block;
+}
+
 /* Returns a list of blocks of one class to their spans. */
 static inline void arenas_take_back(struct free_block *block, unsigned size_class)
 {
     COUNT(flushes, block != NULL);
     while (block) {
-        struct arena *arena = arena_of(block);
-        arena_lock(arena);
+        struct arena *arena = lock_arena_of(block);
+        if (!arena) {
+            block = next_of(block);
+            continue;
+        }
+        size_t count = 0;
         do {
             struct free_block *next = next_of(block);
             pool_give(&arena->heap, &arena->pools[size_class], block);
             block = next;
+            count++;
         } while (block && arena_of(block) == arena);
-        arena_unlock(arena);
+        arena->small_bytes -= count * size_classes[size_class].bytes;
+        unlock(&arena->lock);
     }
+}
+
+SLOW_PATH void arenas_free_large(void *block)
+{
+    struct arena *arena = lock_arena_of(block);
+    if (!arena)
+        return;
+    arena->large_bytes -= chunk_of(block)->bytes;
+    heap_free(&arena->heap, block);
+    unlock(&arena->lock);
 }
 
 static inline void arenas_trim(void)
 {
     for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS; arena++) {
-        arena_lock(arena);
+        lock(&arena->lock);
         heap_trim(&arena->heap);
-        arena_unlock(arena);
+        unlock(&arena->lock);
     }
 }

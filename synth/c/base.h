@@ -2,16 +2,20 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
-#include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 #if __has_include(<sys/single_threaded.h>)
 #include <sys/single_threaded.h>
@@ -22,26 +26,63 @@
 
 #include "common.h"
 
-#if defined(__PIC__) && !defined(__PIE__)
-#define IN_SHARED_LIBRARY
+/* A sanitizer has to see every block, so it keeps malloc. */
+#if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__ || defined __SANITIZE_HWADDRESS__
+#define IS_SANITIZED
+#elif defined __has_feature
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer) || \
+    __has_feature(memory_sanitizer) || __has_feature(hwaddress_sanitizer)
+#define IS_SANITIZED
+#endif
 #endif
 
-#define EXPORTED __attribute__((visibility("default")))
-/* If link-time optimisation inlined it, a list could stay in a register across a call to strdup. */
-#define ENTRY_POINT EXPORTED __attribute__((noinline))
+#if !defined HEAPSMITH_NO_OVERRIDE && !defined IS_SANITIZED
+#define REPLACES_MALLOC 1
+#else
+#define REPLACES_MALLOC 0
+#endif
 
+/* Code that is compiled for a shared library may end up in a program too, and must work in both. */
+#if defined __PIC__ && !defined __PIE__
+#define FOR_SHARED_LIBRARY 1
+#else
+#define FOR_SHARED_LIBRARY 0
+#endif
+
+/* A private heap, in a library that may be opened late, many times over, and closed again. */
+#define FOR_PLUGIN (FOR_SHARED_LIBRARY && !REPLACES_MALLOC)
+
+#if FOR_PLUGIN
+/* Its calls stay with its own heap, whichever other heaps are loaded. */
+#define VISIBILITY "protected"
+/* The loader has little room for the fast kind of thread-local variable once the program runs. */
+#define PER_THREAD _Thread_local
+#else
+#define VISIBILITY "default"
 /* Other TLS models cost a call, and may allocate. */
 #define PER_THREAD _Thread_local __attribute__((tls_model("initial-exec")))
+#endif
+
+#define EXPORTED __attribute__((visibility(VISIBILITY)))
+/* If link-time optimisation inlined it, a list could stay in a register across a call to strdup. */
+#define ENTRY_POINT EXPORTED __attribute__((noinline))
+/* The program's own function of this name comes first. */
+#define REPLACEABLE ENTRY_POINT __attribute__((weak))
+/* Its address is NULL unless something else defines it. */
+#define OPTIONAL __attribute__((weak, visibility("default")))
+#define RARE_PATH static __attribute__((cold, noinline, unused))
+#define UNUSED __attribute__((unused))
 
 #define ADD_TO_COUNTER(counter, amount) __atomic_fetch_add(&(counter), amount, __ATOMIC_RELAXED)
 
 enum {
-    SEGMENT_BYTES = 32 << 20,
-    HEAP_LIMIT = SEGMENT_BYTES / 2, /* a request of this size or more is always mapped directly */
+    SEGMENT_BYTES = 64 << 20,
+    HEAP_LIMIT = 48 << 20, /* a request of this size or more is always mapped directly */
+    HUGE_PAGE_BYTES = 2 << 20,
     BIN_COUNT = 320,
 };
 
-/* Ends a program that has misused its heap. It must not allocate. */
+/* Ends a program that cannot go on, as when it has misused its heap. It must not allocate. */
 static inline __attribute__((cold)) _Noreturn void corrupted(const char *what)
 {
     const char *parts[] = {"heapsmith: ", what, "\n"};

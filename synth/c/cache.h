@@ -1,5 +1,6 @@
 #pragma once
-#include "arenas.h"
+#include "fork.h"
+#include "host.h"
 
 /* ==== The thread cache: a short list per class, with no lock ==================================
  * A list is filled from a single span and, when it overflows, emptied whole. So it holds either
@@ -25,9 +26,6 @@ static PER_THREAD struct {
     enum cache_state state;
     unsigned early_calls;
 } cache;
-
-static pthread_key_t thread_exit_key;
-static _Atomic bool has_thread_exit_key;
 
 FAST_PATH void *cache_pop(size_t size_class)
 {
@@ -90,26 +88,18 @@ static inline void cache_close(void *unused)
 __attribute__((constructor)) static void prepare_process(void)
 {
     static _Atomic bool started;
-    if (started || atomic_exchange(&started, true))
+    if (started || atomic_exchange(&started, true) || passes_calls_on())
         return;
-    has_thread_exit_key = pthread_key_create(&thread_exit_key, cache_close) == 0;
-    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    start_watching_threads(cache_close);
+    start_watching_forks();
 }
-
-/* The first fork handler to be registered is the last to run. That must be this one, or another
- * could wait for a thread that is waiting in malloc. A shared library gets there first by being
- * linked with -z initfirst, and a program like this. */
-#ifndef IN_SHARED_LIBRARY
-__attribute__((section(".preinit_array"),
-               used)) static void (*const prepare_early)(void) = prepare_process;
-#endif
 
 SLOW_PATH void cache_try_open(void)
 {
     if (cache.early_calls++ == 0) {
         cache.arena = arenas;
         prepare_process();
-        if (!has_thread_exit_key || pthread_setspecific(thread_exit_key, &cache) != 0)
+        if (service != SERVING || !watch_this_thread())
             cache.state = CACHE_CLOSED;
     } else if (cache.early_calls == CALLS_BEFORE_OPENING) {
         cache.arena = arena_join();
@@ -122,7 +112,7 @@ static inline struct arena *lock_own_arena(void)
 {
     if (UNLIKELY(cache.state == CACHE_UNOPENED))
         cache_try_open();
-    arena_lock(cache.arena);
+    lock(&cache.arena->lock);
     return cache.arena;
 }
 
@@ -133,7 +123,7 @@ static inline struct arena *lock_arena_for(unsigned size_class)
     if (UNLIKELY(cache.state == CACHE_UNOPENED))
         cache_try_open();
     struct arena *hot = &arenas[ALL_ARENAS - 1];
-    arena_lock(hot);
+    lock(&hot->lock);
     hot->heap.is_hot = true;
     return hot;
 }
@@ -141,7 +131,7 @@ static inline struct arena *lock_arena_for(unsigned size_class)
 static inline void unlock_after_growth(struct arena *arena, unsigned kept_class)
 {
     bool scavenge = arena_wants_scavenge(arena);
-    arena_unlock(arena);
+    unlock(&arena->lock);
     if (scavenge)
         cache_scavenge(kept_class);
 }
@@ -152,7 +142,7 @@ static inline void *cache_refill(unsigned size_class)
     struct arena *arena = lock_arena_for(size_class);
     list_rooms[size_class] = cache_limit(size_class);
     unsigned most = list_rooms[size_class] / 2 + 1;
-    struct batch batch = pool_take(&arena->heap, &arena->pools[size_class], size_class, most);
+    struct batch batch = arena_take_small(arena, size_class, most);
     unlock_after_growth(arena, size_class);
     if (batch.count > 1) {
         list_heads[size_class] = next_of(batch.first);

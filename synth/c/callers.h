@@ -5,8 +5,7 @@
 /* ==== Contexts by return addresses: for an unmodified program =================================
  * The stack is only followed through calls that are in the table, in files with the right build
  * ids. So each frame's size is known, and there is nothing to unwind. */
-#if defined __x86_64__ && defined IN_SHARED_LIBRARY
-#include <link.h>
+#if defined __x86_64__ && FOR_SHARED_LIBRARY
 
 /* All false unless every module is loaded, which leaves the plain design. */
 static _Atomic bool has_contexts[LAST_CLASS_BY_SIZE + 1];

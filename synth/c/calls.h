@@ -24,8 +24,10 @@ static inline const struct call *next_call(void)
     return count ? &calls[next++] : NULL;
 }
 
-/* Only a block's place in its 32 MiB segment counts, since the kernel chooses the rest. */
-static inline uint64_t add_to_checksum(uint64_t checksum, const void *block)
+/* Only a block's place in its 64 MiB segment counts, since the kernel chooses the rest. A block at
+ * the start of a page may be a mapping of its own, so its size stands for it. */
+static inline uint64_t add_to_checksum(uint64_t checksum, const void *block, size_t usable_bytes)
 {
-    return checksum * 0x100000001b3 + (uintptr_t)block % (32 << 20);
+    uintptr_t place = (uintptr_t)block % (64 << 20);
+    return checksum * 0x100000001b3 + (place % 4096 ? place : usable_bytes);
 }

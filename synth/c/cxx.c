@@ -1,3 +1,4 @@
+#include "exceptions.h"
 #include "routing.h"
 
 /* ==== C++ new and delete, in a shared library only ============================================
@@ -5,47 +6,42 @@
  * program is linked with: jemalloc's new serves itself, and its delete then calls our free.
  * As the standard says, the other forms call the basic ones, which the program may replace. */
 
-#if !defined(HEAPSMITH_NO_OVERRIDE) && defined(IN_SHARED_LIBRARY)
-
-#define REPLACEABLE ENTRY_POINT __attribute__((weak))
+#if REPLACES_MALLOC && FOR_SHARED_LIBRARY
+#define CALLER __builtin_return_address(0)
 
 /* Compilers count on 16-byte alignment from new, whatever the type. */
-FAST_PATH void *allocate_for_new(size_t size)
+FAST_PATH size_t alignment_for_new(size_t size)
 {
-    return allocate_aligned(size, size < ALIGNMENT ? CLASS_STEP : ALIGNMENT);
+    return size < ALIGNMENT ? CLASS_STEP : ALIGNMENT;
 }
 
-/* Finds the runtime's own form of new, for what C cannot do: run new-handlers, throw and catch. */
-SLOW_PATH void *find_in_runtime(const char *name)
+/* Calls the new-handler until that has made room, or there is none. */
+RARE_PATH void *new_in_need(size_t size, size_t alignment, const void *caller)
 {
-    void *runtime = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
-    if (!runtime)
-        runtime = dlopen("libc++.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    return runtime ? dlsym(runtime, name) : NULL;
+    void (*(*get_handler)(void))(void) = IN_RUNTIME(_ZSt15get_new_handlerv, caller);
+    for (void (*handler)(void); get_handler && (handler = get_handler());) {
+        handler();
+        void *block = allocate_aligned(size, alignment);
+        if (block)
+            return block;
+    }
+    throw_bad_alloc(caller);
 }
 
-#define RUNTIME_NEW_OR(fallback, name, ...)                       \
-    __extension__({                                               \
-        static __typeof__(&name) _Atomic function;                \
-        static _Atomic bool searched;                             \
-        if (!searched) {                                          \
-            function = (__typeof__(&name))find_in_runtime(#name); \
-            searched = true;                                      \
-        }                                                         \
-        function ? function(__VA_ARGS__) : (fallback);            \
-    })
+FAST_PATH void *new_or_throw(size_t size, size_t alignment)
+{
+    void *block = allocate_aligned(size, alignment);
+    return LIKELY(block) ? block : new_in_need(size, alignment, CALLER);
+}
 
 REPLACEABLE void *_Znwm(size_t size)
 {
-    void *block = allocate_for_new(size);
-    return LIKELY(block) ? block : RUNTIME_NEW_OR((abort(), NULL), _Znwm, size);
+    return new_or_throw(size, alignment_for_new(size));
 }
 
 REPLACEABLE void *_ZnwmSt11align_val_t(size_t size, size_t align)
 {
-    void *block = allocate_aligned(size, align);
-    return LIKELY(block) ? block
-                         : RUNTIME_NEW_OR((abort(), NULL), _ZnwmSt11align_val_t, size, align);
+    return new_or_throw(size, align);
 }
 
 REPLACEABLE void _ZdlPv(void *block)
@@ -53,26 +49,40 @@ REPLACEABLE void _ZdlPv(void *block)
     deallocate(block);
 }
 
-REPLACEABLE void _ZdlPvSt11align_val_t(void *block, size_t alignment)
+REPLACEABLE void _ZdlPvSt11align_val_t(void *block, UNUSED size_t alignment)
 {
-    (void)alignment;
     deallocate(block);
 }
-
-#define UNUSED __attribute__((unused))
 
 /* clang-format off */
 REPLACEABLE void *_Znam(size_t size) { return _Znwm(size); }
 REPLACEABLE void *_ZnamSt11align_val_t(size_t size, size_t align) { return _ZnwmSt11align_val_t(size, align); }
 REPLACEABLE void _ZdaPv(void *block) { _ZdlPv(block); }
 REPLACEABLE void _ZdaPvSt11align_val_t(void *block, size_t align) { _ZdlPvSt11align_val_t(block, align); }
+/* clang-format on */
 
+/* The nothrow forms can skip the others, and the catching, unless the program has its own. */
+static _Atomic bool is_new_ours;
+
+__attribute__((constructor)) static void look_for_other_new(void)
+{
+    is_new_ours = first_symbol("_Znwm").is_ours && first_symbol("_Znam").is_ours &&
+                  first_symbol("_ZnwmSt11align_val_t").is_ours &&
+                  first_symbol("_ZnamSt11align_val_t").is_ours;
+}
+
+FAST_PATH void *new_or_null(void (*throwing_form)(void), size_t size, size_t alignment)
+{
+    void *block = LIKELY(is_new_ours) ? allocate_aligned(size, alignment) : NULL;
+    return LIKELY(block) ? block : call_catching((any_new *)throwing_form, size, alignment, CALLER);
+}
+
+/* clang-format off */
 #define OTHER_FORMS(new, delete)                                                                         \
-    REPLACEABLE void *new##RKSt9nothrow_t(size_t size, void *tag)                                        \
-        { return RUNTIME_NEW_OR(allocate_for_new(size), new##RKSt9nothrow_t, size, tag); }               \
-    REPLACEABLE void *new##St11align_val_tRKSt9nothrow_t(size_t size, size_t align, void *tag)           \
-        { return RUNTIME_NEW_OR(allocate_aligned(size, align), new##St11align_val_tRKSt9nothrow_t,       \
-                                size, align, tag); }                                                     \
+    REPLACEABLE void *new##RKSt9nothrow_t(size_t size, UNUSED void *tag)                                 \
+        { return new_or_null((void (*)(void))new, size, alignment_for_new(size)); }                      \
+    REPLACEABLE void *new##St11align_val_tRKSt9nothrow_t(size_t size, size_t align, UNUSED void *tag)    \
+        { return new_or_null((void (*)(void))new##St11align_val_t, size, align); }                       \
     REPLACEABLE void delete##m(void *block, UNUSED size_t size) { delete(block); }                       \
     REPLACEABLE void delete##RKSt9nothrow_t(void *block, UNUSED void *tag) { delete(block); }            \
     REPLACEABLE void delete##mSt11align_val_t(void *block, UNUSED size_t size, size_t align)             \

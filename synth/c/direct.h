@@ -1,35 +1,71 @@
 #pragma once
-#include "owners.h"
+#include "locks.h"
 #include "system.h"
 
 /* ==== Direct blocks: a mapping each, for the largest requests =================================
- * A direct block starts on a segment boundary, which no other block does. The page before it
- * holds the length of the mapping. In a hardened design a guard page follows it. */
+ * A direct block starts on a page boundary. The page before it has a record, which is listed in a
+ * hash table to tell the block from a foreign one. In a hardened design a guard page follows it. */
 
-/* Each mapping counts towards the kernel's limit of about 65,000. */
-enum { MOST_OPTIONAL_MAPPINGS = 4096 };
+enum {
+    MOST_OPTIONAL_MAPPINGS = 4096, /* each counts towards the kernel's limit of about 65,000 */
+    DIRECT_LISTS = 509,
+    PAGES_SAMPLED = 8,
+};
 
 _Static_assert((int)DIRECT_BYTES <= (int)HEAP_LIMIT, "whatever is not direct fits in a segment");
+
+struct direct {
+    struct direct *_Atomic next;
+    size_t bytes; /* of the whole mapping */
+    size_t alignment;
+};
+
+/* One store changes a list, so the child of a fork always finds it whole. */
+static struct direct *_Atomic direct_lists[DIRECT_LISTS];
+static pthread_mutex_t direct_lock;
+static _Atomic size_t direct_count, direct_bytes;
 
 /* A fresh mapping pays a fault for every page, so a size that was freed once goes to the heap
  * from then on. Threads may race to raise this; any of their values will do. */
 static _Atomic size_t direct_threshold = DIRECT_BYTES;
 static _Atomic size_t mappings_made;
 
+/* A block that is too large for the heap is never kept. If it was written all over, as many bytes
+ * of the next such blocks get huge pages, which saves most of the cost of their faults. */
+static _Atomic size_t dense_bytes_freed;
+
+static inline bool fits_below(size_t limit, size_t size, size_t alignment)
+{
+    return size < limit && alignment <= limit - size;
+}
+
 static inline bool belongs_in_heap(size_t size, size_t alignment)
 {
-    size_t threshold = direct_threshold;
-    return size < threshold && alignment <= threshold - size;
+    return fits_below(direct_threshold, size, alignment);
 }
 
-static inline bool is_direct(const void *block)
+static inline struct direct *direct_record(const void *block)
 {
-    return (uintptr_t)block % SEGMENT_BYTES == 0 && is_owned(OWNED_DIRECT_BLOCK, block);
+    return (struct direct *)((uintptr_t)block - page_bytes());
 }
 
-static inline size_t *direct_mapping(void *block)
+/* The link that leads to this record, or else the NULL that ends its list. It needs the lock. */
+static inline struct direct *_Atomic *link_to(const struct direct *record)
 {
-    return (size_t *)((char *)block - page_bytes());
+    struct direct *_Atomic *link = &direct_lists[(uintptr_t)record / 4096 % DIRECT_LISTS];
+    while (*link && *link != record)
+        link = &(*link)->next;
+    return link;
+}
+
+SLOW_PATH bool is_direct(const void *block)
+{
+    if (!block || (uintptr_t)block & (page_bytes() - 1))
+        return false;
+    lock(&direct_lock);
+    bool is_listed = *link_to(direct_record(block));
+    unlock(&direct_lock);
+    return is_listed;
 }
 
 static inline size_t direct_overhead(void)
@@ -42,60 +78,100 @@ static inline size_t direct_mapping_bytes(size_t size)
     return direct_overhead() + round_up(size ? size : 1, page_bytes());
 }
 
-static inline void *direct_block_in(void *mapping, size_t bytes)
+static inline size_t direct_usable_bytes(const void *block)
 {
-    *(size_t *)mapping = bytes;
-    if (HARDENED)
-        system_guard((char *)mapping + bytes - page_bytes(), true);
-    set_owned(OWNED_DIRECT_BLOCK, (char *)mapping + page_bytes(), true);
-    return (char *)mapping + page_bytes();
+    return direct_record(block)->bytes - direct_overhead();
 }
 
-static inline size_t direct_usable_bytes(void *block)
+/* Returns the block. */
+SLOW_PATH void *direct_list(struct direct *record, size_t bytes)
 {
-    return *direct_mapping(block) - direct_overhead();
+    record->bytes = bytes;
+    record->next = NULL;
+    if (HARDENED)
+        system_guard((char *)record + bytes - page_bytes(), true);
+    direct_count++;
+    direct_bytes += bytes;
+    lock(&direct_lock);
+    *link_to(record) = record;
+    unlock(&direct_lock);
+    return (char *)record + page_bytes();
+}
+
+/* Ownership must end before the memory is unmapped, since another may then map it. */
+static inline void direct_unlist(struct direct *record)
+{
+    lock(&direct_lock);
+    *link_to(record) = record->next;
+    unlock(&direct_lock);
+    direct_count--;
+    direct_bytes -= record->bytes;
+}
+
+static inline bool is_likely_dense(size_t bytes)
+{
+    size_t freed = dense_bytes_freed;
+    return bytes > HEAP_LIMIT && freed >= bytes - bytes / 4 &&
+           atomic_compare_exchange_strong(&dense_bytes_freed, &freed,
+                                          freed - smaller(freed, bytes));
+}
+
+static inline bool was_dense(const struct direct *record)
+{
+    /* The odd step keeps the samples off the starts of a program's rows and tables. */
+    size_t step = (record->bytes / page_bytes() / (PAGES_SAMPLED + 1) | 1) * page_bytes();
+    for (size_t sample = 1; sample <= PAGES_SAMPLED; sample++)
+        if (!system_is_resident((char *)record + sample * step))
+            return false;
+    return true;
 }
 
 /* `size` is at most PTRDIFF_MAX, here and below. The block is zero-filled. */
-static inline void *direct_allocate(size_t size, size_t alignment)
+SLOW_PATH void *direct_allocate(size_t size, size_t alignment)
 {
     if (++mappings_made > MOST_OPTIONAL_MAPPINGS)
         direct_threshold = HEAP_LIMIT;
     size_t bytes = direct_mapping_bytes(size);
-    char *mapping = system_map(bytes, larger(alignment, SEGMENT_BYTES), page_bytes());
-    return mapping ? direct_block_in(mapping, bytes) : NULL;
+    bool is_huge = size >= HUGE_PAGE_BYTES && (HUGE_PAGES || is_likely_dense(bytes));
+    char *mapping =
+        is_huge ? system_map_aligned(bytes, larger(alignment, HUGE_PAGE_BYTES), page_bytes())
+                : NULL;
+    if (mapping)
+        system_advise(mapping, bytes, MADV_HUGEPAGE);
+    else if (!(mapping = system_map_aligned(bytes, alignment, page_bytes())))
+        return NULL;
+    ((struct direct *)mapping)->alignment = alignment;
+    return direct_list((struct direct *)mapping, bytes);
 }
 
-static inline void direct_free(void *block)
+/* Returns its size if the next block like it will go to the heap, and else 0. */
+static inline size_t direct_free(void *block)
 {
-    size_t bytes = *direct_mapping(block);
-    if (bytes <= HEAP_LIMIT)
-        direct_threshold = larger(direct_threshold, bytes);
-    set_owned(OWNED_DIRECT_BLOCK, block, false);
-    system_unmap(direct_mapping(block), bytes);
+    struct direct *record = direct_record(block);
+    size_t bytes = record->bytes, reach = bytes + record->alignment;
+    bool moves_to_heap = direct_threshold < reach && reach <= HEAP_LIMIT;
+    if (moves_to_heap)
+        direct_threshold = reach;
+    if (bytes > HEAP_LIMIT && was_dense(record))
+        dense_bytes_freed += bytes;
+    direct_unlist(record);
+    system_unmap(record, bytes);
+    return moves_to_heap ? bytes : 0;
 }
 
-/* Resizes by moving pages, not bytes. Returns NULL, with the block unchanged, if it cannot. */
+/* Returns NULL, with the block unchanged, if it cannot. */
 static inline void *direct_resize(void *block, size_t size)
 {
-    size_t *mapping = direct_mapping(block), bytes = direct_mapping_bytes(size);
-    if (bytes == *mapping)
+    struct direct *record = direct_record(block);
+    size_t old_bytes = record->bytes, bytes = direct_mapping_bytes(size);
+    if (bytes == old_bytes)
         return block;
     if (HARDENED)
-        system_guard((char *)mapping + *mapping - page_bytes(), false);
-    COUNT(system_calls, 1);
-    int saved_errno = errno;
-    set_owned(OWNED_DIRECT_BLOCK, block, false);
-    void *resized = mremap(mapping, *mapping, bytes, 0, NULL);
-    if (resized == MAP_FAILED && errno == ENOMEM) {
-        /* A failed move may have unmapped `target` already, so it is not ours to unmap. */
-        char *target = system_map(bytes, SEGMENT_BYTES, page_bytes());
-        if (target)
-            resized = mremap(mapping, *mapping, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, target);
-    }
-    errno = saved_errno;
-    if (resized != MAP_FAILED)
-        return direct_block_in(resized, bytes);
-    direct_block_in(mapping, *mapping);
+        system_guard((char *)record + old_bytes - page_bytes(), false);
+    direct_unlist(record);
+    struct direct *resized = (struct direct *)system_remap(record, old_bytes, bytes);
+    if (resized)
+        return direct_list(resized, bytes);
+    direct_list(record, old_bytes);
     return NULL;
 }

@@ -7,15 +7,14 @@
 
 enum {
     FIRST_CHUNK_OFFSET = sizeof(struct segment) + TAG_BYTES,
-    /* A last tag, which is never free, ends the chunks. It is written at once, which would spoil a
-     * huge page, so the addresses around it stay unused. */
-    LAST_TAG_OFFSET = SEGMENT_BYTES - HUGE_PAGE_BYTES + TAG_BYTES,
+    LAST_TAG_OFFSET = LAST_PAGE_OFFSET + TAG_BYTES,
     WHOLE_SEGMENT_CHUNK = LAST_TAG_OFFSET - FIRST_CHUNK_OFFSET,
     SMALLEST_RELEASED = 8 << 10,
     MOST_LEARNT_RETENTION = 64 << 20,
 };
 
 _Static_assert(sizeof(struct segment) % ALIGNMENT == 0, "payloads are aligned");
+_Static_assert((int)HEAP_LIMIT < (int)WHOLE_SEGMENT_CHUNK, "a segment holds any request");
 _Static_assert(SEGMENT_BYTES <= 1 << (BIN_COUNT / BINS_PER_DOUBLING + 7), "every chunk has a bin");
 
 struct heap {
@@ -24,6 +23,7 @@ struct heap {
     size_t released_bytes;   /* what went back and has not been needed again */
     size_t learnt_retention; /* what went back and was: keep that much more next time */
     size_t dense_growth;     /* by small blocks, ever */
+    size_t hole_bytes;       /* amid the segments, as the last release left them */
     struct segment *segments;
     struct bins bins;
     bool is_hot;
@@ -46,62 +46,69 @@ static inline size_t heap_dense_bytes(const struct heap *heap)
 
 SLOW_PATH struct chunk *heap_add_segment(struct heap *heap, bool will_be_dense)
 {
-    struct segment *segment = (struct segment *)system_map(SEGMENT_BYTES, SEGMENT_BYTES, 0);
-    if (!segment)
-        return NULL;
-    size_t plain_from = HUGE_PAGES ? LAST_TAG_OFFSET - TAG_BYTES : 0;
-    system_advise((char *)segment + plain_from, SEGMENT_BYTES - plain_from, MADV_NOHUGEPAGE);
     if (role_of(heap) != HEAP_HOT)
         atomic_compare_exchange_strong(&first_heap, &(struct heap *){NULL}, heap);
-    /* Or each thread that allocates at all would cost a huge page. */
-    if (HUGE_PAGES && role_of(heap) == HEAP_FURTHER && !heap->segments)
-        system_advise(segment, HUGE_PAGE_BYTES, MADV_NOHUGEPAGE);
     if (HARDENED && !link_secret)
         atomic_compare_exchange_strong(&link_secret, &(uintptr_t){0}, system_random());
-    bool is_huge = will_be_dense && deserves_huge_page(heap_dense_bytes(heap), role_of(heap));
-    if (is_huge)
-        system_advise(segment, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
-    if (HARDENED)
-        system_guard((char *)segment + round_up(LAST_TAG_OFFSET, page_bytes()), true);
+    /* A further heap starts on small pages, or each thread that allocates would cost a huge one. */
+    bool is_huge = (HUGE_PAGES && (role_of(heap) != HEAP_FURTHER || heap->segments)) ||
+                   (will_be_dense && deserves_huge_page(heap_dense_bytes(heap), role_of(heap)));
+    struct segment *segment = is_huge ? segment_create(true) : NULL;
+    if (!segment && !(segment = segment_create(false)))
+        return NULL;
 
     struct chunk *chunk = chunk_at(segment, FIRST_CHUNK_OFFSET);
     segment->heap = heap;
     segment->next = heap->segments;
     segment->untouched = (uintptr_t)(chunk + 1);
-    segment->prepared_bytes =
-        is_huge ? HUGE_PAGE_BYTES : (uint32_t)round_up(FIRST_CHUNK_OFFSET, page_bytes());
-    segment->asks_for_huge_pages = is_huge;
-    heap->segments = segment;
+    /* The child of a fork may walk this list as it is at any moment. */
+    __atomic_store_n(&heap->segments, segment, __ATOMIC_RELEASE);
     chunk_add_free(&heap->bins, chunk, WHOLE_SEGMENT_CHUNK, CHUNK_RELEASED);
-    set_owned(OWNED_SEGMENT, segment, true);
     return chunk;
 }
 
-/* Its one chunk is free. */
-static inline void heap_remove_segment(struct heap *heap, struct segment *segment)
+SLOW_PATH bool heap_prepare_more(struct heap *heap, struct segment *segment, size_t needed_bytes,
+                                 bool is_dense)
 {
-    struct segment **link = &heap->segments;
-    while (*link != segment)
-        link = &(*link)->next;
-    *link = segment->next;
-    bins_remove(&heap->bins, chunk_at(segment, FIRST_CHUNK_OFFSET));
-    set_owned(OWNED_SEGMENT, segment, false);
-    system_unmap(segment, SEGMENT_BYTES);
-}
-
-/* Comes before `bytes` from `chunk` on are taken, and the next chunk's links written. */
-static inline void heap_prepare(struct heap *heap, struct chunk *chunk, size_t bytes, bool is_dense)
-{
-    size_t needed_bytes = smaller((uintptr_t)chunk % SEGMENT_BYTES + bytes + sizeof *chunk,
-                                  LAST_TAG_OFFSET - TAG_BYTES);
-    struct segment *segment = segment_of(chunk);
-    if (LIKELY(needed_bytes <= segment->prepared_bytes))
-        return;
+    if (!segment_grow(segment, needed_bytes, heap->used_bytes / 8))
+        return false;
     if (is_dense)
         heap->dense_growth +=
             segment_prepare(segment, needed_bytes, heap_dense_bytes(heap), role_of(heap));
     else
         segment->prepared_bytes = (uint32_t)round_up(needed_bytes, page_bytes());
+    return true;
+}
+
+/* A segment's last free chunk reaches past what is mapped. So this comes before `bytes` from `chunk`
+ * on are taken, and the next chunk's links written. Returns false if they cannot be mapped. */
+static inline bool heap_prepare(struct heap *heap, struct chunk *chunk, size_t bytes, bool is_dense)
+{
+    size_t needed_bytes =
+        smaller((uintptr_t)chunk % SEGMENT_BYTES + bytes + sizeof *chunk, LAST_PAGE_OFFSET);
+    return LIKELY(needed_bytes <= segment_of(chunk)->prepared_bytes) ||
+           heap_prepare_more(heap, segment_of(chunk), needed_bytes, is_dense);
+}
+
+/* For when the best fit cannot be mapped: finds and prepares any chunk that will do. */
+RARE_PATH struct chunk *heap_search(struct heap *heap, uint32_t bytes, size_t alignment,
+                                    bool is_dense)
+{
+    bool was_refused = false;
+    for (unsigned bin = bin_of(bytes); bin < BIN_COUNT; bin = bins_next(&heap->bins, bin + 1)) {
+        for (struct chunk *chunk = heap->bins.heads[bin]; chunk;
+             chunk = checked_link(chunk->next)) {
+            size_t reach = lead_for(chunk, alignment) + bytes;
+            if (reach > chunk_bytes(chunk))
+                continue;
+            if (heap_prepare(heap, chunk, reach, is_dense))
+                return chunk;
+            was_refused |= !segment_of(chunk)->is_fixed;
+        }
+    }
+    struct chunk *chunk = was_refused ? NULL : heap_add_segment(heap, is_dense);
+    return chunk && heap_prepare(heap, chunk, lead_for(chunk, alignment) + bytes, is_dense) ? chunk
+                                                                                            : NULL;
 }
 
 /* Accounts for `chunk` having grown by `bytes`. */
@@ -125,31 +132,69 @@ static inline struct range releasable_pages(struct chunk *chunk)
     return whole_pages_in(chunk + 1, chunk_at(chunk, chunk_bytes(chunk)));
 }
 
+static inline bool ends_its_segment(struct chunk *chunk)
+{
+    return (uintptr_t)chunk % SEGMENT_BYTES + chunk_bytes(chunk) == LAST_TAG_OFFSET;
+}
+
+/* Returns a free chunk's pages to the system, and says how many bytes of a hole that leaves. */
+static inline size_t chunk_release(struct chunk *chunk)
+{
+    struct segment *segment = segment_of(chunk);
+    struct range pages = releasable_pages(chunk);
+    bool is_released = chunk->bytes & CHUNK_RELEASED;
+    if (ends_its_segment(chunk) && !segment->is_fixed) {
+        if (!is_released)
+            segment_shrink(segment, pages.start - (uintptr_t)segment);
+        chunk->bytes |= CHUNK_RELEASED;
+        return 0;
+    }
+    pages.end = smaller(pages.end, (uintptr_t)segment + segment->prepared_bytes);
+    if (!is_released) {
+        segment_expect_holes(segment);
+        if (!system_release(pages))
+            return 0;
+        chunk->bytes |= CHUNK_RELEASED;
+    }
+    return larger(pages.end, pages.start) - pages.start;
+}
+
 /* Returns the pages of all large free chunks to the system. */
 SLOW_PATH void heap_release(struct heap *heap)
 {
+    heap->hole_bytes = 0;
     for (unsigned bin = bin_of(SMALLEST_RELEASED); bin < BIN_COUNT;
-         bin = bins_next(&heap->bins, bin + 1)) {
-        for (struct chunk *chunk = heap->bins.heads[bin], *next; chunk; chunk = next) {
-            next = chunk->next;
-            if (chunk_bytes(chunk) == WHOLE_SEGMENT_CHUNK && heap->segments->next) {
-                heap_remove_segment(heap, segment_of(chunk));
-            } else if (!(chunk->bytes & CHUNK_RELEASED)) {
-                segment_expect_holes(segment_of(chunk));
-                if (system_release(releasable_pages(chunk)))
-                    chunk->bytes |= CHUNK_RELEASED;
-            }
-        }
-    }
+         bin = bins_next(&heap->bins, bin + 1))
+        for (struct chunk *chunk = heap->bins.heads[bin]; chunk; chunk = chunk->next)
+            heap->hole_bytes += chunk_release(chunk);
     heap->released_bytes += heap->high_bytes - heap->used_bytes;
     heap->high_bytes = heap->used_bytes;
 }
 
-/* Releases memory and forgets what past use had taught it to keep. */
+/* Releases memory, even what was mapped ahead, and forgets what past use had taught it to keep. */
 static inline void heap_trim(struct heap *heap)
 {
+    for (struct segment *segment = heap->segments; segment; segment = segment->next) {
+        struct chunk *last = chunk_at(segment, LAST_TAG_OFFSET);
+        if (last->free_bytes_below)
+            chunk_at(last, -(ptrdiff_t)last->free_bytes_below)->bytes &= ~(uint32_t)CHUNK_RELEASED;
+    }
     heap_release(heap);
     heap->released_bytes = heap->learnt_retention = 0;
+}
+
+/* Only for unloading. At other times a thread may be reading their maps about a foreign pointer. */
+RARE_PATH void heap_remove_empty_segments(struct heap *heap)
+{
+    for (struct segment **link = &heap->segments, *segment; (segment = *link);) {
+        if (chunk_at(segment, LAST_TAG_OFFSET)->free_bytes_below != WHOLE_SEGMENT_CHUNK) {
+            link = &segment->next;
+            continue;
+        }
+        *link = segment->next;
+        bins_remove(&heap->bins, chunk_at(segment, FIRST_CHUNK_OFFSET));
+        segment_destroy(segment);
+    }
 }
 
 static inline void *heap_take(struct heap *heap, size_t size, size_t alignment,
@@ -157,14 +202,17 @@ static inline void *heap_take(struct heap *heap, size_t size, size_t alignment,
 {
     uint32_t bytes = chunk_bytes_for(size);
     struct chunk *source = bins_find(&heap->bins, bytes, alignment);
-    if (!source && !(source = heap_add_segment(heap, is_dense)))
+    if (UNLIKELY(!source))
+        source = heap_add_segment(heap, is_dense);
+    if (UNLIKELY(!source ||
+                 !heap_prepare(heap, source, lead_for(source, alignment) + bytes, is_dense)) &&
+        !(source = heap_search(heap, bytes, alignment, is_dense)))
         return NULL;
     if (zeroes)
         *zeroes = source->bytes & CHUNK_RELEASED
                       ? releasable_pages(source)
                       : (struct range){segment_of(source)->untouched, UINTPTR_MAX};
     COUNT(heap_calls, 1);
-    heap_prepare(heap, source, lead_for(source, alignment) + bytes, is_dense);
     struct chunk *chunk = chunk_cut(&heap->bins, source, bytes, alignment);
     heap_note_growth(heap, chunk, bytes);
     return payload_of(chunk);
@@ -202,7 +250,9 @@ static inline bool heap_resize(struct heap *heap, void *payload, size_t size)
         heap_free(heap, payload_of(chunk_split(chunk, bytes)));
     } else if (bytes > old_bytes) {
         COUNT(heap_calls, 1);
-        if (!chunk_grow(&heap->bins, chunk, bytes))
+        struct chunk *above = chunk_at(chunk, old_bytes);
+        if (!(above->bytes & CHUNK_FREE) || old_bytes + chunk_bytes(above) < bytes ||
+            !heap_prepare(heap, chunk, bytes, false) || !chunk_grow(&heap->bins, chunk, bytes))
             return false;
         heap_note_growth(heap, chunk, bytes - old_bytes);
     }

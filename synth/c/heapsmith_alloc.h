@@ -40,8 +40,8 @@ const char *heapsmith_counter(unsigned index, unsigned long long *value);
 #ifdef HEAPSMITH_INLINE
 /* The fast paths, for a program that compiles heapsmith_alloc.c in. With link-time optimisation a
  * constant size needs no table. */
-extern __thread void *heapsmith_list_heads[] __attribute__((tls_model("initial-exec")));
-extern __thread unsigned heapsmith_list_rooms[] __attribute__((tls_model("initial-exec")));
+extern __thread void *heapsmith_list_heads[];
+extern __thread unsigned heapsmith_list_rooms[];
 extern const unsigned char heapsmith_class_by_step[];
 extern const unsigned heapsmith_step_log2;
 extern const size_t heapsmith_inline_limit;

@@ -20,9 +20,9 @@ ENTRY_POINT const char *heapsmith_check(void)
 {
     const char *fault = NULL;
     for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS && !fault; arena++) {
-        arena_lock(arena);
+        lock(&arena->lock);
         fault = check_arena(arena);
-        arena_unlock(arena);
+        unlock(&arena->lock);
     }
     for (size_t size_class = 1; size_class < CLASS_COUNT && !fault; size_class++)
         fault = check_list(list_heads[size_class], size_class,

@@ -84,7 +84,7 @@ ENTRY_POINT int heapsmith_malloc_trim(size_t padding)
     return 1;
 }
 
-#define SAME_AS(name) __attribute__((alias(#name), visibility("default")))
+#define SAME_AS(name) __attribute__((alias(#name), visibility(VISIBILITY)))
 
 /* For the header's inline functions. They neither check nor count, and take a block's class from
  * its size, so they are sent here where that will not do. */
@@ -98,7 +98,7 @@ EXPORTED const size_t heapsmith_inline_limit = 0;
 EXPORTED const size_t heapsmith_inline_limit = HARDENED ? 0 : LARGEST_IN_TABLE + 1;
 #endif
 
-#ifndef HEAPSMITH_NO_OVERRIDE
+#if REPLACES_MALLOC
 void *malloc(size_t size) SAME_AS(heapsmith_malloc);
 void free(void *block) SAME_AS(heapsmith_free);
 void *calloc(size_t count, size_t size) SAME_AS(heapsmith_calloc);
@@ -112,18 +112,11 @@ void *valloc(size_t size) SAME_AS(heapsmith_valloc);
 void *pvalloc(size_t size) SAME_AS(heapsmith_pvalloc);
 int malloc_trim(size_t padding) SAME_AS(heapsmith_malloc_trim);
 
-/* In a static program, a call to one of these would link glibc's malloc as well. */
-#if defined __GLIBC__ && !defined IN_SHARED_LIBRARY
-/* clang-format off */
-__attribute__((weak)) int mallopt(int option, int value) { return (void)option, (void)value, 1; }
-__attribute__((weak)) int malloc_info(int options, FILE *stream) { return (void)options, (void)stream, 0; }
-__attribute__((weak)) void malloc_stats(void) {}
-__attribute__((weak)) struct mallinfo mallinfo(void) { return (struct mallinfo){0}; }
-#if __GLIBC_PREREQ(2, 33)
-__attribute__((weak)) struct mallinfo2 mallinfo2(void) { return (struct mallinfo2){0}; }
-#endif
-/* clang-format on */
-#endif
+/* Programs that were linked before glibc 2.26 may call it. */
+REPLACEABLE void cfree(void *block)
+{
+    heapsmith_free(block);
+}
 
 ENTRY_POINT void free_sized(void *block, size_t size)
 {
@@ -140,15 +133,12 @@ ENTRY_POINT void free_aligned_sized(void *block, size_t alignment, size_t size)
 
 /* An ELF note, which outlasts strip, tells heapsmith's tools whose heap this is. Its one word says
  * whether malloc is replaced. */
-#ifdef HEAPSMITH_NO_OVERRIDE
-#define REPLACES_MALLOC "0"
-#else
-#define REPLACES_MALLOC "1"
-#endif
+#define TEXT_OF(number) #number
+#define AS_TEXT(macro) TEXT_OF(macro)
 __asm__(".pushsection .note.heapsmith, \"a\", %note\n"
         ".balign 4\n"
         ".long 10, 4, 1\n"
         ".asciz \"heapsmith\"\n"
         ".balign 4\n"
-        ".long " REPLACES_MALLOC "\n"
-        ".popsection");
+        ".long " AS_TEXT(REPLACES_MALLOC) "\n"
+                                          ".popsection");

@@ -3,32 +3,39 @@
 
 /* ==== Ownership: which addresses are ours =====================================================
  * Another allocator's pointer can reach free, as when the loader or a kernel made it. Nothing may
- * be read near such a pointer, so a bitmap has the answer. Only its pages in use become resident. */
+ * be read near such a pointer, so a table has the answer. The address space is cut into slots the
+ * size of a segment. Slots that are 2 TiB apart share an entry, and only one of them is used. */
 
-enum owned { OWNED_SEGMENT, OWNED_DIRECT_BLOCK, OWNED_KINDS };
-enum { SLOT_COUNT = (1ull << 48) / SEGMENT_BYTES };
+enum { SLOT_ENTRIES = 1 << 15 };
 
-/* For each kind, a bit for each segment's worth of addresses. */
-static _Atomic uint64_t owned_slots[SLOT_COUNT / 64][OWNED_KINDS];
+static _Atomic uint32_t owned_slots[SLOT_ENTRIES];
 
-FAST_PATH size_t slot_of(const void *address)
+/* Slots count from 1, so that an empty entry matches none. */
+FAST_PATH uint32_t slot_of(const void *address)
 {
-    return (uintptr_t)address / SEGMENT_BYTES % SLOT_COUNT;
+    return (uint32_t)((uintptr_t)address / SEGMENT_BYTES) + 1;
 }
 
-FAST_PATH bool is_owned(enum owned kind, const void *address)
+FAST_PATH uint32_t slot_entry(const void *address)
 {
-    size_t slot = slot_of(address);
-    return atomic_load_explicit(&owned_slots[slot / 64][kind], memory_order_relaxed) >> slot % 64 &
-           1;
+    return atomic_load_explicit(&owned_slots[slot_of(address) % SLOT_ENTRIES],
+                                memory_order_relaxed);
 }
 
-/* Ownership must end before the memory is unmapped, since another may then map it. */
-static inline void set_owned(enum owned kind, const void *address, bool owned)
+/* If so, a segment starts the slot. It may not fill it. */
+FAST_PATH bool is_in_owned_slot(const void *address)
 {
-    size_t slot = slot_of(address);
-    if (owned)
-        owned_slots[slot / 64][kind] |= (uint64_t)1 << slot % 64;
-    else
-        owned_slots[slot / 64][kind] &= ~((uint64_t)1 << slot % 64);
+    return slot_entry(address) == slot_of(address);
+}
+
+/* Fails if the entry is taken. */
+static inline bool claim_slot(const void *address)
+{
+    return atomic_compare_exchange_strong(&owned_slots[slot_of(address) % SLOT_ENTRIES],
+                                          &(uint32_t){0}, slot_of(address));
+}
+
+static inline void give_up_slot(const void *address)
+{
+    owned_slots[slot_of(address) % SLOT_ENTRIES] = 0;
 }

@@ -6,15 +6,24 @@
 /* Returns NULL if the bytes have to be copied. */
 static inline void *resize_without_copying(void *block, size_t size)
 {
-    if (is_direct(block))
+    if (!is_in_heap(block))
         return size >= DIRECT_BYTES / 2 && size <= PTRDIFF_MAX ? direct_resize(block, size) : NULL;
     if (granule_of(block)->size_class || !belongs_in_heap(size, ALIGNMENT))
         return NULL;
-    struct arena *arena = arena_of(block);
-    arena_lock(arena);
+    struct arena *arena = lock_arena_of(block);
+    if (!arena)
+        return NULL;
+    arena->large_bytes -= chunk_of(block)->bytes;
     bool resized = heap_resize(&arena->heap, block, size);
+    arena->large_bytes += chunk_of(block)->bytes;
     unlock_after_growth(arena, 0);
     return resized ? block : NULL;
+}
+
+/* Memory has run out, but a block may stay larger than asked, or grow into what has just gone back. */
+RARE_PATH void *reallocate_in_need(void *block, size_t size, size_t usable)
+{
+    return can_hold(block, usable, size) ? block : resize_without_copying(block, size);
 }
 
 /* `size_class` is for the block if it has to move. */
@@ -28,12 +37,27 @@ SLOW_PATH void *reallocate_slowly(void *block, size_t size, size_t usable, size_
     if (resized)
         return resized;
     void *moved = allocate_in(size_class, size, ALIGNMENT, false);
-    if (moved) {
-        COUNT(bytes_copied, smaller(size, usable));
-        memcpy(moved, block, smaller(size, usable));
-        deallocate(block);
-    }
+    if (UNLIKELY(!moved))
+        return reallocate_in_need(block, size, usable);
+    COUNT(bytes_copied, smaller(size, usable));
+    memcpy(moved, block, smaller(size, usable));
+    deallocate(block);
     return moved;
+}
+
+FAST_PATH void *reallocate_own(void *block, size_t size, size_t usable)
+{
+    if (is_close_fit(block, usable, size))
+        return block;
+    /* Larger blocks go to the heap, where the next realloc can be in place. */
+    size_t size_class = size <= LARGEST_SMALL ? class_in_context(class_for(size)) : 0;
+    return reallocate_slowly(block, size, usable, size_class);
+}
+
+SLOW_PATH void *reallocate_outside_heap(void *block, size_t size)
+{
+    return is_direct(block) ? reallocate_own(block, size, direct_usable_bytes(block))
+                            : foreign_realloc(block, size);
 }
 
 FAST_PATH void *reallocate(void *block, size_t size)
@@ -44,12 +68,9 @@ FAST_PATH void *reallocate(void *block, size_t size)
         deallocate(block);
         return NULL;
     }
-    if (UNLIKELY(!is_in_heap(block)) && !is_direct(block))
-        return foreign_realloc(block, size);
-    size_t usable = usable_bytes(block);
-    if (is_close_fit(block, usable, size))
-        return block;
-    /* Larger blocks go to the heap, where the next realloc can be in place. */
-    size_t size_class = size <= LARGEST_SMALL ? class_in_context(class_for(size)) : 0;
-    return reallocate_slowly(block, size, usable, size_class);
+    size_t size_class = class_of(block);
+    if (UNLIKELY(!size_class && !is_in_heap(block)))
+        return reallocate_outside_heap(block, size);
+    return reallocate_own(block, size,
+                          size_class ? size_classes[size_class].bytes : chunk_usable_bytes(block));
 }

@@ -27,25 +27,63 @@ static inline bool system_advise(void *start, size_t bytes, int advice)
     return taken;
 }
 
-/* Maps `bytes` of zeroes so that the address `lead` bytes into them is aligned. Both ends are
- * always cut, so the calls are the same wherever the kernel puts it. */
-static inline char *system_map(size_t bytes, size_t alignment, size_t lead)
+/* Maps `bytes` of zeroes, at `hint` if there is room there. NULL if the system refuses. */
+static inline char *system_map(void *hint, size_t bytes)
 {
-    size_t padded;
-    if (__builtin_add_overflow(bytes, alignment + page_bytes(), &padded))
-        return NULL;
     int saved_errno = errno;
     COUNT(system_calls, 1);
-    char *mapping = mmap(NULL, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *mapping = mmap(hint, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     errno = saved_errno;
-    if (mapping == MAP_FAILED)
+    return mapping == MAP_FAILED ? NULL : mapping;
+}
+
+enum map_outcome { IS_MAPPED, IS_OCCUPIED, IS_REFUSED };
+
+/* Never replaces another mapping. */
+SLOW_PATH enum map_outcome system_map_at(void *start, size_t bytes)
+{
+    char *mapping = system_map(start, bytes);
+    if (!mapping)
+        return IS_REFUSED;
+    if (mapping == start)
+        return IS_MAPPED;
+    system_unmap(mapping, bytes);
+    return IS_OCCUPIED;
+}
+
+/* The address `lead` bytes into the mapping is aligned. `lead` is a multiple of the page size. */
+SLOW_PATH char *system_map_aligned(size_t bytes, size_t alignment, size_t lead)
+{
+    size_t padding = larger(alignment, page_bytes()) - page_bytes();
+    char *mapping = bytes + padding >= bytes ? system_map(NULL, bytes + padding) : NULL;
+    if (!mapping)
         return NULL;
-    size_t skipped = alignment - (((uintptr_t)mapping + lead) & (alignment - 1));
-    system_unmap(mapping, skipped);
-    system_unmap(mapping + skipped + bytes, padded - skipped - bytes);
-    if (HUGE_PAGES)
-        system_advise(mapping + skipped, bytes, MADV_HUGEPAGE);
+    size_t skipped = -((uintptr_t)mapping + lead) & (alignment - 1);
+    if (skipped)
+        system_unmap(mapping, skipped);
+    if (skipped < padding)
+        system_unmap(mapping + skipped + bytes, padding - skipped);
     return mapping + skipped;
+}
+
+/* Moves pages, not bytes. Returns NULL, with the mapping unchanged, if it cannot. */
+static inline char *system_remap(void *start, size_t old_bytes, size_t bytes)
+{
+    int saved_errno = errno;
+    COUNT(system_calls, 1);
+    char *mapping = mremap(start, old_bytes, bytes, MREMAP_MAYMOVE);
+    errno = saved_errno;
+    return mapping == MAP_FAILED ? NULL : mapping;
+}
+
+static inline bool system_is_resident(void *page)
+{
+    int saved_errno = errno;
+    COUNT(system_calls, 1);
+    unsigned char state = 0;
+    mincore(page, 1, &state);
+    errno = saved_errno;
+    return state & 1;
 }
 
 struct range {

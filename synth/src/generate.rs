@@ -17,8 +17,7 @@ pub(crate) const SOURCE_FILE: &str = "heapsmith_alloc.c";
 pub(crate) const HEADER_FILE: &str = "heapsmith_alloc.h";
 
 pub(crate) fn shared_library(compiler_variable: &str, source: &str) -> Result<Built> {
-    let flags = ["-fPIC", "-shared", "-pthread", "-Wl,-z,initfirst"];
-    compile(compiler_variable, &[(SOURCE_FILE, source)], &flags, &["-ldl"])
+    compile(compiler_variable, &[(SOURCE_FILE, source)], &["-fPIC", "-shared", "-pthread"], &[])
 }
 
 /// As [`generate_for`], for Linux.

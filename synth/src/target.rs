@@ -40,9 +40,13 @@ pub(crate) const LINUX_CORE: &[&str] = &[
     include_str!("../c/common/classes.h"),
     include_str!("../c/system.h"),
     include_str!("../c/owners.h"),
+    include_str!("../c/symbols.h"),
+    include_str!("../c/host.h"),
     include_str!("../c/foreign.h"),
+    include_str!("../c/locks.h"),
     include_str!("../c/direct.h"),
     include_str!("../c/layout.h"),
+    include_str!("../c/segments.h"),
     include_str!("../c/paging.h"),
     include_str!("../c/common/bins.h"),
     include_str!("../c/common/chunks.h"),
@@ -51,6 +55,8 @@ pub(crate) const LINUX_CORE: &[&str] = &[
     include_str!("../c/common/live.h"),
     include_str!("../c/common/spans.h"),
     include_str!("../c/arenas.h"),
+    include_str!("../c/thread_ends.h"),
+    include_str!("../c/fork.h"),
     include_str!("../c/cache.h"),
     include_str!("../c/routing.h"),
     include_str!("../c/realloc.h"),
@@ -63,20 +69,32 @@ const LINUX: Blocks = Blocks {
         LINUX_CORE,
         &[
             include_str!("../c/interface.c"),
+            include_str!("../c/unloading.c"),
+            include_str!("../c/exceptions.h"),
             include_str!("../c/cxx.c"),
+            include_str!("../c/deep_binding.c"),
+            include_str!("../c/usage.h"),
+            include_str!("../c/glibc.c"),
+            include_str!("../c/extensions.h"),
+            include_str!("../c/jemalloc.c"),
+            include_str!("../c/mallctl.c"),
+            include_str!("../c/tcmalloc.c"),
             include_str!("../c/common/checker.h"),
             include_str!("../c/inspection.c"),
         ],
     ],
-    overview: " *     cc -std=c11 -O2 -fPIC -shared -pthread -Wl,-z,initfirst \\
- *        heapsmith_alloc.c -ldl -o libheapsmith_alloc.so
+    overview:
+        " *     cc -std=c11 -O2 -fPIC -shared -pthread heapsmith_alloc.c -o libheapsmith_alloc.so
  *
  * The design comes first, then the layers, each using only those before it. A request takes
  * one of three routes:
  *
  *     a size with a class   thread cache -> span -> heap -> system
  *     another size                                  heap -> system
- *     DIRECT_BYTES or more                        direct -> system",
+ *     DIRECT_BYTES or more                        direct -> system
+ *
+ * All that follows the interface is for fitting into a process: C++, plugins, statistics, and the
+ * extensions of the allocators that this one displaces.",
 };
 
 const BARE_HEADER: &str = include_str!("../c/bare/heapsmith_alloc.h");

@@ -18,7 +18,7 @@ add_library(heapsmith_alloc OBJECT ${allocator}/heapsmith_alloc.c)
 # The allocator stays fast in a debug build.
 target_compile_options(heapsmith_alloc PRIVATE -O2)
 target_include_directories(heapsmith_alloc INTERFACE ${allocator})
-target_link_libraries(heapsmith_alloc PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(heapsmith_alloc PUBLIC Threads::Threads)
 
 add_executable(app app.c)
 target_link_libraries(app PRIVATE heapsmith_alloc)

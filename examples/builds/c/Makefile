@@ -1,7 +1,7 @@
 # Check in design.toml; the allocator's C is generated from it.
 HEAPSMITH ?= heapsmith
 CFLAGS ?= -O2 -Wall -Wextra
-LDLIBS += -pthread -ldl
+LDLIBS += -pthread
 
 app: app.o allocator/heapsmith_alloc.o
 

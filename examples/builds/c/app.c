@@ -8,6 +8,9 @@
 
 enum { LINE_COUNT = 100000 };
 
+/* Plain mallinfo describes whichever malloc is in use. This is always glibc's. */
+struct mallinfo __libc_mallinfo(void);
+
 int main(void)
 {
     char **lines = calloc(LINE_COUNT, sizeof *lines);
@@ -17,7 +20,7 @@ int main(void)
     for (int index = 0; index < LINE_COUNT; index++)
         if (asprintf(&lines[index], "%*d", index % 200, index) < 0)
             return EXIT_FAILURE;
-    struct mallinfo2 glibc = mallinfo2();
+    struct mallinfo glibc = __libc_mallinfo();
 
     size_t characters = 0;
     for (int index = 0; index < LINE_COUNT; index++) {
@@ -25,6 +28,6 @@ int main(void)
         free(lines[index]);
     }
     free(lines);
-    printf("characters: %zu\nbytes from glibc: %zu\n", characters, glibc.arena + glibc.hblkhd);
+    printf("characters: %zu\nbytes from glibc: %d\n", characters, glibc.arena + glibc.hblkhd);
     return EXIT_SUCCESS;
 }

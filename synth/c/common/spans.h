@@ -72,10 +72,10 @@ static inline void pool_set_span_count(struct span_pool *pool, unsigned size_cla
                      __ATOMIC_RELAXED);
 }
 
-static inline bool span_create(struct heap *heap, struct span_pool *pool, unsigned size_class)
+static inline bool span_create_of(struct heap *heap, struct span_pool *pool, unsigned size_class,
+                                  size_t granules)
 {
     const struct size_class *design = &size_classes[size_class];
-    size_t granules = pool->is_busy ? design->span_kib : design->first_span_kib;
     char *start = heap_allocate_span(heap, granules * GRANULE_BYTES - TAG_BYTES, design->bytes);
     if (!start)
         return false;
@@ -90,6 +90,13 @@ static inline bool span_create(struct heap *heap, struct span_pool *pool, unsign
     pool_set_span_count(pool, size_class, pool->span_count + 1);
     pool_append(pool, span);
     return true;
+}
+
+static inline bool span_create(struct heap *heap, struct span_pool *pool, unsigned size_class)
+{
+    const struct size_class *design = &size_classes[size_class];
+    return span_create_of(heap, pool, size_class,
+                          pool->is_busy ? design->span_kib : design->first_span_kib);
 }
 
 SLOW_PATH void span_destroy(struct heap *heap, struct span_pool *pool, struct span *span)

@@ -15,6 +15,7 @@ static struct {
 static struct page_table {
     bool is_resident[PAGES_PER_SEGMENT];
     bool may_be_huge[SEGMENT_BYTES / HUGE_PAGE];
+    bool is_segment;
     uint32_t number; /* stands for its address, which differs from run to run; 0 until needed */
 } * page_tables[(1ull << 48) / SEGMENT_BYTES];
 
@@ -93,36 +94,73 @@ static inline int simulated_madvise(void *start, size_t bytes, int advice)
         touch(start, bytes, &kernel.populated_pages);
     else
         advise_huge(start, bytes, advice == MADV_HUGEPAGE);
-    /* Every new segment comes by here. Real huge pages only make the replay quicker. */
-    if (bytes == SEGMENT_BYTES)
-        madvise(start, bytes, MADV_HUGEPAGE);
     return 0;
 }
 
-/* Also for the ends that are cut from a new mapping, which hold nothing. */
+/* A slot of its own for each mapping. The address `lead` bytes into it starts the slot. */
+static inline char *borrow_slot(size_t bytes, size_t lead)
+{
+    size_t padded = bytes + 2 * (size_t)SEGMENT_BYTES;
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+    char *mapping = padded > bytes ? mmap(NULL, padded, PROT_NONE, flags, -1, 0) : MAP_FAILED;
+    if (mapping == MAP_FAILED)
+        return mapping;
+    char *start = (char *)round_up((uintptr_t)mapping + SEGMENT_BYTES, SEGMENT_BYTES) - lead;
+    munmap(mapping, (size_t)(start - mapping));
+    munmap(start + bytes, (size_t)(mapping + padded - start) - bytes);
+    return mprotect(start, bytes, PROT_READ | PROT_WRITE) ? MAP_FAILED : start;
+}
+
+/* A segment's whole slot is borrowed at once. Real huge pages only make the replay quicker. */
+static inline void *simulated_mmap(void *hint, size_t bytes, int access, int flags, int file,
+                                   off_t at)
+{
+    if (!hint)
+        return borrow_slot(bytes, PAGE);
+    if ((uintptr_t)hint % SEGMENT_BYTES)
+        return hint;
+    void *slot = mmap(hint, SEGMENT_BYTES, access, flags | MAP_NORESERVE, file, at);
+    if (slot != hint)
+        return munmap(slot, SEGMENT_BYTES), MAP_FAILED;
+    madvise(slot, SEGMENT_BYTES, MADV_HUGEPAGE);
+    table_of((uintptr_t)slot)->is_segment = true;
+    return slot;
+}
+
 static inline int simulated_munmap(void *start, size_t bytes)
 {
-    if (*residence_of((uintptr_t)start)) {
+    bool is_segment = table_of((uintptr_t)start)->is_segment;
+    /* The ends that are cut from a new mapping hold nothing. */
+    if (is_segment || *residence_of((uintptr_t)start))
         release(start, bytes);
-        table_of((uintptr_t)start)->number = 0;
-    }
+    if (((uintptr_t)start + PAGE) % SEGMENT_BYTES == 0)
+        table_of((uintptr_t)start + PAGE)->number = 0;
     advise_huge(start, bytes, false);
-    return munmap(start, bytes);
+    return is_segment ? 0 : munmap(start, bytes);
 }
 
 /* Whether there is room to grow in place differs from run to run, so here there never is. */
-static inline void *simulated_mremap(void *start, size_t old_bytes, size_t bytes, int flags,
-                                     void *target)
+static inline void *simulated_mremap(void *start, size_t old_bytes, size_t bytes, int flags)
 {
-    if (bytes > old_bytes && !target)
-        return errno = ENOMEM, MAP_FAILED;
-    if (target)
-        table_of((uintptr_t)start)->number = 0;
-    size_t kept_bytes = target ? 0 : bytes & -(size_t)HUGE_PAGE;
-    advise_huge((char *)start + kept_bytes, old_bytes - kept_bytes, false);
-    return mremap(start, old_bytes, bytes, flags, target);
+    bool is_huge = *huge_advice_of((uintptr_t)start + PAGE);
+    advise_huge(start, old_bytes, false);
+    char *target = bytes > old_bytes ? borrow_slot(bytes, PAGE) : start;
+    if (target == MAP_FAILED)
+        return target;
+    if (target != start)
+        table_of((uintptr_t)start + PAGE)->number = 0;
+    advise_huge(target, bytes, is_huge);
+    return mremap(start, old_bytes, bytes, target == start ? 0 : flags | MREMAP_FIXED, target);
 }
 
+static inline int simulated_mincore(void *page, UNUSED size_t bytes, unsigned char *state)
+{
+    *state = *residence_of((uintptr_t)page);
+    return 0;
+}
+
+#define mincore simulated_mincore
+#define mmap simulated_mmap
 #define madvise simulated_madvise
 #define munmap simulated_munmap
 #define mremap simulated_mremap

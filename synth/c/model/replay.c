@@ -27,7 +27,7 @@ FAST_PATH void use_block(char *block, size_t size)
     use_line(block);
     touch(block, size, &kernel.faults);
     if (UNLIKELY(!is_in_heap(block))) {
-        touch(direct_mapping(block), 1, &kernel.faults);
+        touch(direct_record(block), 1, &kernel.faults);
     } else if (UNLIKELY(counters.heap_calls != heap_calls_seen)) {
         heap_calls_seen = counters.heap_calls;
         touch(segment_of(block), 1, &kernel.faults);
@@ -45,9 +45,9 @@ static void *resize(void *block, size_t size)
 {
     if (!is_direct(block))
         return reallocate(block, size);
-    size_t old_bytes = *direct_mapping(block);
+    size_t old_bytes = direct_record(block)->bytes;
     uint64_t released_pages = kernel.released_pages, moved_pages = 0;
-    release(direct_mapping(block), old_bytes);
+    release(direct_record(block), old_bytes);
     kernel.released_pages = released_pages;
     block = reallocate(block, size);
     if (block)
@@ -71,6 +71,7 @@ int main(int argument_count, char **arguments)
         argument_count > 3 ? calloc(strtoull(arguments[1], NULL, 10), sizeof *blocks) : NULL;
     if (!blocks)
         return 2;
+    service = SERVING; /* even if heapsmith itself is being recorded */
     read_classes(arguments[2]);
     read_design(arguments + 3);
     uint64_t checksum = 0;
@@ -93,7 +94,7 @@ int main(int argument_count, char **arguments)
             return 1;
         }
         use_block(*block, call->size);
-        checksum = add_to_checksum(checksum, *block);
+        checksum = add_to_checksum(checksum, *block, usable_bytes(*block));
         if (*arguments[2])
             write_placement(call, stable_address(*block), *huge_advice_of((uintptr_t)*block),
                             usable_bytes(*block), kernel.resident_pages * PAGE);

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use heapsmith_synth::{Design, Goal, LIBRARY_FILE, generate};
+use heapsmith_synth::{Design, Goal, generate};
 use tempfile::TempDir;
 
 use crate::support;
@@ -92,24 +92,6 @@ fn every_function_keeps_its_contract() {
 fn freed_memory_is_reused_or_returned() {
     let folder = generated(&support::design_for(&[(24, 100, 100)], Goal::Balanced));
     run(&mut linked(&folder, "reuse"));
-}
-
-#[test]
-fn it_works_around_main_and_across_fork() {
-    let folder = generated(&trained());
-    let library = build(&folder, "forking_library", &["-shared", "-fPIC"]);
-    let library = library.to_str().unwrap();
-    let preload = format!("LD_PRELOAD={}", folder.path().join(LIBRARY_FILE).display());
-    for (sources, preload) in
-        [(&[library][..], preload.as_str()), (&["heapsmith_alloc.c", library], "LD_PRELOAD=")]
-    {
-        let program = build(&folder, "lifecycle", sources);
-        // A deadlock must fail, and take the forked children with it.
-        assert_eq!(
-            run(Command::new("timeout").args(["120", "env", preload]).arg(program)),
-            "constructed and destructed\n"
-        );
-    }
 }
 
 #[test]

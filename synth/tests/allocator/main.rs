@@ -3,6 +3,7 @@
 mod freestanding;
 mod linux;
 mod misuse;
+mod processes;
 #[path = "../support/mod.rs"]
 mod support;
 mod tools;

@@ -93,17 +93,22 @@ pub fn arbitrary(seed: u64) -> Design {
     .unwrap()
 }
 
-/// Compiles `tests/c/NAME.c` into `folder`.
+/// Compiles `tests/c/NAME.c` into `folder`, or with `c++` `NAME.cpp`.
 pub fn build(folder: &TempDir, name: &str, flags: &[&str]) -> PathBuf {
     build_with("cc", folder, name, flags)
 }
 
 pub fn build_with(compiler: &str, folder: &TempDir, name: &str, flags: &[&str]) -> PathBuf {
     let program = folder.path().join(name);
+    let (standard, source) = match compiler {
+        "c++" => ("-std=c++17", source_of(name) + "pp"),
+        _ => (STRICT[0], source_of(name)),
+    };
     run(Command::new(compiler)
-        .args(STRICT)
+        .arg(standard)
+        .args(&STRICT[1..])
         .args(["-g", "-fno-builtin", "-pthread", "-I.", "-o", name])
-        .arg(source_of(name))
+        .arg(source)
         .args(flags)
         .current_dir(folder));
     program

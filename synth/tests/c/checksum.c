@@ -22,7 +22,7 @@ static void make_call(void)
     *block = call->kind == REALLOCATE ? heapsmith_realloc(*block, call->size)
              : call->align_log2 ? heapsmith_aligned_alloc((size_t)1 << call->align_log2, call->size)
                                 : heapsmith_malloc(call->size);
-    checksum = add_to_checksum(checksum, *block);
+    checksum = add_to_checksum(checksum, *block, heapsmith_malloc_usable_size(*block));
 }
 
 static void *take_turns(void *turn)

@@ -22,7 +22,8 @@ static void pass_blocks(void)
         struct mallinfo before = __libc_mallinfo();
         char *block = resize(strcpy(__libc_malloc(size), "kept"), 2 * size);
         CHECK(strcmp(block, "kept") == 0 && malloc_usable_size(block) >= 2 * size);
-        CHECK(__libc_mallinfo().uordblks + __libc_mallinfo().hblkhd >= before.uordblks + 2 * (int)size);
+        CHECK(__libc_mallinfo().uordblks + __libc_mallinfo().hblkhd >=
+              before.uordblks + 2 * (int)size);
         release(block);
         CHECK(__libc_mallinfo().uordblks + __libc_mallinfo().hblkhd < before.uordblks + 2000);
     }
@@ -55,7 +56,7 @@ static void pass_blocks(void)
     CHECK(freed == block);
 }
 #else
-/* Nothing here can be read. A direct block starts on a boundary of 32 MiB, as one of these does. */
+/* Nothing here can be read. A direct block starts on a page boundary, as these do. */
 static void pass_blocks(void)
 {
     char *memory = mmap(NULL, 64 * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

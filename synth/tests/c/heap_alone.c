@@ -80,6 +80,10 @@ int main(void)
         if (blocks[slot])
             heap_free(&heap, blocks[slot]);
     heap_release(&heap);
-    CHECK(has_had_several && !heap.segments->next && heap.used_bytes == 0);
+    CHECK(has_had_several && heap.used_bytes == 0);
+    for (struct segment *segment = heap.segments; segment; segment = segment->next)
+        CHECK(segment->mapped_bytes < sizeof *segment + 2 * page_bytes());
     CHECK(bins_find(&heap.bins, WHOLE_SEGMENT_CHUNK, ALIGNMENT));
+    heap_remove_empty_segments(&heap);
+    CHECK(!heap.segments && !bins_find(&heap.bins, 32, ALIGNMENT));
 }

@@ -11,7 +11,7 @@ int main(void)
     char *copy = strdup("copy"), *formatted, *streamed, *line = NULL;
     size_t bytes, room = 0;
 #ifdef __GLIBC__
-    CHECK(mallopt(M_ARENA_MAX, 1) == 1 && mallinfo2().arena == 0);
+    CHECK(mallopt(M_ARENA_MAX, 1) == 1 && mallinfo2().uordblks > 0);
 #endif
     CHECK(asprintf(&formatted, "%5000d", 1) == 5000);
     FILE *stream = open_memstream(&streamed, &bytes);

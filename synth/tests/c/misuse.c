@@ -58,9 +58,11 @@ static void misuse(const char *how, size_t size)
         /* Growing moves pages, not bytes, and the guard with them. */
         block = heapsmith_realloc(block, 3 * size);
         scribble(block, 1, 3 * size);
-        /* An overrun also faults where nothing is mapped, but a guard is mapped. */
+        /* An overrun also faults where nothing is mapped, but a guard is mapped, and unreadable. */
         char *after = block + heapsmith_malloc_usable_size(block);
-        if (mincore(after, 1, (unsigned char *)local) == 0)
+        int ends[2];
+        if (mincore(after, 1, (unsigned char *)local) == 0 && pipe(ends) == 0 &&
+            write(ends[1], after, 1) < 0)
             dprintf(1, "guarded\n");
     } else if (strcmp(how, "overrun") == 0 || strcmp(how, "overrun-freed") == 0) {
         scribble(block, 0x41, heapsmith_malloc_usable_size(block) + 8);

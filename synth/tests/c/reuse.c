@@ -6,7 +6,6 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 enum { MOST_BLOCKS = 1 << 20 };
@@ -29,12 +28,6 @@ static void *free_shuffled(void *unused)
         blocks[index] = blocks[block_count - 1];
     }
     return unused;
-}
-
-static void in_thread(void *(*work)(void *))
-{
-    pthread_t thread;
-    CHECK(pthread_create(&thread, NULL, work, NULL) == 0 && pthread_join(thread, NULL) == 0);
 }
 
 static void *use_many_sizes(void *unused)
@@ -85,7 +78,7 @@ static void other_threads(void)
 {
     for (int round = 0; round < 100; round++) {
         fill(MIB, 100);
-        in_thread(free_shuffled);
+        in_thread(free_shuffled, NULL);
     }
     CHECK(resident_bytes() < start + 4 * MIB);
 }
@@ -112,13 +105,13 @@ static void thread_exit(void)
 {
     for (size_t calls = 0; calls < 80; calls++) {
         block_count = calls % 2 ? calls / 2 : 0;
-        in_thread(end_with_late_free);
+        in_thread(end_with_late_free, NULL);
     }
     pthread_key_create(&late_key, late_destructor);
     for (int round = 0; round < 4000; round++)
-        in_thread(use_many_sizes);
+        in_thread(use_many_sizes, NULL);
     CHECK(resident_bytes() < start + MIB);
-    in_thread(burst_twice);
+    in_thread(burst_twice, NULL);
     CHECK(resident_bytes() < start + 4 * MIB);
 }
 
@@ -134,15 +127,6 @@ static void untouched_calloc(void)
     }
 }
 
-static void large_cycles(void)
-{
-    for (int round = 0; round < 100; round++)
-        free(memset(malloc(8 * MIB), 1, 8 * MIB));
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    CHECK((size_t)usage.ru_minflt * (size_t)getpagesize() < 100 * MIB);
-}
-
 /* More than the kernel allows a process mappings. */
 static void many_large(void)
 {
@@ -152,8 +136,8 @@ static void many_large(void)
 
 int main(void)
 {
-    void (*const cases[])(void) = {other_classes,    system_and_trim, other_threads, thread_exit,
-                                   untouched_calloc, large_cycles,    many_large};
+    void (*const cases[])(void) = {other_classes, system_and_trim,  other_threads,
+                                   thread_exit,   untouched_calloc, many_large};
     for (size_t index = 0; index < sizeof cases / sizeof *cases; index++) {
         if (fork() == 0) {
             memset(blocks, 1, sizeof blocks);

@@ -1,0 +1,68 @@
+#pragma once
+#include "arenas.h"
+#include "direct.h"
+#include "thread_ends.h"
+
+/* ==== The fork handlers: see Locks for the plan ===============================================
+ * It does not matter in which order they run among those of other libraries. */
+
+/* A fork takes longer the more page tables it has to copy. */
+enum { BYTES_COPIED_PER_MILLISECOND = 16 << 20, LEAST_PATIENCE = 2, MOST_PATIENCE = 100 };
+
+static inline void before_fork(void)
+{
+    if (HAS_ONE_THREAD)
+        return;
+    forking_parent = getpid();
+    fork_gate = LEAST_PATIENCE;
+    /* Waits for the threads that are past the gate. */
+    size_t bytes = direct_bytes;
+    for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS; arena++) {
+        lock_at_once(&arena->lock);
+        bytes += arena->heap.high_bytes;
+        unlock(&arena->lock);
+    }
+    fork_gate =
+        (uint32_t)smaller(LEAST_PATIENCE + bytes / BYTES_COPIED_PER_MILLISECOND, MOST_PATIENCE);
+}
+
+static inline void after_fork_in_parent(void)
+{
+    forking_parent = 0;
+    open_fork_gate();
+}
+
+static inline void arena_start_afresh(struct arena *arena)
+{
+    for (struct segment *segment = arena->heap.segments; segment; segment = segment->next)
+        segment->heap = &lost_arena.heap;
+    lost_arena.heap.used_bytes += arena->heap.used_bytes;
+    lost_arena.small_bytes += arena->small_bytes;
+    lost_arena.large_bytes += arena->large_bytes;
+    unsigned thread_count = arena->thread_count;
+    memset(arena, 0, sizeof *arena);
+    arena->thread_count = thread_count;
+}
+
+/* In the child. A lock that is taken belongs to a thread that the child does not have. */
+static inline void after_fork_in_child(void)
+{
+    if (!forking_parent)
+        return;
+    forking_parent = 0;
+    fork_gate = 0;
+    for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS; arena++) {
+        if (pthread_mutex_trylock(&arena->lock) == 0)
+            pthread_mutex_unlock(&arena->lock);
+        else
+            arena_start_afresh(arena);
+    }
+    memset(&direct_lock, 0, sizeof direct_lock);
+    reset_exit_lock();
+}
+
+static inline void start_watching_forks(void)
+{
+    repair_in_child = after_fork_in_child;
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}

@@ -1,0 +1,78 @@
+#pragma once
+#include "base.h"
+
+/* ==== The end of a thread: a call, by the destructor of a key =================================
+ * A plugin can be closed while a thread is about to make that call, or is returning from it. So the
+ * call lies between two keys whose destructors are in the C library: one takes a lock for reading,
+ * and the other lets it go. Closing takes the lock for writing. */
+
+enum { KEY_COUNT = FOR_PLUGIN ? 3 : 1, MOST_GAPS_FILLED = 64 };
+
+static pthread_key_t exit_keys[KEY_COUNT];
+static _Atomic bool has_exit_keys;
+/* Never freed, since a thread may use it after the plugin has gone. */
+static pthread_rwlock_t *exit_lock;
+
+typedef void key_destructor(void *);
+
+/* Destructors run in the order of their keys, so the keys must be neighbours. */
+static inline bool create_neighbouring_keys(key_destructor *on_exit, int attempts)
+{
+    key_destructor *around[] = {(key_destructor *)(void (*)(void))pthread_rwlock_rdlock, on_exit,
+                                (key_destructor *)(void (*)(void))pthread_rwlock_unlock};
+    pthread_key_t keys[KEY_COUNT];
+    unsigned count = 0, in_a_row = 0;
+    for (; count < KEY_COUNT && !pthread_key_create(&keys[count], around[FOR_PLUGIN ? count : 1]);
+         count++)
+        in_a_row += keys[count] == keys[0] + count;
+    if (in_a_row == KEY_COUNT) {
+        for (count = 0; count < KEY_COUNT; count++)
+            exit_keys[count] = keys[count];
+        return true;
+    }
+    /* While these fill the gaps, the next ones come from further on. */
+    bool is_done =
+        count == KEY_COUNT && attempts && create_neighbouring_keys(on_exit, attempts - 1);
+    while (count)
+        pthread_key_delete(keys[--count]);
+    return is_done;
+}
+
+static inline void reset_exit_lock(void)
+{
+    if (FOR_PLUGIN && exit_lock)
+        *exit_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
+}
+
+static inline void start_watching_threads(key_destructor *on_exit)
+{
+    if (FOR_PLUGIN && !(exit_lock = malloc(sizeof *exit_lock)))
+        return;
+    reset_exit_lock();
+    has_exit_keys = create_neighbouring_keys(on_exit, MOST_GAPS_FILLED);
+}
+
+/* Returns whether this thread's end will be noticed. */
+static inline bool watch_this_thread(void)
+{
+    void *value = FOR_PLUGIN ? (void *)exit_lock : exit_keys;
+    for (unsigned index = 0; index < KEY_COUNT; index++) {
+        if (!has_exit_keys || pthread_setspecific(exit_keys[index], value) != 0) {
+            while (has_exit_keys && index)
+                pthread_setspecific(exit_keys[--index], NULL);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* For a plugin. Afterwards no thread is in the call, and none will make it. */
+RARE_PATH void stop_watching_threads(void)
+{
+    if (!atomic_exchange(&has_exit_keys, false))
+        return;
+    pthread_rwlock_wrlock(exit_lock);
+    for (unsigned index = 0; index < KEY_COUNT; index++)
+        pthread_key_delete(exit_keys[index]);
+    pthread_rwlock_unlock(exit_lock);
+}

@@ -1,0 +1,99 @@
+/* A large buffer that is made and freed over and over is faulted in twice, not every time. */
+#define _GNU_SOURCE
+#include "check.h"
+
+#include <malloc.h>
+#include <string.h>
+#include <sys/resource.h>
+
+enum { ROUNDS = 8 };
+
+static size_t faulted_bytes(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return (size_t)usage.ru_minflt * (size_t)getpagesize();
+}
+
+static void *written(char *block, size_t size)
+{
+    CHECK(block);
+    for (size_t at = 0; at < size; at += 4 * KIB)
+        block[at] = 1;
+    return block;
+}
+
+static void *aligned(size_t size)
+{
+    return aligned_alloc(2 * MIB, size);
+}
+
+static void *zeroed(size_t size)
+{
+    return calloc(size, 1);
+}
+
+static void *grown(size_t size)
+{
+    void *block = NULL;
+    for (size_t part = size / 64; part <= size; part *= 2)
+        block = written(realloc(block, part), part);
+    return block;
+}
+
+static void cycle(void *(*make)(size_t), size_t size, size_t shrinking)
+{
+    size_t before = faulted_bytes();
+    for (size_t round = 0; round < ROUNDS; round++)
+        free(written(make(size - round * shrinking), size - round * shrinking));
+    CHECK(faulted_bytes() - before < 3 * size);
+}
+
+static void rising_sizes(void)
+{
+    for (size_t size = 3 * MIB; size < 48 * MIB; size += size)
+        cycle(malloc, size, 0);
+    cycle(malloc, 32 * MIB, 0);
+    cycle(malloc, 47 * MIB, 0);
+}
+
+/* clang-format off */
+static void falling_sizes(void) { cycle(malloc, 20000000, 100000); }
+static void with_alignment(void) { cycle(aligned, 20 * MIB, 0); }
+static void with_calloc(void) { cycle(zeroed, 20 * MIB, 0); }
+static void with_realloc(void) { cycle(grown, 20 * MIB, 0); }
+/* clang-format on */
+
+/* Whether huge pages were asked for. The system decides whether it gives any. */
+static int asks_for_huge_pages(const void *block)
+{
+    FILE *maps = fopen("/proc/self/smaps", "r");
+    char line[512];
+    for (unsigned long start, end = 0, here = 0; fgets(line, sizeof line, maps);) {
+        if (sscanf(line, "%lx-%lx", &start, &end) == 2)
+            here = start <= (uintptr_t)block && (uintptr_t)block < end;
+        else if (here && strncmp(line, "VmFlags:", 8) == 0)
+            break;
+    }
+    fclose(maps);
+    return strstr(line, " hg") != NULL;
+}
+
+static void too_large_to_keep(void)
+{
+    size_t size = 70 * MIB, start = resident_bytes();
+    free(written(malloc(size), MIB));
+    char *after_sparse = written(malloc(size), size);
+    CHECK(!asks_for_huge_pages(after_sparse));
+    free(after_sparse);
+    CHECK(resident_bytes() < start + MIB);
+    int has_huge_pages = access("/sys/kernel/mm/transparent_hugepage", F_OK) == 0;
+    CHECK(asks_for_huge_pages(malloc(size)) == has_huge_pages);
+    CHECK(!asks_for_huge_pages(malloc(size)));
+}
+
+int main(void)
+{
+    RUN_EACH(rising_sizes, falling_sizes, with_alignment, with_calloc, with_realloc,
+             too_large_to_keep);
+}
