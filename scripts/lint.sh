@@ -11,7 +11,7 @@ shellcheck .ci/run scripts/*.sh examples/*.sh examples/*/*.sh cli/benches/figure
 
 strict="-O2 -Wall -Wextra -Werror -fPIC -fno-builtin -idirafter tracer/c -DHEAPSMITH_CHECKER -DHEAPSMITH_STATISTICS -c -o /dev/null"
 linux="-Isynth/c -Isynth/c/common -Isynth/tests/c"
-bare="-Isynth/c/bare -Isynth/c/common -Isynth/tests/c -Isynth/c"
+bare="-DHEAPSMITH_PAGES -Isynth/c/bare -Isynth/c/common -Isynth/tests/c -Isynth/c"
 model="-UHEAPSMITH_STATISTICS -DARENA_COUNT=8 -DCLASS_STEP=16 -DHARDENED=false -DDIRECT_BYTES=1048576 -Isynth/c/model $linux"
 dynamorio=${DYNAMORIO_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/heapsmith/dynamorio-11.90.1}
 # shellcheck disable=SC2086 # one word per flag

@@ -112,6 +112,7 @@ const BARE: Blocks = Blocks {
         include_str!("../c/common/spans.h"),
         include_str!("../c/bare/cache.h"),
         include_str!("../c/bare/routing.h"),
+        include_str!("../c/bare/pages.h"),
         include_str!("../c/common/checker.h"),
         // The file compiles alone, so it has the header's declarations.
         BARE_HEADER,

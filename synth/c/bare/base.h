@@ -24,6 +24,12 @@ enum { HAS_CACHES = false };
 enum { HAS_CACHES = true };
 #endif
 
+#ifdef HEAPSMITH_PAGES
+enum { HAS_PAGES = true };
+#else
+enum { HAS_PAGES = false };
+#endif
+
 #define ADD_TO_COUNTER(counter, amount) ((counter) += (amount))
 
 void heapsmith_corrupted(const char *what);

@@ -46,18 +46,23 @@ SLOW_PATH bool heap_add_piece(struct heap *heap, struct region *region)
     return true;
 }
 
+/* Returns false if no region has another piece. */
+static inline bool heap_grow(struct heap *heap)
+{
+    struct region *region = regions;
+    while (region && !heap_add_piece(heap, region))
+        region = region->next;
+    return region;
+}
+
 /* `size + alignment` is less than HEAP_LIMIT + PAGE_BYTES. */
 SLOW_PATH void *heap_allocate(struct heap *heap, size_t size, size_t alignment)
 {
     uint32_t bytes = chunk_bytes_for(size);
-    struct region *region = regions;
     struct chunk *source;
-    while (UNLIKELY(!(source = bins_find(&heap->bins, bytes, alignment)))) {
-        while (region && !heap_add_piece(heap, region))
-            region = region->next;
-        if (!region)
+    while (UNLIKELY(!(source = bins_find(&heap->bins, bytes, alignment))))
+        if (!heap_grow(heap))
             return NULL;
-    }
     char *payload = payload_of(chunk_cut(&heap->bins, source, bytes, alignment));
     COUNT(heap_calls, 1);
     heap->used_bytes += bytes;

@@ -5,7 +5,8 @@
  *
  *     HEAPSMITH_LOCK_HOOKS    call heapsmith_lock and heapsmith_unlock, which you define. Without it
  *                             no call may overlap another, on another core or in an interrupt.
- *     HEAPSMITH_BOUNDED_TIME  keep no caches, so that no call has to empty one. */
+ *     HEAPSMITH_BOUNDED_TIME  keep no caches, so that no call has to empty one.
+ *     HEAPSMITH_PAGES         add heapsmith_alloc_pages and heapsmith_free_pages. */
 #ifndef HEAPSMITH_ALLOC_H
 #define HEAPSMITH_ALLOC_H
 
@@ -32,6 +33,11 @@ void *heapsmith_realloc(void *block, size_t size);
 void *heapsmith_aligned_alloc(size_t alignment, size_t size);
 void heapsmith_free(void *block);
 size_t heapsmith_malloc_usable_size(void *block);
+
+/* With -DHEAPSMITH_PAGES: pages of 4 KiB that lie end to end, under 2 GiB at a time. They go back
+ * through heapsmith_free_pages alone, in any parts and order, each of them once. */
+void *heapsmith_alloc_pages(size_t count);
+void heapsmith_free_pages(void *first, size_t count);
 
 struct heapsmith_statistics {
     size_t used_bytes;    /* in blocks and spans, headers and spare blocks included */

@@ -1,4 +1,5 @@
 #include "checker.h"
+#include "pages.h"
 #include "routing.h"
 
 #include "heapsmith_alloc.h"
@@ -108,6 +109,23 @@ size_t heapsmith_malloc_usable_size(void *block)
     return bytes;
 }
 
+#ifdef HEAPSMITH_PAGES
+void *heapsmith_alloc_pages(size_t count)
+{
+    LOCK();
+    void *pages = allocate_pages(count);
+    UNLOCK();
+    return pages;
+}
+
+void heapsmith_free_pages(void *first, size_t count)
+{
+    LOCK();
+    deallocate_pages(first, count);
+    UNLOCK();
+}
+#endif
+
 struct heapsmith_statistics heapsmith_statistics(void)
 {
     LOCK();
@@ -122,6 +140,28 @@ struct heapsmith_statistics heapsmith_statistics(void)
 }
 
 #ifdef HEAPSMITH_CHECKER
+/* Walks the chunks from `start` to `end`, around any pages that are in use. */
+static const char *check_piece(uintptr_t start, uintptr_t end, struct census *census)
+{
+    const char *fault = NULL;
+#ifdef HEAPSMITH_PAGES
+    const struct region *region = region_of((void *)start);
+    for (uintptr_t page = round_up(start, PAGE_BYTES); page < end && !fault; page += PAGE_BYTES) {
+        if (!is_taken_page(region, page))
+            continue;
+        if (page != start) {
+            fault =
+                check_chunks(chunk_at((void *)start, TAG_BYTES), chunk_of((void *)page), census);
+            census->used_bytes += 2 * TAG_BYTES;
+        }
+        census->used_bytes += PAGE_BYTES;
+        start = page + PAGE_BYTES;
+    }
+#endif
+    return fault ? fault
+                 : check_chunks(chunk_at((void *)start, TAG_BYTES), chunk_of((void *)end), census);
+}
+
 const char *heapsmith_check(void)
 {
     const char *fault = NULL;
@@ -129,11 +169,9 @@ const char *heapsmith_check(void)
     LOCK();
     for (struct region *region = regions; region; region = region->next) {
         for (uintptr_t piece = region->start; piece < region->unused && !fault;
-             piece += PIECE_BYTES) {
-            void *end = (void *)smaller(piece + PIECE_BYTES, region->unused);
-            fault = check_chunks(chunk_at((void *)piece, TAG_BYTES), chunk_at(end, -TAG_BYTES),
-                                 &census[heap_in(region->is_fast) - heaps]);
-        }
+             piece += PIECE_BYTES)
+            fault = check_piece(piece, smaller(piece + PIECE_BYTES, region->unused),
+                                &census[heap_in(region->is_fast) - heaps]);
     }
     for (size_t index = 0; index < HEAP_COUNT && !fault; index++)
         fault = check_bins(&heaps[index], census[index]);

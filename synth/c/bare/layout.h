@@ -8,12 +8,13 @@
  *     | struct region | map | chunks ... | last tag | further pieces, until they are needed | */
 
 struct IN_HEAP region {
-    uintptr_t start;     /* a granule boundary */
-    size_t bytes;        /* from there */
-    struct region *next; /* largest first */
-    uintptr_t unused;    /* where the next piece begins */
-    uint64_t *live;      /* in a hardened design, after the map */
-    size_t clean_words;  /* of those; the rest are cleared when first needed */
+    uintptr_t start;      /* a granule boundary */
+    size_t bytes;         /* from there */
+    struct region *next;  /* largest first */
+    uintptr_t unused;     /* where the next piece begins */
+    uint64_t *live;       /* in a hardened design, after the map */
+    size_t clean_words;   /* of those; the rest are cleared when first needed */
+    uint8_t *taken_pages; /* with HEAPSMITH_PAGES, after those: a bit for each page */
     bool is_fast;
     struct granule map[];
 };
@@ -86,8 +87,11 @@ static inline struct region *region_add(uintptr_t base, size_t bytes, bool is_fa
         (uint64_t *)round_up((uintptr_t)&region->map[bytes / GRANULE_BYTES], sizeof(uint64_t));
     region->clean_words = 0;
     region->is_fast = is_fast;
-    uintptr_t start =
-        round_up((uintptr_t)&region->live[HARDENED ? bytes / CLASS_STEP / 64 : 0], GRANULE_BYTES);
+    region->taken_pages = (uint8_t *)&region->live[HARDENED ? bytes / CLASS_STEP / 64 : 0];
+    size_t page_bit_bytes = HAS_PAGES ? bytes / PAGE_BYTES / 8 + 1 : 0;
+    if (HAS_PAGES)
+        memset(region->taken_pages, 0, page_bit_bytes);
+    uintptr_t start = round_up((uintptr_t)region->taken_pages + page_bit_bytes, GRANULE_BYTES);
     region->start = region->unused = start;
     region->bytes = (base + bytes - start) & ~(size_t)(ALIGNMENT - 1);
     region->next = *link;

@@ -26,10 +26,13 @@ void heapsmith_unlock(void)
 #define HEAPSMITH_BOUNDED_TIME
 #endif
 
+#define HEAPSMITH_PAGES
 #define HEAPSMITH_REPORT(what) uk_pr_crit("heapsmith: %s\n", what)
 
 /* As one unit, so that the fast paths are inlined into the callbacks. */
 #include "heapsmith_alloc.c"
+
+_Static_assert(__PAGE_SIZE == PAGE_BYTES, "the allocator's pages are Unikraft's");
 
 static struct uk_alloc allocator;
 
@@ -94,6 +97,19 @@ static void *glue_memalign(struct uk_alloc *unused __unused, __sz alignment, __s
     return or_no_memory(counted(heapsmith_aligned_alloc(alignment, size), size));
 }
 
+static void *glue_palloc(struct uk_alloc *unused __unused, unsigned long count)
+{
+    void *pages = heapsmith_alloc_pages(count);
+    uk_alloc_stats_count_alloc(&allocator, pages, count * PAGE_BYTES);
+    return or_no_memory(pages);
+}
+
+static void glue_pfree(struct uk_alloc *unused __unused, void *first, unsigned long count)
+{
+    uk_alloc_stats_count_free(&allocator, first, count * PAGE_BYTES);
+    heapsmith_free_pages(first, count);
+}
+
 static __ssz glue_maxalloc(struct uk_alloc *unused __unused)
 {
     return (__ssz)heapsmith_statistics().largest_block;
@@ -102,12 +118,17 @@ static __ssz glue_maxalloc(struct uk_alloc *unused __unused)
 /* Aligning a block can cost up to a page of the chunk that it is cut from. */
 static long glue_pmaxalloc(struct uk_alloc *unused __unused)
 {
-    return (long)larger(heapsmith_statistics().largest_block / __PAGE_SIZE, 1) - 1;
+    return (long)larger(heapsmith_statistics().largest_block / PAGE_BYTES, 1) - 1;
 }
 
 static __ssz glue_availmem(struct uk_alloc *unused __unused)
 {
     return (__ssz)heapsmith_statistics().free_bytes;
+}
+
+static long glue_pavailmem(struct uk_alloc *unused __unused)
+{
+    return (long)(heapsmith_statistics().free_bytes / PAGE_BYTES);
 }
 
 static int glue_addmem(struct uk_alloc *unused __unused, void *base, __sz bytes)
@@ -127,17 +148,30 @@ static __sz cycle_count(void)
 #endif
 }
 
-/* This runs before thread-local storage exists, so it must not set errno. Pages come through
- * Unikraft's own palloc and pfree, as aligned blocks. */
+/* This runs before thread-local storage exists, so it must not set errno. */
 struct uk_alloc *heapsmith_uk_init(void *base, __sz bytes)
 {
     if (HARDENED)
         heapsmith_set_secret(cycle_count());
     if (heapsmith_init(base, bytes) != 0)
         return NULL;
-    uk_alloc_init_malloc(&allocator, glue_malloc, glue_calloc, glue_realloc, glue_free,
-                         glue_posix_memalign, glue_memalign, glue_maxalloc, glue_availmem,
-                         glue_addmem);
-    allocator.pmaxalloc = glue_pmaxalloc;
+    /* uk_alloc_init_malloc would register it without our palloc and pfree, and a recorder wraps
+     * only the hooks that it finds at that moment. */
+    allocator = (struct uk_alloc){
+        .malloc = glue_malloc,
+        .calloc = glue_calloc,
+        .realloc = glue_realloc,
+        .posix_memalign = glue_posix_memalign,
+        .memalign = glue_memalign,
+        .free = glue_free,
+        .palloc = glue_palloc,
+        .pfree = glue_pfree,
+        .maxalloc = glue_maxalloc,
+        .availmem = glue_availmem,
+        .pmaxalloc = glue_pmaxalloc,
+        .pavailmem = glue_pavailmem,
+        .addmem = glue_addmem,
+    };
+    uk_alloc_register(&allocator);
     return &allocator;
 }

@@ -28,10 +28,11 @@ fn it_builds_for_a_kernel_and_needs_only_three_functions() {
     ];
     for (design, time) in [trained(), arbitrary(2)].iter().zip(TIMES) {
         let folder = generated(design);
+        let pages = if time == TIMES[0] { "" } else { "-DHEAPSMITH_PAGES" };
         std::fs::remove_file(folder.path().join("heapsmith_alloc.h")).unwrap();
         for compiler in compilers {
             let script = format!(
-                "{compiler} {} {time} -Wpedantic -ffreestanding -fno-stack-protector -mgeneral-regs-only \
+                "{compiler} {} {time} {pages} -Wpedantic -ffreestanding -fno-stack-protector -mgeneral-regs-only \
                      -nostdinc -isystem \"$({compiler} -print-file-name=include)\" -c {SOURCE} -o out.o
                  readelf -sW out.o",
                 STRICT.join(" ")
@@ -56,6 +57,21 @@ fn every_function_keeps_its_contract() {
         run(&mut Command::new(build(&folder, "bare_contract", &[SOURCE, time])));
     }
     run(&mut Command::new(build(&generated(&arbitrary(0)), "bare_contract", &[SOURCE])));
+}
+
+#[test]
+fn pages_are_freed_piecemeal_and_used_again() {
+    for hardened in [false, true] {
+        let mut design = trained();
+        design.hardened = hardened;
+        let folder = generated(&design);
+        let flags =
+            [SOURCE, "-DHEAPSMITH_PAGES", "-DHEAPSMITH_CHECKER", TIMES[usize::from(hardened)]];
+        let program = build(&folder, "bare_pages", &flags);
+        run(&mut Command::new(&program));
+        let complaint = if hardened { "double or invalid free of pages" } else { "" };
+        assert_eq!(run(Command::new(&program).arg("twice")), complaint);
+    }
 }
 
 fn shadow(design: &Design, sanitizer: &str, time: &str, seed: u64) {
