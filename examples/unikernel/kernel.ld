@@ -8,6 +8,7 @@ SECTIONS
     .rodata : { *(.rodata*) }
     . = ALIGN(4096);
     .data : { *(.data*) }
+    .init_array : { constructors_start = .; KEEP(*(.init_array)) constructors_end = .; }
     .bss : { *(.bss*) *(COMMON) }
     image_end = .;
     /DISCARD/ : { *(.eh_frame*) *(.note.gnu.property) }

@@ -84,6 +84,7 @@ pub fn trace_text(trace: &Trace) -> String {
         ("threads", count(summary.threads.into())),
         ("accesses", accesses),
         ("truncated", if summary.truncated { "yes" } else { "no" }.into()),
+        ("missed", summary.missed.map(|miss| miss.to_string()).unwrap_or_default()),
     ];
     let known = facts.iter().filter(|(_, value)| !value.is_empty());
     known.map(|(name, value)| format!("{name:<17}{value}\n")).collect()

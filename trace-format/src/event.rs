@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::StackId;
+use crate::{Miss, StackId};
 
 /// Names an object while it is live. Ids are dense and reused, so they can index a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -137,6 +137,17 @@ pub enum Event {
     },
 }
 
+impl Event {
+    /// What an allocation or a reallocation asks for, and who asks.
+    pub fn size_and_stack(&self) -> Option<(u64, StackId)> {
+        match *self {
+            Self::Allocate { request: Request { size, .. }, stack, .. }
+            | Self::Reallocate { size, stack, .. } => Some((size, stack)),
+            _ => None,
+        }
+    }
+}
+
 /// Where a trace came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -156,6 +167,11 @@ impl Origin {
     /// A trace of `command`, made by `tracer`.
     pub fn new(command: Vec<String>, tracer: &str) -> Self {
         Self { command, tracer: tracer.to_owned(), ..Self::default() }
+    }
+
+    /// Whether it is of a whole virtual machine, and so has the kernel's calls too.
+    pub fn is_guest(&self) -> bool {
+        self.tracer == "qemu"
     }
 }
 
@@ -188,6 +204,9 @@ pub struct Summary {
     pub accesses: u64,
     /// Accesses that sampling left out.
     pub skipped_accesses: u64,
+    /// Set if the recorder knew that these are not the program's calls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missed: Option<Miss>,
 }
 
 impl Summary {

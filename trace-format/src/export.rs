@@ -29,6 +29,9 @@ pub fn export(trace: &Trace, out: impl Write) -> Result<(), Error> {
         .map_err(unwritable)
     })?;
     write_gap(out, skipped_at_end).map_err(unwritable)?;
+    if let Some(miss) = summary.missed {
+        writeln!(out, "missed {}", json(&miss)).map_err(unwritable)?;
+    }
     let truncated = if summary.truncated { "truncated\n" } else { "" };
     writeln!(out, "unknown_blocks {}\n{truncated}end", summary.unknown_blocks)
         .and_then(|()| out.flush())

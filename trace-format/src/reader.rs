@@ -255,6 +255,7 @@ impl Events<'_> {
         let counted = Summary {
             unknown_blocks: stated.unknown_blocks,
             truncated: stated.truncated,
+            missed: stated.missed,
             accesses: stated.accesses,
             skipped_accesses: stated.skipped_accesses,
             ..self.decoder.ledger.summary

@@ -11,8 +11,8 @@ use crate::container::{self, ACCESSES, CHUNK_TARGET_BYTES, EVENTS, ORIGIN, SUMMA
 use crate::ledger::{NO_MEMORY, Violation};
 use crate::stack_codec::StackEncoder;
 use crate::{
-    Access, Error, MappingId, ObjectId, Origin, Problem, Request, StackId, StackTable, StagedFile,
-    Summary, ThreadId,
+    Access, Error, MappingId, Miss, ObjectId, Origin, Problem, Request, StackId, StackTable,
+    StagedFile, Summary, ThreadId,
 };
 
 enum Output {
@@ -193,6 +193,11 @@ impl TraceWriter {
     /// Notes that the program went on past the end of the trace.
     pub fn mark_truncated(&mut self) {
         self.encoder.ledger.summary.truncated = true;
+    }
+
+    /// Notes that the trace does not show the program's heap.
+    pub fn mark_missed(&mut self, miss: Miss) {
+        self.encoder.ledger.summary.missed = Some(miss);
     }
 
     /// What is being recorded.

@@ -16,7 +16,7 @@
 /* Reading the port gives the host's wishes: a channel, and a depth for stacks. With no device it
  * gives all ones. */
 enum { PORT = 0x4e9, CHANNEL_BITS = 0xc0, BY_PORT = 0x80, BY_MEMORY = 0x40, MOST_FRAMES = 0x3f };
-enum kind { HELLO, MALLOC, CALLOC, REALLOC, FREE, STACK };
+enum kind { HELLO, MALLOC, CALLOC, REALLOC, FREE, STACK, PAGES, FREE_PAGES, STAGE };
 enum { RING_BYTES = 128 << 10, STACK_SLOTS = 4096, LARGEST_STACK = 1 << 20 };
 
 static struct {
@@ -109,7 +109,8 @@ static unsigned put_stack(const void *frame)
     return slot;
 }
 
-/* `detail` is the alignment of a MALLOC, or the old block of a REALLOC. */
+/* `size` counts pages for PAGES and FREE_PAGES, and is the stage of a STAGE. `detail` is the
+ * alignment of a MALLOC, or the old block of a REALLOC. */
 static void report(enum kind kind, const void *block, size_t size, uintptr_t detail,
                    const void *frame)
 {
@@ -120,7 +121,7 @@ static void report(enum kind kind, const void *block, size_t size, uintptr_t det
     if (!has_started)
         start();
     if (is_recorded()) {
-        unsigned stack = kind == FREE ? 0 : put_stack(frame);
+        unsigned stack = put_stack(frame);
         put_byte(kind);
         put_address(block);
         if (kind != FREE) {
@@ -157,4 +158,21 @@ void heapsmith_guest_freed(void *block)
 {
     if (block)
         report(FREE, block, 0, 0, NULL);
+}
+
+void heapsmith_guest_allocated_pages(void *first, size_t count, const void *frame)
+{
+    if (first)
+        report(PAGES, first, count, 0, frame);
+}
+
+void heapsmith_guest_freed_pages(void *first, size_t count)
+{
+    if (first)
+        report(FREE_PAGES, first, count, 0, NULL);
+}
+
+void heapsmith_guest_reached(enum heapsmith_stage stage)
+{
+    report(STAGE, NULL, stage, 0, NULL);
 }

@@ -19,6 +19,19 @@ void heapsmith_guest_allocated_zeroed(void *block, size_t size, const void *fram
 void heapsmith_guest_reallocated(void *old, void *block, size_t size, const void *frame);
 void heapsmith_guest_freed(void *block);
 
+/* For pages of 4 KiB that may be freed in other parts than they were allocated in. */
+void heapsmith_guest_allocated_pages(void *first, size_t count, const void *frame);
+void heapsmith_guest_freed_pages(void *first, size_t count);
+
+/* A kernel may say how far it has come. After it has said HEAPSMITH_BOOTING, its trace yields a
+ * design only if it goes on to say HEAPSMITH_STARTING_PROGRAM. */
+enum heapsmith_stage {
+    HEAPSMITH_BOOTING,
+    HEAPSMITH_STARTING_PROGRAM,
+    HEAPSMITH_STARTING_LOADER, /* of a program that brings its own malloc, which is not seen */
+};
+void heapsmith_guest_reached(enum heapsmith_stage stage);
+
 #ifdef __cplusplus
 }
 #endif

@@ -61,6 +61,10 @@ impl Parser for Exported {
             "unknown_blocks" => {
                 session.heap()?.writer.count_unknown_blocks(decimal(rest).ok_or(MALFORMED)?);
             }
+            "missed" => {
+                let miss = serde_json::from_str(rest).map_err(|_| MALFORMED)?;
+                session.heap()?.writer.mark_missed(miss);
+            }
             "truncated" if rest.is_empty() => session.heap()?.writer.mark_truncated(),
             "end" if rest.is_empty() => self.has_ended = session.heap().map(|_| true)?,
             _ => return Err(MALFORMED),

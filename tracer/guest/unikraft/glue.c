@@ -2,10 +2,12 @@
  * itself as the last step of its set-up, and Makefile.uk diverts that call here. Yours to use
  * without conditions, and with no warranty. */
 #include <uk/alloc_impl.h>
-#include <uk/arch/limits.h>
 #include <uk/config.h>
 
-#if CONFIG_PAGING
+#if CONFIG_LIBUKPAGING
+#include <uk/paging.h>
+#define HEAPSMITH_PHYSICAL_ADDRESS(address) uk_paging_virt_to_phys((__vaddr_t)(address))
+#elif CONFIG_PAGING /* its name in Unikraft 0.17 */
 #include <uk/plat/io.h>
 #define HEAPSMITH_PHYSICAL_ADDRESS(address) ukplat_virt_to_phys(address)
 #endif
@@ -82,7 +84,7 @@ static void *traced_palloc(struct uk_alloc *allocator, unsigned long pages)
     void *block;
     NESTED(block = real.palloc(allocator, pages));
     if (!nesting)
-        heapsmith_guest_allocated(block, pages * __PAGE_SIZE, __PAGE_SIZE, FRAME);
+        heapsmith_guest_allocated_pages(block, pages, FRAME);
     return block;
 }
 
@@ -90,24 +92,45 @@ static void traced_pfree(struct uk_alloc *allocator, void *block, unsigned long 
 {
     NESTED(real.pfree(allocator, block, pages));
     if (!nesting)
-        heapsmith_guest_freed(block);
+        heapsmith_guest_freed_pages(block, pages);
 }
+
+#if CONFIG_LIBUKBOOT
+/* ukboot calls constructors just before main, and only if all of booting went well. A kernel that
+ * reads ELF files and takes binary system calls is a loader of Linux programs. */
+__attribute__((constructor)) static void report_start(void)
+{
+#if CONFIG_LIBELF && CONFIG_LIBSYSCALL_SHIM_HANDLER
+    heapsmith_guest_reached(HEAPSMITH_STARTING_LOADER);
+#else
+    heapsmith_guest_reached(HEAPSMITH_STARTING_PROGRAM);
+#endif
+}
+#endif
+
+/* A null hook tells callers that the allocator lacks the function, so it stays null. */
+#define WRAP(hook) (allocator->hook = real.hook ? traced_##hook : NULL)
 
 int __real_uk_alloc_register(struct uk_alloc *allocator);
 
 /* The first to register is the heap. Later ones, such as pools, are cut from it. */
 int __wrap_uk_alloc_register(struct uk_alloc *allocator)
 {
-    if (!real.malloc) {
+    static bool has_heap;
+    if (!has_heap) {
+        has_heap = true;
         real = *allocator;
-        allocator->malloc = traced_malloc;
-        allocator->calloc = traced_calloc;
-        allocator->realloc = traced_realloc;
-        allocator->posix_memalign = traced_posix_memalign;
-        allocator->memalign = traced_memalign;
-        allocator->free = traced_free;
-        allocator->palloc = traced_palloc;
-        allocator->pfree = traced_pfree;
+        WRAP(malloc);
+        WRAP(calloc);
+        WRAP(realloc);
+        WRAP(posix_memalign);
+        WRAP(memalign);
+        WRAP(free);
+        WRAP(palloc);
+        WRAP(pfree);
+#if CONFIG_LIBUKBOOT
+        heapsmith_guest_reached(HEAPSMITH_BOOTING);
+#endif
     }
     return __real_uk_alloc_register(allocator);
 }

@@ -4,6 +4,8 @@ use std::io::{self, BufRead, ErrorKind, Read};
 
 use heapsmith_trace::Module;
 
+use super::boot::Stage;
+use super::pages::{PAGE_BYTES, Runs};
 use super::stream::MOST_FRAMES;
 use crate::ring::{Kind, Record};
 
@@ -14,6 +16,9 @@ const CALLOC: u8 = 2;
 const REALLOC: u8 = 3;
 const FREE: u8 = 4;
 const STACK: u8 = 5;
+const PAGES: u8 = 6;
+const FREE_PAGES: u8 = 7;
+const STAGE: u8 = 8;
 const LIMIT_BYTES: u64 = 1 << 46;
 const STACK_SLOTS: u64 = 4096;
 /// A raw frame has 48 bits of address, under the number of its module.
@@ -27,10 +32,18 @@ pub(super) struct Decoder<'a> {
     last_address: u64,
     /// By slot: a hash for its latest stack, whose top bits are the slot.
     hashes: Vec<u64>,
+    runs: Runs,
 }
 
 /// A raw record with its text.
 pub(super) type Decoded = (Record, Vec<u8>);
+
+/// What one of the guest's records says.
+pub(super) enum Message {
+    Stack(Decoded),
+    Call(Vec<Record>),
+    Reached(Stage),
+}
 
 fn garbage(what: &str) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, what)
@@ -69,6 +82,7 @@ impl<'a> Decoder<'a> {
             check: 0,
             last_address: 0,
             hashes: (0..STACK_SLOTS).map(|slot| slot << ADDRESS_BITS).collect(),
+            runs: Runs::default(),
         }
     }
 
@@ -84,36 +98,45 @@ impl<'a> Decoder<'a> {
     }
 
     /// Nothing at the end of the stream.
-    pub fn next(&mut self) -> io::Result<Vec<Decoded>> {
+    pub fn next(&mut self) -> io::Result<Option<Message>> {
         if self.source.fill_buf()?.is_empty() {
-            return Ok(Vec::new());
+            return Ok(None);
         }
-        let records = match self.byte()? {
-            FREE => vec![(record(Kind::Free, self.address()?, 0, 0), Vec::new())],
-            kind @ (MALLOC | CALLOC | REALLOC) => {
-                self.allocation(kind)?.into_iter().map(|record| (record, Vec::new())).collect()
-            }
-            STACK => vec![self.stack()?],
+        let message = match self.byte()? {
+            FREE => Message::Call(vec![record(Kind::Free, self.address()?, 0, 0)]),
+            STACK => Message::Stack(self.stack()?),
+            kind @ (MALLOC | CALLOC | REALLOC | PAGES | FREE_PAGES | STAGE) => self.report(kind)?,
             _ => return Err(garbage("a record is of no known kind")),
         };
-        self.end_record().map(|()| records)
+        self.end_record().map(|()| Some(message))
     }
 
-    fn allocation(&mut self, kind: u8) -> io::Result<Vec<Record>> {
+    /// All these kinds have the same four numbers.
+    fn report(&mut self, kind: u8) -> io::Result<Message> {
         let (address, size, detail, stack) =
             (self.address()?, self.number()?, self.number()?, *self.hash()?);
         if (size | if kind == MALLOC { detail } else { 0 }) >= LIMIT_BYTES {
             return Err(garbage("a size or an alignment is impossible"));
         }
         let align_log2 = detail.min(LIMIT_BYTES).next_power_of_two().ilog2() as u8;
-        Ok(match kind {
+        let pages = || match address.checked_add(size * PAGE_BYTES) {
+            Some(end) if size < LIMIT_BYTES / PAGE_BYTES => Ok(address..end),
+            _ => Err(garbage("a number of pages is impossible")),
+        };
+        Ok(Message::Call(match kind {
             MALLOC => vec![Record { align_log2, ..record(Kind::Malloc, address, size, stack) }],
             CALLOC => vec![record(Kind::Calloc, address, size, stack)],
-            _ => vec![
+            REALLOC => vec![
                 record(Kind::ReallocBegin, detail, 0, 0),
                 record(Kind::ReallocEnd, address, size, stack),
             ],
-        })
+            PAGES => vec![self.runs.allocate(pages()?, stack)],
+            FREE_PAGES => self.runs.free(pages()?),
+            _ => {
+                let stage = Stage::from_repr(size as usize);
+                return stage.map(Message::Reached).ok_or_else(|| garbage("a stage is unknown"));
+            }
+        }))
     }
 
     fn stack(&mut self) -> io::Result<Decoded> {

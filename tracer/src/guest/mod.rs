@@ -1,7 +1,9 @@
 //! Guests under QEMU: recording their heap, and finding the least RAM that they run in.
 
+mod boot;
 mod decoder;
 mod least_ram;
+mod pages;
 mod qemu;
 mod record;
 mod stream;

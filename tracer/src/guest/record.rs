@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use heapsmith_runner::{Ending, Group, Interrupts, POLL, shell};
 use heapsmith_sites::Symbolizer;
-use heapsmith_trace::{Module, Origin, Summary, TraceWriter};
+use heapsmith_trace::{Miss, Module, Origin, Summary, TraceWriter};
 use nix::sys::signal::Signal;
 
-use super::decoder::{Decoder, module_records};
+use super::boot::Boot;
+use super::decoder::{Decoder, Message, module_records};
 use super::qemu;
 use super::stream::{Link, Port, Ring};
 use crate::finisher::name_frames;
@@ -44,6 +45,7 @@ fn follow(
     port: PipeReader,
     ram: Option<File>,
     numbering: &mut Numbering,
+    boot: &mut Boot,
     progress: &Progress,
 ) -> Result<()> {
     let mut decoder =
@@ -54,14 +56,20 @@ fn follow(
     let _port =
         (ram.map(|ram| Ring::new(&ram, start, bytes, &progress.qemu_has_ended)).transpose()?)
             .map(|ring| std::mem::replace(&mut decoder.source, Box::new(BufReader::new(ring))));
-    loop {
-        let records = decoder.next()?;
-        if records.is_empty() {
-            return Ok(());
+    while let Some(message) = decoder.next()? {
+        match message {
+            Message::Stack((record, frames)) => numbering.add(record, &frames)?,
+            Message::Call(records) => {
+                records.into_iter().try_for_each(|record| numbering.add(record, &[]))?
+            }
+            Message::Reached(stage) => {
+                numbering.settle()?;
+                *boot = Boot { stage, earlier_calls: numbering.writer.summary().calls() };
+            }
         }
-        records.into_iter().try_for_each(|(record, text)| numbering.add(record, &text))?;
         progress.records.fetch_add(1, Ordering::Relaxed);
     }
+    Ok(())
 }
 
 /// Until QEMU ends or is told to.
@@ -101,8 +109,11 @@ fn run(
     drive.run_with(command, &mut shell(&drive.client), &has_settled, interrupts)
 }
 
-fn finish(mut numbering: Numbering) -> Result<Summary> {
+fn finish(mut numbering: Numbering, boot: &Boot) -> Result<Summary> {
     numbering.settle()?;
+    if let Some(miss) = boot.miss(numbering.writer.summary().calls()) {
+        numbering.writer.mark_missed(miss);
+    }
     name_frames(&mut numbering.writer, &Symbolizer::default());
     Ok(numbering.writer.finish()?)
 }
@@ -153,9 +164,10 @@ pub(crate) fn record_guest(
         (interrupts.giving_up(), || progress.qemu_has_ended.load(Ordering::Acquire));
     // QEMU opens the RAM by this process's descriptor, which must outlast the reader's.
     let readers_ram = ram.as_ref().map(File::try_clone).transpose()?;
+    let mut boot = Boot::default();
     let (ending, broken, has_timed_out) = std::thread::scope(|scope| {
         let reader = scope.spawn(|| {
-            let error = follow(port, readers_ram, &mut numbering, &progress).err()?;
+            let error = follow(port, readers_ram, &mut numbering, &mut boot, &progress).err()?;
             if error
                 .downcast_ref()
                 .is_some_and(|error: &std::io::Error| error.kind() == ErrorKind::UnexpectedEof)
@@ -199,13 +211,23 @@ pub(crate) fn record_guest(
         Some(Break::Garbage(_)) => numbering.writer.mark_truncated(),
         Some(Break::Cut) | None => {}
     }
-    let summary = finish(numbering)?;
+    let summary = finish(numbering, &boot)?;
     let kept = || format!("{} has its first {} calls", output.display(), summary.calls());
     let mut warnings = Vec::new();
     match broken {
         Some(Break::Garbage(error)) => bail!("the guest wrote garbage: {error:#}; {}", kept()),
         Some(Break::Cut) => warnings
             .push("the guest stopped inside a call, which never returned and is left out".into()),
+        None => {}
+    }
+    match summary.missed {
+        Some(miss @ Miss::OnlyBoot) => warnings.push(format!("the trace yields no design: {miss}")),
+        // QEMU's own status would tell a script that all went well.
+        Some(miss) => bail!(
+            "{miss}; {} has the kernel's {} calls, and yields no design",
+            output.display(),
+            summary.calls()
+        ),
         None => {}
     }
     if kernel.path.is_empty() && options.stack_depth > 0 {

@@ -1,4 +1,5 @@
-/* A test double: the names that Unikraft's ukalloc gives to an allocator's glue. */
+/* A test double: the names that Unikraft's ukalloc gives to an allocator's glue. It follows
+ * version 0.21, or 0.17 with -DDOUBLE_OF_0_17. */
 #pragma once
 #include <stddef.h>
 
@@ -22,12 +23,19 @@ struct uk_alloc {
     void *(*palloc)(struct uk_alloc *, unsigned long);
     void (*pfree)(struct uk_alloc *, void *, unsigned long);
     long (*pmaxalloc)(struct uk_alloc *);
+    long (*pavailmem)(struct uk_alloc *);
     long counted_blocks, counted_bytes, counted_failures;
 };
 
 int uk_alloc_register(struct uk_alloc *allocator);
 
-/* As in Unikraft, pages go back through the table, so calls nest. */
+static inline void *uk_palloc(struct uk_alloc *allocator, unsigned long pages)
+{
+    return allocator->palloc ? allocator->palloc(allocator, pages) : NULL;
+}
+
+#ifdef DOUBLE_OF_0_17
+/* An allocator without pages gets these. They go back through the table, so calls nest. */
 static inline void *double_palloc(struct uk_alloc *allocator, unsigned long pages)
 {
     void *block = NULL;
@@ -40,6 +48,10 @@ static inline void double_pfree(struct uk_alloc *allocator, void *block, unsigne
     (void)pages;
     allocator->free(allocator, block);
 }
+#else
+#define double_palloc NULL
+#define double_pfree NULL
+#endif
 
 #define uk_alloc_init_malloc(allocator, ...)                                              \
     (*(allocator) = (struct uk_alloc){__VA_ARGS__, double_palloc, .pfree = double_pfree}, \

@@ -1,2 +1,3 @@
-/* The tests define options on the command line. */
+/* The tests define other options on the command line. */
 #pragma once
+#define CONFIG_LIBUKBOOT 1
