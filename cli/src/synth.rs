@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use heapsmith_reports::{
     bare_design_text, command_line, design_reasons, design_text, heap_size_text, layout_text,
@@ -10,8 +10,8 @@ use heapsmith_reports::{
 };
 use heapsmith_simulator::{Basis, Comparer, Options};
 use heapsmith_synth::{
-    Design, Goal, HeapSize, LIBRARY_FILE, Layout, Race, Search, Target, Wishes, check_folder,
-    generate_for,
+    Design, Goal, HeapSize, LIBRARY_FILE, Layout, Program, Race, Search, Target, Wishes,
+    check_folder, generate_for,
 };
 use heapsmith_trace::Trace;
 
@@ -37,6 +37,16 @@ impl From<Design> for Made {
 
 pub fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+}
+
+/// Fails unless each trace shows its program's heap.
+pub fn require_heaps(traces: &[Trace]) -> Result<()> {
+    for trace in traces {
+        if let Some(reason) = trace.why_it_misses_the_heap()? {
+            bail!("{} does not show a program's heap: {reason}", trace.path().display());
+        }
+    }
+    Ok(())
 }
 
 fn target(arguments: &SynthArguments) -> Target {
@@ -73,6 +83,8 @@ pub fn make(arguments: &SynthArguments) -> Result<Made> {
     check_folder(&arguments.output, target)?;
     let layout = layout::wishes(&arguments.layout, target, &traces)?.filter(|_| stored.is_none());
     traces.extend(arguments.reading.open_all(&arguments.search.held_out)?);
+    require_heaps(&traces)?;
+    let is_new = stored.is_none();
     let mut made = match (stored, target) {
         (Some(design), _) => Made::from(design),
         (None, Target::Linux) => search(&traces, learnt_from, arguments)?,
@@ -94,6 +106,9 @@ pub fn make(arguments: &SynthArguments) -> Result<Made> {
         })?;
         made.story += made.layout.insert(layout_text(&layout, &wishes));
         made.design = layout.design;
+    }
+    if is_new {
+        made.design.programs = Program::all_in(&traces)?;
     }
     if target != Target::Linux && !traces.is_empty() {
         let size = HeapSize::of(&made.design, &traces)?;
@@ -177,10 +192,7 @@ fn search(traces: &[Trace], learnt_from: usize, arguments: &SynthArguments) -> R
         .find(|peer| peer.basis() != Basis::Measured)
         .filter(|_| !given.peers.is_empty());
     if let Some(model) = model {
-        anyhow::bail!(
-            "{} is a model, and only real allocators can be timed as --peers",
-            model.name()
-        );
+        bail!("{} is a model, and only real allocators can be timed as --peers", model.name());
     }
     peers.retain(|peer| peer.basis() == Basis::Measured);
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use crate::size_class::{STEP, check_classes};
-use crate::{Goal, Group, SizeClass, groups};
+use crate::{Goal, Group, Program, SizeClass, groups};
 
 const FORMAT: u32 = 1;
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -64,6 +64,9 @@ pub struct Design {
     pub hardened: bool,
     /// In ascending order. Sizes that none covers go to the coalescing back end.
     pub classes: Vec<SizeClass>,
+    /// Those that it was made for, if known. They do not affect the C.
+    #[serde(default)]
+    pub programs: Vec<Program>,
     /// The fast memory that it was made for; 0 for none. It does not affect the C.
     #[serde(default)]
     pub dram_bytes: u64,
@@ -106,6 +109,7 @@ impl Design {
             alignment: usual_alignment(),
             hardened: false,
             classes,
+            programs: Vec::new(),
             dram_bytes: 0,
             modules: BTreeMap::new(),
             groups: Vec::new(),
@@ -184,7 +188,9 @@ impl Design {
              # Requests of `from` to `bytes` bytes get a block of `bytes`, cut from a span.\n\
              # Other sizes go to the coalescing back end.\n"
         );
-        text + &SizeClass::table(&self.classes) + &groups::to_toml(self)
+        text + &SizeClass::table(&self.classes)
+            + &Program::table(&self.programs)
+            + &groups::to_toml(self)
     }
 
     /// Fails, naming the rule, if the C would not be sound with these values.

@@ -14,7 +14,7 @@ use crate::{Design, Goal, Profile, SizeClass};
 const CACHE_TRIP: f64 = 12.0;
 /// Every class is ready for this much use, whatever the profile saw.
 const UNSEEN_CLASS_BYTES: f64 = 1024.0 * 1024.0;
-const LEAST_CACHED_BLOCKS: RangeInclusive<u32> = 2..=64;
+pub(crate) const LEAST_CACHED_BLOCKS: RangeInclusive<u32> = 2..=64;
 const MOST_CACHED_BYTES: u32 = 512 << 10;
 const MOST_RETAINED_KIB: u32 = 64 << 10;
 /// The first 4 MiB are never huge pages.

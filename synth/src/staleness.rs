@@ -6,6 +6,7 @@ use heapsmith_trace::Trace;
 use crate::calls::Calls;
 use crate::matching::idle_groups;
 use crate::model::Model;
+use crate::program::is_foreign;
 use crate::{Cost, Design, Search, Wishes};
 
 /// A smaller difference in memory is none.
@@ -26,6 +27,8 @@ pub struct Staleness {
     pub is_over_limit: bool,
     /// How many of its groups get no object, as when the program has been rebuilt.
     pub idle_groups: usize,
+    /// How many of the traces are of another program.
+    pub foreign_traces: usize,
 }
 
 impl Staleness {
@@ -49,6 +52,8 @@ impl Staleness {
             memory_ratio: if is_larger { estimate.peak_bytes as f64 / largest as f64 } else { 1.0 },
             is_over_limit: !wishes.allows(estimate),
             idle_groups: idle_groups(design, traces)?,
+            foreign_traces: (traces.iter().map(|trace| is_foreign(design, trace).map(usize::from)))
+                .sum::<Result<_>>()?,
         })
     }
 }

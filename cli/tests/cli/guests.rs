@@ -25,6 +25,15 @@ fn record(options: &str, scene: &str) -> String {
     )
 }
 
+/// The double of Unikraft with the recorder in `tracing`. The hooks are taken from the makefiles of
+/// the libraries in the folder.
+fn build_double(scratch: &Scratch, options: &str) {
+    scratch.run(&format!(
+        "{BUILD} {options} $(grep -oh -e '-D.*' -e '-Wl,.*' */Makefile.uk) -I\"$REPO/cli/tests/guests\" \
+             \"$REPO\"/cli/tests/guests/uk_*.c tracing/glue.c"
+    ));
+}
+
 fn info(scratch: &Scratch) -> Value {
     scratch.json("heapsmith info trace.hst --json")
 }
@@ -164,25 +173,26 @@ fn both_unikraft_libraries_work_on_a_double_of_uk_alloc() {
         "a folder of its own",
     );
     scratch.refuses("heapsmith synth heap/design.toml -o heap", "an allocator for Unikraft");
-    let configurations =
-        ["", "-DCONFIG_LIBUKALLOC_IFSTATS -DCONFIG_HAVE_SMP", "-DCONFIG_LIBHEAPSMITH_BOUNDED_TIME"];
-    // The hooks are taken from the libraries' own makefiles.
-    let build = |options: &str| {
-        scratch.run(&format!(
-            "{BUILD} {options} $(grep -oh -e '-D.*' -e '-Wl,.*' */Makefile.uk) -I\"$REPO/cli/tests/guests\" \
-                 \"$REPO\"/cli/tests/guests/uk_*.c heap/glue.c tracing/glue.c"
-        ))
-    };
-    for options in configurations {
+    let configurations = [
+        ("-DDOUBLE_OF_0_17 -DCONFIG_PAGING", "--channel memory"),
+        ("-DCONFIG_LIBUKALLOC_IFSTATS -DCONFIG_HAVE_SMP", ""),
+        ("-DCONFIG_LIBHEAPSMITH_BOUNDED_TIME -DCONFIG_LIBUKPAGING", "--channel memory"),
+    ];
+    let build = |options: &str| build_double(&scratch, &format!("{options} heap/glue.c"));
+    for (options, channel) in configurations {
         build(options);
-        scratch.run(&record("", ""));
+        scratch.run(&record(channel, "sef"));
         assert_eq!(scratch.run("cat console"), "all held\n", "{options}");
         let info = info(&scratch);
         let counts =
             ["allocations", "reallocations", "frees", "unknown_blocks"].map(|field| &info[field]);
-        assert_eq!(counts, [6, 1, 6, 0], "{options}");
+        // Each round has two runs of pages, one more from a split, and four that shrink.
+        assert_eq!(counts, [6 + 400 * 3, 1 + 400 * 4, 6 + 400 * 3, 0], "{options}");
     }
     assert!(scratch.run("heapsmith info trace.hst").contains("make_buffer"));
+    scratch.run(&record("", "sf"));
+    assert_eq!(info(&scratch)["peak_live_bytes"], 1200 * 4096);
+    scratch.run("heapsmith synth trace.hst --target freestanding -o own");
 
     // Only a design with marks defines all that the libraries export.
     scratch.run(
@@ -193,12 +203,57 @@ fn both_unikraft_libraries_work_on_a_double_of_uk_alloc() {
     build("");
     scratch
         .run("for name in $(cat */exportsyms.uk); do nm guest.elf | grep \" [BTW] $name$\"; done");
-    assert_eq!(scratch.run(BOOT), "all held\n");
+    assert_eq!(scratch.run(&format!("{BOOT} -append ef")), "all held\n");
 
     scratch.run("heapsmith synth \"$REPO/traces/redis.hst\" --harden --target unikraft -o heap");
     build("");
-    let console = scratch.run(&format!("{BOOT} -append twice"));
-    assert_eq!(console, "all held\ndouble or invalid free\n");
+    let console = scratch.run(&format!("{BOOT} -append efpt"));
+    assert_eq!(console, "pages\ndouble or invalid free\n");
+}
+
+/// With the recorder, and an allocator that has no pages of its own.
+fn recorded_double(options: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.run("heapsmith recorder --target unikraft -o tracing");
+    build_double(&scratch, &format!("{options} \"$REPO/cli/tests/guests/other_heap.c\""));
+    scratch
+}
+
+#[test]
+fn the_recorder_adds_no_hook_that_the_heap_lacks() {
+    for (options, console, calls) in [("-DDOUBLE_OF_0_17", "pages", 601), ("", "no pages", 600)] {
+        let scratch = recorded_double(options);
+        scratch.run(&record("", "scp"));
+        assert_eq!(scratch.run("cat console"), format!("{console}\nall held\n"));
+        let info = info(&scratch);
+        assert_eq!([&info["allocations"], &info["frees"]], [calls, calls]);
+    }
+}
+
+#[test]
+fn a_trace_that_missed_the_guests_program_yields_no_design_and_no_pass() {
+    let (native, loader) =
+        (recorded_double(""), recorded_double("-DCONFIG_LIBELF -DCONFIG_LIBSYSCALL_SHIM_HANDLER"));
+    // Each has enough calls, but not of the program.
+    for (scratch, scene, status, missed, cause) in [
+        (&native, "c", 1, "never_started", "before its program started"),
+        (&native, "csp", 0, "only_boot", "hardly any calls after the boot"),
+        (&loader, "sc", 1, "only_loader", "the guest is an ELF loader"),
+    ] {
+        let output = scratch.output(&record("", scene));
+        let message = text(&output.stderr);
+        assert!(output.status.code() == Some(status) && message.contains(cause), "{message}");
+        assert_eq!(info(scratch)["missed"], missed);
+        scratch.run("heapsmith export trace.hst >text; heapsmith import text -o passed-on.hst");
+        for command in [
+            "synth passed-on.hst --target unikraft -o none",
+            "synth \"$REPO/traces/redis.hst\" --held-out trace.hst -o none",
+            "check \"$REPO/examples/builds/c/design.toml\" trace.hst",
+        ] {
+            scratch.refuses(&format!("heapsmith {command}"), cause);
+        }
+        assert!(!scratch.path("none").exists());
+    }
 }
 
 #[test]

@@ -139,3 +139,79 @@ END
          c++ app.cpp -o app; LD_PRELOAD=$PWD/libheapsmith_alloc.so ./app",
     );
 }
+
+/// Whether `check` takes the trace for another program's. The tolerances leave no other way to fail.
+fn is_foreign(scratch: &Scratch, design: &str, trace: &str) -> bool {
+    let output = scratch.output(&format!(
+        "heapsmith check {design} {trace} --time-tolerance 10000 --memory-tolerance 10000"
+    ));
+    let is_foreign = text(&output.stderr).contains("was made for another program");
+    assert_eq!(output.status.code(), Some(if is_foreign { 3 } else { 0 }), "{output:?}");
+    is_foreign
+}
+
+#[test]
+fn a_design_knows_its_program_after_a_rebuild_and_from_a_namesake() {
+    let scratch = Scratch::new();
+    scratch.run(
+        r#"cat >shop.c <<END
+#include <stdlib.h>
+#define STEP __attribute__((noinline)) static void
+STEP add_line(int size) { free(malloc(size)); }
+STEP add_order(int size) { add_line(size); free(malloc(size + 200)); }
+STEP add_day(int size) { add_order(size); free(malloc(size + 400)); }
+int main(int count, char **words) { for (count = 0; count < 300; count++) add_day(atoi(words[1])); }
+END
+           sed 's/add_/draw_/g' shop.c >game.c; mkdir moved other
+           cc -fno-builtin shop.c -o app; cc -fno-builtin -O2 -g shop.c -o moved/renamed
+           cc -fno-builtin game.c -o other/app; cc -fno-builtin -O1 -s shop.c -o stripped
+           heapsmith record -o training.hst ./app 24; heapsmith record -o renamed.hst moved/renamed 90
+           heapsmith record -o namesake.hst other/app 90; heapsmith record -o stripped.hst ./stripped 24
+           heapsmith synth training.hst --target freestanding -o ."#,
+    );
+    let found = ["renamed.hst", "stripped.hst", "namesake.hst"]
+        .map(|trace| is_foreign(&scratch, "design.toml", trace));
+    assert_eq!(found, [false, false, true]);
+}
+
+#[test]
+fn a_design_tells_another_program_without_stacks_and_without_a_record() {
+    let scratch = Scratch::new();
+    scratch.run(
+        r#"cp "$(command -v sqlite3)" renamed
+           "$REPO/examples/sqlite/workload.sh" 100 7 20 | heapsmith record -o same.hst ./renamed :memory:
+           heapsmith synth "$REPO/traces/sqlite.hst" --target freestanding -o ."#,
+    );
+    // The example's design is for SQLite too, and lists no program.
+    for design in ["design.toml", "\"$REPO/examples/builds/c/design.toml\""] {
+        assert!(!is_foreign(&scratch, design, "same.hst"), "{design}");
+        assert!(is_foreign(&scratch, design, "\"$REPO/traces/cpython.hst\""), "{design}");
+    }
+}
+
+#[test]
+fn stray_calls_yield_no_design_and_no_pass() {
+    let scratch = Scratch::new();
+    scratch.fill_trace("stray.hst", 499, 2000);
+    scratch.fill_trace("enough.hst", 500, 24);
+    scratch.fill_trace("buffers.hst", 2, 1 << 20);
+    scratch.run("heapsmith synth enough.hst buffers.hst --target freestanding -o .");
+    for command in [
+        "synth stray.hst -o none",
+        "synth enough.hst stray.hst --target unikraft -o none",
+        "synth design.toml stray.hst --target freestanding -o none",
+        "check design.toml stray.hst",
+    ] {
+        scratch
+            .refuses(&format!("heapsmith {command}"), "stray.hst does not show a program's heap");
+    }
+    let output = scratch.output("heapsmith tune -o none true");
+    assert!(text(&output.stderr).contains("does not show a program's heap"), "{output:?}");
+
+    scratch.run(
+        "heapsmith export enough.hst | sed '/^unknown_blocks/i map 0 0 2097152 0' >text
+         heapsmith import text -o bypassed.hst",
+    );
+    scratch.refuses("heapsmith synth bypassed.hst -o none", "an allocator of its own");
+    assert!(!scratch.path("none").exists());
+}

@@ -11,7 +11,7 @@ use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::tables::{marks_file, tables};
-pub(crate) use self::text::to_toml;
+pub(crate) use self::text::{inline, to_toml};
 pub(crate) use self::tree::Tree;
 pub(crate) use self::unwind::Unwind;
 use crate::size_class::check_classes;

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{Context, Design, Group, SizeClass};
 
-fn inline(value: &impl Serialize) -> String {
+pub(crate) fn inline(value: &impl Serialize) -> String {
     let mut text = String::new();
     value.serialize(toml::ser::ValueSerializer::new(&mut text)).expect("TOML can hold it");
     text
