@@ -10,7 +10,7 @@ use crate::{Error, Trace};
 pub const LEAST_CALLS: u64 = 1000;
 /// They ask for no block this large in a process, so a few such blocks are the program's own.
 const LARGE_BLOCK_BYTES: u64 = 128 << 10;
-const LEAST_LARGE_BYTES: u64 = 1 << 20;
+const LEAST_LARGE_BYTES: u64 = 512 << 10;
 /// With locales, name look-ups and plugins, starting up can take this many calls.
 const MOST_STARTING_CALLS: u64 = 5000;
 
