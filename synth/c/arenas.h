@@ -52,11 +52,11 @@ static inline struct arena *arena_join(void)
     return quietest;
 }
 
-static inline void arena_leave(struct arena *arena)
+/* The last thread to leave returns the free memory, if there is more than the next should find. */
+static inline void arena_leave(struct arena *arena, size_t kept_bytes)
 {
     lock(&arena->lock);
-    if (--arena->thread_count == 0 &&
-        arena->heap.high_bytes - arena->heap.used_bytes > RETAINED_BYTES)
+    if (--arena->thread_count == 0 && arena->heap.high_bytes - arena->heap.used_bytes > kept_bytes)
         heap_trim(&arena->heap);
     unlock(&arena->lock);
 }

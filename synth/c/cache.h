@@ -80,7 +80,8 @@ static inline void cache_close(void *unused)
     cache.state = CACHE_CLOSED;
     if (was_open) {
         cache_flush_all();
-        arena_leave(cache.arena);
+        /* A large buffer that the program reuses may pass from one short thread to the next. */
+        arena_leave(cache.arena, RETAINED_BYTES + largest_reused_bytes());
     }
     cache.arena = arenas;
 }

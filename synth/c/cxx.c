@@ -34,15 +34,20 @@ FAST_PATH void *new_or_throw(size_t size, size_t alignment)
     return LIKELY(block) ? block : new_in_need(size, alignment, CALLER);
 }
 
-REPLACEABLE void *_Znwm(size_t size)
-{
-    return new_or_throw(size, alignment_for_new(size));
-}
+/* Only the assembler learns which function is new. Link-time optimisation would otherwise take it
+ * for C, which never throws, and remove the program's handlers. */
+#define THROWING(name, parameters, result)                                                 \
+    EXPORTED void *name parameters;                                                        \
+    __attribute__((used, noinline, visibility("hidden"))) void *heapsmith##name parameters \
+    {                                                                                      \
+        __asm__(".weak " #name "\n.set " #name ", heapsmith" #name);                       \
+        return result;                                                                     \
+    }
 
-REPLACEABLE void *_ZnwmSt11align_val_t(size_t size, size_t align)
-{
-    return new_or_throw(size, align);
-}
+THROWING(_Znwm, (size_t size), new_or_throw(size, alignment_for_new(size)))
+THROWING(_ZnwmSt11align_val_t, (size_t size, size_t align), new_or_throw(size, align))
+THROWING(_Znam, (size_t size), _Znwm(size))
+THROWING(_ZnamSt11align_val_t, (size_t size, size_t align), _ZnwmSt11align_val_t(size, align))
 
 REPLACEABLE void _ZdlPv(void *block)
 {
@@ -55,8 +60,6 @@ REPLACEABLE void _ZdlPvSt11align_val_t(void *block, UNUSED size_t alignment)
 }
 
 /* clang-format off */
-REPLACEABLE void *_Znam(size_t size) { return _Znwm(size); }
-REPLACEABLE void *_ZnamSt11align_val_t(size_t size, size_t align) { return _ZnwmSt11align_val_t(size, align); }
 REPLACEABLE void _ZdaPv(void *block) { _ZdlPv(block); }
 REPLACEABLE void _ZdaPvSt11align_val_t(void *block, size_t align) { _ZdlPvSt11align_val_t(block, align); }
 /* clang-format on */

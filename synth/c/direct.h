@@ -10,6 +10,7 @@ enum {
     MOST_OPTIONAL_MAPPINGS = 4096, /* each counts towards the kernel's limit of about 65,000 */
     DIRECT_LISTS = 509,
     PAGES_SAMPLED = 8,
+    ALWAYS_REUSED_BYTES = 32 << 20, /* as by glibc; a larger, sparse block is cheaper to map anew */
 };
 
 _Static_assert((int)DIRECT_BYTES <= (int)HEAP_LIMIT, "whatever is not direct fits in a segment");
@@ -42,6 +43,12 @@ static inline bool fits_below(size_t limit, size_t size, size_t alignment)
 static inline bool belongs_in_heap(size_t size, size_t alignment)
 {
     return fits_below(direct_threshold, size, alignment);
+}
+
+static inline size_t largest_reused_bytes(void)
+{
+    size_t threshold = direct_threshold;
+    return threshold > DIRECT_BYTES ? threshold : 0;
 }
 
 static inline struct direct *direct_record(const void *block)
@@ -149,10 +156,11 @@ static inline size_t direct_free(void *block)
 {
     struct direct *record = direct_record(block);
     size_t bytes = record->bytes, reach = bytes + record->alignment;
-    bool moves_to_heap = direct_threshold < reach && reach <= HEAP_LIMIT;
+    bool is_worth_reuse = bytes <= ALWAYS_REUSED_BYTES || was_dense(record);
+    bool moves_to_heap = is_worth_reuse && direct_threshold < reach && reach <= HEAP_LIMIT;
     if (moves_to_heap)
         direct_threshold = reach;
-    if (bytes > HEAP_LIMIT && was_dense(record))
+    if (is_worth_reuse && bytes > HEAP_LIMIT)
         dense_bytes_freed += bytes;
     direct_unlist(record);
     system_unmap(record, bytes);

@@ -128,6 +128,9 @@ static inline void segment_shrink(struct segment *segment, size_t kept_bytes)
     memset((char *)segment + LAST_PAGE_OFFSET, 0, ALIGNMENT / 2); /* the end of the last payload */
     system_release(whole_pages_in(&segment->map[kept_bytes / GRANULE_BYTES],
                                   &segment->map[mapped_bytes / GRANULE_BYTES]));
+    if (HARDENED)
+        system_release(whole_pages_in(live_word((char *)segment + kept_bytes),
+                                      live_word((char *)segment + mapped_bytes)));
 }
 
 /* For a segment that holds no block. */

@@ -96,6 +96,9 @@ fn new_throws_with_any_runtime_and_never_waits_for_the_loader() {
     let folder = generated();
     let build_new = |flags: &[&str]| build_with("c++", &folder, "failing_new", flags);
     run_preloaded(&folder, &build_new(&[]));
+    run_preloaded(&folder, &build_new(&["-DOWN_NEW"]));
+    compile_allocator(&folder, &["-c", "-fPIC", "-flto"]);
+    run(&mut in_time(&folder, false, &build_new(&["heapsmith_alloc.o", "-flto"])));
     for names in ["-DUNNAMED", "-UUNNAMED"] {
         let flags = [&LINK[..], &["-static-libstdc++", "-static-libgcc", names]].concat();
         run(&mut in_time(&folder, false, &build_new(&flags)));

@@ -1,5 +1,5 @@
 // What new does when memory has run out. As a plugin it is run by plugin_host.c. With UNNAMED it
-// never names bad_alloc, so a static runtime leaves that class out.
+// never names bad_alloc, so a static runtime leaves that class out. With OWN_NEW it replaces new.
 #include "check.h"
 
 #include <cstring>
@@ -45,6 +45,34 @@ static void every_form()
           !operator new[](100, std::align_val_t(64), std::nothrow));
 }
 
+#ifdef OWN_NEW
+static int own_calls;
+
+void *operator new(size_t size)
+{
+    own_calls++;
+    void *block = malloc(size);
+    return block ? block : throw std::bad_alloc();
+}
+
+void operator delete(void *block) noexcept
+{
+    free(block);
+}
+
+void operator delete(void *block, size_t) noexcept
+{
+    free(block);
+}
+
+// The other forms lead to the program's.
+int main()
+{
+    CHECK((kept = new char[9]) && (kept = new (std::nothrow) char[9]) && own_calls == 2);
+    CHECK(!(kept = new (std::nothrow) char[impossible]) && own_calls == 3);
+    RUN_EACH(every_form);
+}
+#else
 static void handlers()
 {
     static void *reserve = malloc(MIB);
@@ -83,3 +111,4 @@ int main()
 {
     RUN_EACH(every_form, handlers);
 }
+#endif

@@ -64,6 +64,30 @@ static void with_calloc(void) { cycle(zeroed, 20 * MIB, 0); }
 static void with_realloc(void) { cycle(grown, 20 * MIB, 0); }
 /* clang-format on */
 
+static void *one_job(void *size)
+{
+    for (int index = 0; index < 100; index++) /* so that the thread joins an arena */
+        free(malloc(5000));
+    free(written(malloc((size_t)size), (size_t)size));
+    return NULL;
+}
+
+static void thread_after_thread(void)
+{
+    size_t size = 20 * MIB, before = faulted_bytes();
+    for (int round = 0; round < ROUNDS; round++)
+        in_thread(one_job, (void *)size);
+    CHECK(faulted_bytes() - before < 3 * size);
+}
+
+static void sparse_and_zeroed(void)
+{
+    size_t before = faulted_bytes();
+    for (int round = 0; round < ROUNDS; round++)
+        free(written(zeroed(40 * MIB), 1));
+    CHECK(faulted_bytes() - before < MIB);
+}
+
 /* Whether huge pages were asked for. The system decides whether it gives any. */
 static int asks_for_huge_pages(const void *block)
 {
@@ -95,5 +119,5 @@ static void too_large_to_keep(void)
 int main(void)
 {
     RUN_EACH(rising_sizes, falling_sizes, with_alignment, with_calloc, with_realloc,
-             too_large_to_keep);
+             thread_after_thread, sparse_and_zeroed, too_large_to_keep);
 }
