@@ -31,12 +31,24 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use heapsmith_tracer::Language;
+use nix::sys::resource::{Resource, getrlimit};
 
 use crate::arguments::{Arguments, Command};
 use crate::supervision::{Starts, supervised};
 
 fn main() -> ExitCode {
+    share_one_arena_under_a_limit();
     exit::code_of(start(Arguments::given().command))
+}
+
+/// glibc reserves 64 MiB for each thread's heap. Where `ulimit -v` leaves no room for that, it takes
+/// a page for every block.
+fn share_one_arena_under_a_limit() {
+    #[cfg(target_env = "gnu")]
+    if getrlimit(Resource::RLIMIT_AS).is_ok_and(|(limit, _)| limit < 1 << 30) {
+        // SAFETY: it takes no pointers, and no other thread is running yet.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+    }
 }
 
 fn start(command: Command) -> Result<ExitCode> {

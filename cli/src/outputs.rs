@@ -23,6 +23,12 @@ const STANDARD_INPUT: &str = "/proc/self/fd/0";
 /// What may stand beside a file's name in a shell command, or in an option such as `--in=FILE`.
 const SEPARATORS: &[u8] = b" \t\n=,:;'\"`<>|&()@";
 
+/// The word, and each part of it that may be a file's name.
+pub fn parts_of(word: &OsStr) -> impl Iterator<Item = &Path> {
+    let parts = word.as_bytes().split(|byte| SEPARATORS.contains(byte));
+    parts.map(OsStr::from_bytes).chain([word]).map(Path::new)
+}
+
 /// The files that a command reads or runs, as far as its arguments show.
 struct Inputs(Vec<PathBuf>);
 
@@ -40,12 +46,10 @@ impl Inputs {
     /// so it counts only as a program on the `PATH` or as a file that exists.
     fn named_in(mut self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         for word in words {
-            let whole = word.as_ref().as_bytes();
-            for part in whole.split(|byte| SEPARATORS.contains(byte)).chain([whole]) {
-                let path = Path::new(OsStr::from_bytes(part));
+            for path in parts_of(word.as_ref()) {
                 if let Ok(program) = which::which(path) {
                     self.0.push(program);
-                } else if part.contains(&b'/') || part.contains(&b'.') || path.exists() {
+                } else if path.to_string_lossy().contains(['/', '.']) || path.exists() {
                     self.0.push(path.to_owned());
                 }
             }

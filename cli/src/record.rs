@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use heapsmith_reports::command_line;
 use heapsmith_tracer::{
-    Accesses, Channel, Drive, DynamoRio, GuestKind, Options, Recording, Tracer,
+    Accesses, Channel, Drive, DynamoRio, GuestKind, Options, Recording, Tracer, needs_dynamorio,
 };
 
 use crate::arguments::{self, RecordArguments, RecorderArguments, Target};
 use crate::exit::end_as;
+use crate::outputs::parts_of;
 use crate::supervision::prepare;
 use crate::{print, tell};
 
@@ -25,6 +26,12 @@ pub fn run(arguments: RecordArguments) -> Result<ExitCode> {
     options.real_usable_size = arguments.real_usable_size;
     options.other_traces = !arguments.one_trace;
     (options.tracer, options.accesses) = method(arguments.tracer, arguments.accesses);
+    // The program may come after a wrapper, or inside a shell's command.
+    let mut words = arguments.command.iter().flat_map(|word| parts_of(word));
+    if arguments.tracer.is_none() && options.tracer == Tracer::Preload && words.any(needs_dynamorio)
+    {
+        options.tracer = Tracer::DynamoRio;
+    }
     ensure!(
         arguments.channel.is_none() || options.tracer == Tracer::Qemu,
         "--channel is for --tracer qemu"

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use memchr::memmem;
 use memmap2::Mmap;
-use object::read::elf::{ElfFile64, ElfSymbol64, ProgramHeader};
+use object::elf::DT_NEEDED;
+use object::read::elf::{Dyn, ElfFile64, ElfSymbol64, ProgramHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 type Elf<'a> = ElfFile64<'a, Endianness>;
@@ -48,15 +49,15 @@ const FUNCTIONS: [(&str, Allocator); 11] = [
 const TEXTS: [(&[&str], Allocator); 3] = [
     (
         &[
-            "<jemalloc>: Malformed conf string\n",
-            "<jemalloc>: Conf string ends with key\n",
+            "<jemalloc>: Error in atexit()\n",
+            "MALLOC_CONF",
             "Invalid conf pair",
             "Invalid conf value",
         ],
         Allocator::Jemalloc,
     ),
     (
-        &["mimalloc: warning: ", "mimalloc_", "show_errors", "reserve_huge_os_pages"],
+        &["mimalloc: warning: ", "mimalloc: error: ", "show_errors", "reserve_huge_os_pages"],
         Allocator::Mimalloc,
     ),
     (
@@ -108,13 +109,26 @@ impl Binary {
         Elf::parse(&self.0).ok()
     }
 
-    /// Whether it names no loader.
+    /// Whether it needs no library.
     pub fn is_static(&self) -> bool {
-        let names_loader = |elf: Elf| {
-            let mut segments = elf.elf_program_headers().iter();
-            segments.any(|it| matches!(it.interpreter(elf.endian(), elf.data()), Ok(Some(_))))
+        let needs_library = |elf: Elf| {
+            let segments = elf.elf_program_headers().iter();
+            let mut entries =
+                segments.filter_map(|it| it.dynamic(elf.endian(), elf.data()).ok()?).flatten();
+            entries.any(|entry| entry.d_tag(elf.endian()) == DT_NEEDED)
         };
-        !self.elf().is_some_and(names_loader)
+        !self.elf().is_some_and(needs_library)
+    }
+
+    /// Whether it has a symbol for this function.
+    pub fn defines(&self, function: &str) -> bool {
+        let matches = |it: ElfSymbol64<_>| it.is_definition() && it.name() == Ok(function);
+        self.elf().is_some_and(|elf| elf.dynamic_symbols().chain(elf.symbols()).any(matches))
+    }
+
+    /// Whether it has this C string among its constants.
+    pub fn has_text(&self, text: &str) -> bool {
+        self.elf().is_some_and(|elf| has_text(&elf, text))
     }
 
     /// Whether it takes a symbol with such a name from another file.
@@ -144,7 +158,8 @@ impl Binary {
                 }
             }
         }
-        let known = by_text(&elf).or(by_function.map(|known| known.1));
+        let by_text = TEXTS.iter().find(|(texts, _)| texts.iter().all(|text| has_text(&elf, text)));
+        let known = by_text.map(|known| known.1).or(by_function.map(|known| known.1));
         // CPython carries mimalloc since 3.13, but only its free-threaded build runs on it.
         let is_idle = |&it: &Allocator| it == Allocator::Mimalloc && is_python && !has_no_lock;
         let allocator = known.filter(|it| !is_idle(it));
@@ -162,8 +177,7 @@ fn generated_note(elf: &Elf) -> Option<bool> {
     ours.map(|note| note.desc().iter().any(|&byte| byte != 0)).max()
 }
 
-fn by_text(elf: &Elf) -> Option<Allocator> {
-    let constants = elf.section_by_name(".rodata")?.data().ok()?;
-    let has = |text: &&str| memmem::find(constants, &[text.as_bytes(), b"\0"].concat()).is_some();
-    TEXTS.iter().find(|(texts, _)| texts.iter().all(has)).map(|known| known.1)
+fn has_text(elf: &Elf, text: &str) -> bool {
+    let constants = elf.section_by_name(".rodata").and_then(|section| section.data().ok());
+    constants.is_some_and(|bytes| memmem::find(bytes, &[text.as_bytes(), b"\0"].concat()).is_some())
 }

@@ -66,6 +66,11 @@ impl<'a> Places<'a> {
         self.all[place].0.map_or("", |location| &location.function)
     }
 
+    /// Empty if it is not known.
+    pub fn file(&self, place: usize) -> &'a str {
+        self.all[place].0.map_or("", |location| &location.file)
+    }
+
     pub fn share_a_module(&self, first: usize, second: usize) -> bool {
         self.all[first].1.module == self.all[second].1.module
     }

@@ -10,9 +10,17 @@ use heapsmith_trace::{CallStacks, FrameId, Location, Module};
 
 /// Keeps what it has read of each file, so one should serve many traces.
 #[derive(Default)]
-pub struct Symbolizer(blazesym::symbolize::Symbolizer);
+pub struct Symbolizer {
+    files: blazesym::symbolize::Symbolizer,
+    skips_debug_information: bool,
+}
 
 impl Symbolizer {
+    /// One that reads only symbol tables, which takes far less memory.
+    pub fn without_lines() -> Self {
+        Self { skips_debug_information: true, ..Self::default() }
+    }
+
     /// The file at `path`, with its build id if it has one.
     pub fn module_at(path: &Path) -> Module {
         let build_id = read_elf_build_id(&path).ok().flatten().unwrap_or_default();
@@ -51,9 +59,11 @@ impl Symbolizer {
         for (module, (frames, offsets)) in by_module {
             let module = &stacks.modules()[module];
             if is_on_disk(module) {
-                let source = Source::Elf(Elf::new(&module.path));
+                let mut file = Elf::new(&module.path);
+                file.debug_syms = !self.skips_debug_information;
+                let source = Source::Elf(file);
                 let symbols =
-                    self.0.symbolize(&source, Input::VirtOffset(&offsets)).unwrap_or_default();
+                    self.files.symbolize(&source, Input::VirtOffset(&offsets)).unwrap_or_default();
                 let named = frames.into_iter().zip(&symbols);
                 found.extend(
                     named.filter_map(|(frame, symbol)| Some((frame, locations(symbol.as_sym()?)))),

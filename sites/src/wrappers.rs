@@ -10,13 +10,20 @@ use crate::places::Places;
 
 /// The standard libraries of C++ and Rust, and C's functions that return a new string.
 static LIBRARY: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"^(operator new|(\S+ )?(std|__gnu_cxx)::|<*(alloc|core|std|hashbrown|__rustc)[:\[]|<([A-Z]|u8|str|\[T\]) as (alloc|core)::|__(rust|rdl|rg)_|_*(GI_+)?(v?asprintf|getdelim|getline))";
+    let pattern = r"^(operator new|(\S+ )?(std|__gnu_cxx)::|<*(&|&mut )?(alloc|core|std|hashbrown|__rustc)[:\[]|<(&|&mut )?([A-Z]|[uif]\d+|[ui]size|char|str|\[T\]) as (alloc|core)::|__(rust|rdl|rg)_|_*(GI_+)?(v?asprintf|getdelim|getline))";
     Regex::new(pattern).expect("the pattern is valid")
 });
 /// Such as `zmalloc`, `sqlite3DbReallocOrFree` and `g_strndup`, but not `preallocate`.
 static ALLOCATING: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)[mc]alloc|(^|[^p])realloc|memalign|strn?dup|memdup|mmap")
         .expect("the pattern is valid")
+});
+
+/// The ways into a generated allocator, from C and from Rust. While a program is recorded, the frames
+/// within them pass the call on to the recorder.
+static ENTRY_POINT: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"^(heapsmith_(inline_)?)?(p?valloc|[mc]alloc|realloc(array)?|aligned_alloc|(posix_)?memalign)(\.|$)| as core::alloc::(global::)?GlobalAlloc>";
+    Regex::new(pattern).expect("the pattern is valid")
 });
 
 /// Stripped static functions lie between a wrapper and `malloc`, as `sqlite3MemMalloc` does.
@@ -38,6 +45,8 @@ pub(crate) struct Wrappers<'a> {
     places: &'a Places<'a>,
     /// By place.
     is_wrapper: Vec<bool>,
+    /// By place: it belongs to an allocator, and so do the frames that it calls.
+    is_allocator: Vec<bool>,
 }
 
 impl<'a> Wrappers<'a> {
@@ -49,7 +58,15 @@ impl<'a> Wrappers<'a> {
                 || ALLOCATING.is_match(own_name(function))
                 || also.iter().any(|name| name == function || name == own_name(function))
         };
-        let mut wrappers = Self { places, is_wrapper: (0..places.count()).map(by_name).collect() };
+        let is_allocator = |place: usize| {
+            ENTRY_POINT.is_match(places.function(place))
+                || places.file(place).ends_with("heapsmith_alloc.c")
+        };
+        let mut wrappers = Self {
+            places,
+            is_wrapper: (0..places.count()).map(by_name).collect(),
+            is_allocator: (0..places.count()).map(is_allocator).collect(),
+        };
         for _ in 0..ROUNDS {
             let found = wrappers.sized_by_callers(stacks);
             if found.is_empty() {
@@ -65,8 +82,10 @@ impl<'a> Wrappers<'a> {
     /// The places of a stack from its site outwards.
     pub fn outside(&self, stack: StackId) -> Vec<usize> {
         let mut path = self.places.of(stack);
-        let mut site = 0;
-        for (depth, &place) in path.iter().enumerate() {
+        let first_module = path.iter().take_while(|&&it| self.places.share_a_module(it, path[0]));
+        let entry = first_module.enumerate().filter(|&(_, &place)| self.is_allocator[place]).last();
+        let mut site = entry.map_or(0, |(depth, _)| depth + 1);
+        for (depth, &place) in path.iter().enumerate().skip(site) {
             let hidden = &path[site..depth];
             if self.is_wrapper[place]
                 && hidden.iter().all(|&inner| self.places.share_a_module(inner, place))
@@ -142,6 +161,8 @@ mod tests {
             "void std::vector<int>::push_back(int&&)",
             "<alloc::vec::Vec<T> as core::clone::Clone>::clone",
             "app::Pool<int>::xcalloc(int) const",
+            "<u64 as core::fmt::Display>::fmt",
+            "<&mut alloc::string::String as core::fmt::Write>::write_fmt",
             "__GI___strdup",
         ] {
             assert!(is_wrapper(name), "{name}");

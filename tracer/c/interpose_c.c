@@ -206,3 +206,23 @@ EXPORTED size_t ENTRY(malloc_usable_size)(void *block)
         sizes_start();
     return requested < usable ? requested : usable;
 }
+
+#if !LINKED
+/* A generated library that replaces malloc comes after the recorder, and so cannot pass calls on to
+ * it. A program may reach that library by its prefixed names too. */
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmissing-attributes"
+#endif
+#define PREFIXED(name) EXPORTED __typeof__(name) heapsmith_##name __attribute__((alias(#name)))
+PREFIXED(malloc);
+PREFIXED(calloc);
+PREFIXED(realloc);
+PREFIXED(reallocarray);
+PREFIXED(aligned_alloc);
+PREFIXED(memalign);
+PREFIXED(posix_memalign);
+PREFIXED(valloc);
+PREFIXED(pvalloc);
+PREFIXED(free);
+PREFIXED(malloc_usable_size);
+#endif

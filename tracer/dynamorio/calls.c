@@ -31,8 +31,16 @@ enum function {
     UNWATCHED,
 };
 
+/* A generated allocator has each function under this prefix, and maybe under no other name. */
+static const char *without_prefix(const char *name)
+{
+    static const char prefix[] = "heapsmith_";
+    return strncmp(name, prefix, sizeof prefix - 1) == 0 ? name + sizeof prefix - 1 : name;
+}
+
 static enum function function_named(const char *name)
 {
+    name = without_prefix(name);
     static const struct {
         const char *name;
         enum function function;
@@ -227,7 +235,7 @@ static PER_THREAD bool module_has_malloc;
 static void look_for_malloc(const char *name, app_pc address)
 {
     (void)address;
-    module_has_malloc |= strcmp(name, "malloc") == 0;
+    module_has_malloc |= function_named(name) == MALLOC;
 }
 
 static void watch(const char *name, app_pc address)

@@ -4,6 +4,7 @@
 #define LINKED 1
 #define IN_DYNAMORIO 1
 
+#include "../c/locking.c"
 #include "../c/log.c"
 #include "../c/modules.c"
 #include "../c/ring.c"
@@ -13,6 +14,7 @@
 #include "../c/unwinder.c"
 #include "calls.c"
 #include "instrument.c"
+#include "mlockall.c"
 #include "nudge.c"
 #include "program_modules.c"
 #include "sections.c"
@@ -64,6 +66,7 @@ DR_EXPORT void dr_client_main(client_id_t id, int count, const char *arguments[]
     sizes_start();
     instrument_start((struct instrument_hooks){sample_program, store_in_ring, NULL});
     nudges_start();
+    watch_mlockall();
     drmgr_register_module_load_event(on_load);
     drmgr_register_module_unload_event(on_unload);
     dr_register_fork_init_event(on_fork);

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use heapsmith_sites::{Allocator, Binary};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Endianness, FileKind, Object, ReadCache};
 
@@ -42,6 +43,20 @@ pub(crate) fn obstacle(program: &Path) -> Option<String> {
         ),
         Some(_) => None,
     }
+}
+
+/// Whether `program` has a generated allocator built in that cannot pass its calls on to a preloaded
+/// recorder: the program is static, or takes foreign pointers itself. One with the recorder linked in
+/// needs no tracer.
+pub fn needs_dynamorio(program: &Path) -> bool {
+    /// From `c/settings.c`.
+    const IN_THE_RECORDER: &str = "%s/outdated";
+    let binary = which::which(program).ok().and_then(|path| Binary::open(&path));
+    binary.is_some_and(|binary| {
+        (binary.is_static() || binary.defines("heapsmith_foreign_free"))
+            && binary.built_in().is_some_and(|own| own.allocator == Allocator::Generated)
+            && !binary.has_text(IN_THE_RECORDER)
+    })
 }
 
 /// Whether `program` is static and stripped.

@@ -6,13 +6,22 @@ use std::thread::JoinHandle;
 
 use heapsmith_sites::Symbolizer;
 use heapsmith_trace::{Error, TraceWriter};
+use nix::sys::resource::{Resource, getrlimit};
 
 /// Each holds a descriptor and its tables.
 const MOST_WAITING: usize = 16;
+const ROOM_FOR_DEBUG_INFORMATION: u64 = 1 << 30;
 
 pub(crate) struct Finisher {
     queue: SyncSender<(usize, TraceWriter)>,
     thread: JoinHandle<Vec<(usize, Error)>>,
+}
+
+/// A limit that was meant for the program binds heapsmith too. Running out of memory would cost the
+/// trace, while `info` can add lines later.
+fn is_short_of_memory() -> bool {
+    let limits = [Resource::RLIMIT_AS, Resource::RLIMIT_DATA].map(getrlimit);
+    limits.into_iter().flatten().any(|(limit, _)| limit < ROOM_FOR_DEBUG_INFORMATION)
 }
 
 pub(crate) fn name_frames(writer: &mut TraceWriter, symbolizer: &Symbolizer) {
@@ -26,7 +35,11 @@ impl Finisher {
     pub fn start() -> Self {
         let (queue, waiting) = sync_channel::<(usize, TraceWriter)>(MOST_WAITING);
         let thread = std::thread::spawn(move || {
-            let symbolizer = Symbolizer::default();
+            let symbolizer = if is_short_of_memory() {
+                Symbolizer::without_lines()
+            } else {
+                Symbolizer::default()
+            };
             let finish = |(process, mut writer): (usize, TraceWriter)| {
                 name_frames(&mut writer, &symbolizer);
                 Some((process, writer.finish().err()?))

@@ -17,6 +17,7 @@ use crate::Options;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libheapsmith_record.so"));
 const LIBRARY_FILE: &str = "libheapsmith_record.so";
+const FOLDER_VARIABLE: &str = "HEAPSMITH_RING_FOLDER";
 const SETTINGS_FILE: &str = "settings";
 /// These follow `struct settings` in `c/protocol.h`.
 const PROTOCOL: u32 = 1;
@@ -85,7 +86,13 @@ impl Folder {
                 preload.extend([OsStr::new(":"), OsStr::from_bytes(library)]);
             }
         }
-        command.env("LD_PRELOAD", preload).env("HEAPSMITH_RING_FOLDER", self.path());
+        command.env("LD_PRELOAD", preload).env(FOLDER_VARIABLE, self.path());
+    }
+
+    /// A generated allocator then sends every call through its functions. The variable names no
+    /// folder, so that a recorder that is linked in does not log the calls a second time.
+    pub fn announce_outside_tracer(&self, command: &mut Command) {
+        command.env(FOLDER_VARIABLE, self.path().join("none"));
     }
 
     pub fn announce_presence(&self) -> io::Result<Presence> {

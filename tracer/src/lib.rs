@@ -35,6 +35,7 @@ mod stacks;
 mod tools;
 mod verdict;
 
+pub use diagnosis::needs_dynamorio;
 pub use guest::{GuestCheck, Trial, least_ram};
 pub use heapsmith_runner::Drive;
 pub use kit::{GuestKind, write_guest_recorder, write_recorder};

@@ -55,7 +55,10 @@ pub fn record_with(
     let folder = Folder::create(options)?;
     let program = PathBuf::from(command.get_program());
     match dynamorio {
-        Some(dynamorio) => command = dynamorio.recording(&command, folder.path())?,
+        Some(dynamorio) => {
+            folder.announce_outside_tracer(&mut command);
+            command = dynamorio.recording(&command, folder.path())?;
+        }
         None => folder.preload_into(&mut command),
     }
     let obstacle = || why_unrecordable(&program).filter(|_| is_preloaded);

@@ -4,11 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use heapsmith_sites::Binary;
+use heapsmith_sites::{Allocator, Binary, BuiltIn};
 
 use crate::choice::Process;
 use crate::collector::Collected;
-use crate::diagnosis::{LINK_THE_RECORDER, hides_its_malloc, obstacle};
+use crate::diagnosis::{LINK_THE_RECORDER, hides_its_malloc, needs_dynamorio, obstacle};
 use crate::{Accesses, Options, Tracer};
 
 /// Starting up alone takes many programs a few thousand.
@@ -61,12 +61,22 @@ pub(crate) fn judge(
     Ok(warnings)
 }
 
-/// With `sees_own_malloc`, only an allocator under other names is hidden.
+/// With `sees_own_malloc`, only an allocator under other names is hidden. A generated one passes its
+/// calls on to a preloaded recorder, and DynamoRIO knows its names.
+fn hidden_allocator(program: &Path, sees_own_malloc: bool) -> Option<BuiltIn> {
+    let binary = Binary::open(program)?;
+    binary.built_in().filter(|own| match (own.allocator, sees_own_malloc) {
+        (Allocator::Generated, true) => !own.replaces_malloc && !binary.defines("heapsmith_malloc"),
+        (Allocator::Generated, false) => needs_dynamorio(program),
+        _ => !(own.replaces_malloc && sees_own_malloc),
+    })
+}
+
 fn judge_allocator(chosen: &Process, sees_own_malloc: bool) -> Result<Option<String>> {
     let (calls, bypassed) = (chosen.summary.calls(), chosen.summary.mostly_bypasses_malloc());
     let doubtful = !chosen.reports && (calls < FEW_CALLS || bypassed);
-    let own = doubtful.then(|| Binary::open(&chosen.executable)?.built_in()).flatten();
-    if let Some(own) = own.filter(|own| !(own.replaces_malloc && sees_own_malloc)) {
+    let own = doubtful.then(|| hidden_allocator(&chosen.executable, sees_own_malloc)).flatten();
+    if let Some(own) = own {
         let reason = format!(
             "`{}` has its own {} built in, which the recorder cannot see; build it with the C library's malloc \
              (for Redis, `make MALLOC=libc`), or {LINK_THE_RECORDER}",

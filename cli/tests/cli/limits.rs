@@ -26,6 +26,8 @@ fn mlockall_locks_the_programs_memory_and_not_the_recorders() {
         assert_eq!(scratch.marked_calls().len(), 600, "{command}");
         assert!(scratch.stacks_of(7001)[0].starts_with("main "), "{command}");
     }
+    let traced = scratch.run("heapsmith record --tracer dynamorio --accesses none ./program cf");
+    assert!((4000..8192).contains(&traced.trim().parse().unwrap()), "{traced}");
     assert_eq!(scratch.run("./program xc; heapsmith record ./program xc"), "refused\nrefused\n");
 }
 
@@ -36,8 +38,8 @@ fn a_program_under_a_limit_gets_nearly_as_much_memory_as_alone() {
     let cases = [
         ("", "prlimit --as=16000000 ./program"),
         ("", "prlimit --data=8000000 ./program"),
-        ("ulimit -v 100000;", "./program"),
-        ("ulimit -d 60000;", "./program"),
+        ("ulimit -v 50000;", "./program"),
+        ("ulimit -d 20000;", "./program"),
     ];
     for (prelude, command) in cases {
         let [alone, recorded] = alone_and_recorded(&scratch, prelude, command);
