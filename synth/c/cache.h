@@ -79,6 +79,7 @@ static inline void cache_close(void *unused)
     bool was_open = cache.state == CACHE_OPEN;
     cache.state = CACHE_CLOSED;
     if (was_open) {
+        unlist_this_thread();
         cache_flush_all();
         /* A large buffer that the program reuses may pass from one short thread to the next. */
         arena_leave(cache.arena, RETAINED_BYTES + largest_reused_bytes());
@@ -105,6 +106,9 @@ SLOW_PATH void cache_try_open(void)
     } else if (cache.early_calls == CALLS_BEFORE_OPENING) {
         cache.arena = arena_join();
         cache.state = CACHE_OPEN;
+        list_this_thread(list_heads);
+        if (FOR_PLUGIN)
+            watch_for_exit();
         cache_flush_all();
     }
 }

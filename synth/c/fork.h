@@ -58,7 +58,7 @@ static inline void after_fork_in_child(void)
             arena_start_afresh(arena);
     }
     memset(&direct_lock, 0, sizeof direct_lock);
-    reset_exit_lock();
+    forget_other_threads();
 }
 
 static inline void start_watching_forks(void)

@@ -44,19 +44,20 @@ static inline char *map_slot(size_t *bytes)
 {
     if (!next_slot)
         next_slot = round_up(distant_address() + 1, SEGMENT_BYTES);
+    uintptr_t origin = next_slot, offset = 0;
     for (size_t attempt = 0; attempt < SLOTS_TRIED; attempt++) {
-        char *slot = (char *)next_slot;
+        char *slot = (char *)(origin + offset);
         for (size_t passed = 0; slot_entry(slot) && passed < SLOT_ENTRIES; passed++)
             slot += SEGMENT_BYTES;
         enum map_outcome outcome = map_both_ends(slot, *bytes);
         if (outcome == IS_REFUSED)
             return NULL;
-        /* What is in the way may be another copy of this allocator. Each jumps by its own stride. */
-        size_t stride =
-            outcome == IS_MAPPED ? 1 : (1 + (uintptr_t)&next_slot / 4096 % 251) << attempt;
-        next_slot = (uintptr_t)slot + stride * SEGMENT_BYTES;
-        if (outcome == IS_MAPPED)
+        if (outcome == IS_MAPPED) {
+            next_slot = (uintptr_t)slot + SEGMENT_BYTES;
             return slot;
+        }
+        /* Other copies of this allocator may be in the way, so look further and further afield. */
+        offset = system_random() / 2 % (16 << attempt) * SEGMENT_BYTES;
     }
     /* This system takes no hints. */
     char *slot = system_map_aligned(LAST_PAGE_OFFSET + last_page_bytes(), SEGMENT_BYTES, 0);

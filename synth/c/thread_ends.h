@@ -1,12 +1,12 @@
 #pragma once
-#include "base.h"
+#include "locks.h"
 
 /* ==== The end of a thread: a call, by the destructor of a key =================================
  * A plugin can be closed while a thread is about to make that call, or is returning from it. So the
  * call lies between two keys whose destructors are in the C library: one takes a lock for reading,
  * and the other lets it go. Closing takes the lock for writing. */
 
-enum { KEY_COUNT = FOR_PLUGIN ? 3 : 1, MOST_GAPS_FILLED = 64 };
+enum { KEY_COUNT = FOR_PLUGIN ? 3 : 1, MOST_GAPS_FILLED = 64, MOST_EXIT_HANDLERS = 256 };
 
 static pthread_key_t exit_keys[KEY_COUNT];
 static _Atomic bool has_exit_keys;
@@ -38,17 +38,75 @@ static inline bool create_neighbouring_keys(key_destructor *on_exit, int attempt
     return is_done;
 }
 
-static inline void reset_exit_lock(void)
+/* A plugin also lists the threads that have a cache, to empty those when it is closed. */
+static PER_THREAD struct listed_thread {
+    struct listed_thread *next, **link;
+    void **list_heads;
+} this_thread;
+
+static struct listed_thread *listed_threads;
+static pthread_mutex_t listing_lock;
+
+static _Atomic bool may_be_exiting;
+
+static inline void note_exit(void)
 {
-    if (FOR_PLUGIN && exit_lock)
-        *exit_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
+    may_be_exiting = true;
+}
+
+/* A handler that is registered before main runs too late, so the first threads each try again. */
+static inline void watch_for_exit(void)
+{
+    static _Atomic unsigned handlers;
+    if (!may_be_exiting && handlers < MOST_EXIT_HANDLERS && (handlers++, atexit(note_exit) != 0))
+        may_be_exiting = true;
+}
+
+static inline void list_this_thread(void **heads)
+{
+    if (!FOR_PLUGIN || !heads)
+        return;
+    lock(&listing_lock);
+    if (has_exit_keys) {
+        this_thread = (struct listed_thread){listed_threads, &listed_threads, heads};
+        if (listed_threads)
+            listed_threads->link = &this_thread.next;
+        listed_threads = &this_thread;
+    }
+    unlock(&listing_lock);
+}
+
+static inline void unlist_this_thread(void)
+{
+    if (!FOR_PLUGIN)
+        return;
+    lock(&listing_lock);
+    /* Without the keys, other threads may have ended unnoticed. */
+    if (has_exit_keys && this_thread.link) {
+        *this_thread.link = this_thread.next;
+        if (this_thread.next)
+            this_thread.next->link = this_thread.link;
+    }
+    this_thread = (struct listed_thread){NULL, NULL, NULL};
+    unlock(&listing_lock);
+}
+
+/* At the start, and in the child of a fork. */
+static inline void forget_other_threads(void)
+{
+    if (!FOR_PLUGIN || !exit_lock)
+        return;
+    *exit_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
+    listing_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    listed_threads = NULL;
+    list_this_thread(this_thread.list_heads);
 }
 
 static inline void start_watching_threads(key_destructor *on_exit)
 {
     if (FOR_PLUGIN && !(exit_lock = malloc(sizeof *exit_lock)))
         return;
-    reset_exit_lock();
+    forget_other_threads();
     has_exit_keys = create_neighbouring_keys(on_exit, MOST_GAPS_FILLED);
 }
 
@@ -66,12 +124,19 @@ static inline bool watch_this_thread(void)
     return true;
 }
 
-/* For a plugin. Afterwards no thread is in the call, and none will make it. */
-RARE_PATH void stop_watching_threads(void)
+/* For a plugin. Afterwards no thread is in the call, and none will make it. `last_look`, if given,
+ * sees each listed thread while that cannot end. */
+RARE_PATH void stop_watching_threads(void (*last_look)(void **heads))
 {
-    if (!atomic_exchange(&has_exit_keys, false))
+    if (!has_exit_keys)
         return;
     pthread_rwlock_wrlock(exit_lock);
+    for (struct listed_thread *thread = last_look ? listed_threads : NULL; thread;
+         thread = thread->next)
+        last_look(thread->list_heads);
+    lock(&listing_lock);
+    has_exit_keys = false;
+    unlock(&listing_lock);
     for (unsigned index = 0; index < KEY_COUNT; index++)
         pthread_key_delete(exit_keys[index]);
     pthread_rwlock_unlock(exit_lock);

@@ -1,14 +1,45 @@
 #include "routing.h"
 
 /* ==== Unloading a plugin: what is free goes back to the system ================================
- * Blocks that were not freed stay valid. This also runs at exit, when other threads may be
- * allocating still, so it leaves the allocator in working order. */
+ * Blocks that were not freed stay valid. Destructors also run at exit, when other threads may be
+ * allocating still. Then their caches are left alone, and the allocator goes on working. */
 
 #if FOR_PLUGIN
-/* The lowest priority, so that the plugin's other destructors have freed their blocks. */
+static bool is_closing;
+
+/* A library that came with the program has its thread-local storage from the start. */
+static int is_our_late_module(struct dl_phdr_info *module, UNUSED size_t size, void *own_address)
+{
+    return part_with(module, own_address) && !module->dlpi_tls_data;
+}
+
+/* The highest priority, so that nothing has used that storage yet. */
+__attribute__((constructor(101))) static void tell_plugin_from_library(void)
+{
+    if (passes_calls_on() || !dl_iterate_phdr(is_our_late_module, &is_closing))
+        may_be_exiting = true;
+    else
+        watch_for_exit();
+}
+
+/* exit runs its handlers before the destructors of a library that was opened late. dlclose runs them
+ * after those that have no priority. */
+__attribute__((destructor)) static void tell_closing_from_exit(void)
+{
+    is_closing = !may_be_exiting;
+}
+
+static void empty_cache(void **heads)
+{
+    for (unsigned size_class = 1; size_class < CLASS_COUNT; size_class++)
+        arenas_take_back(__atomic_exchange_n(&heads[size_class], NULL, __ATOMIC_RELAXED),
+                         size_class);
+}
+
+/* The last to run, so that the plugin's other destructors have freed their blocks. */
 __attribute__((destructor(101))) static void unload(void)
 {
-    stop_watching_threads();
+    stop_watching_threads(is_closing ? empty_cache : NULL);
     cache_close(NULL);
     for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS; arena++) {
         lock(&arena->lock);

@@ -34,6 +34,7 @@ static void many_at_once(void)
         in_thread(use, open_plugin(number));
         use(open_plugin(number));
     }
+    CHECK(statm_bytes(DATA_AND_STACK) < 60 * MIB);
 }
 
 static void *use_and_close(void *kept)
@@ -87,6 +88,65 @@ static void closed_while_threads_end(void)
     }
 }
 
+static void *_Atomic open_now;
+
+static void *serve(void *unused)
+{
+    for (;;) {
+        pthread_barrier_wait(&used);
+        use(open_now);
+        pthread_barrier_wait(&used);
+    }
+    return unused;
+}
+
+static void closed_while_threads_go_on(void)
+{
+    pthread_barrier_init(&used, NULL, THREADS + 1);
+    for (int index = 0; index < THREADS; index++)
+        CHECK(pthread_create(&(pthread_t){0}, NULL, serve, NULL) == 0);
+    size_t start = resident_bytes();
+    for (int round = 0; round < 100; round++) {
+        open_now = open_plugin(0);
+        pthread_barrier_wait(&used);
+        pthread_barrier_wait(&used);
+        dlclose(open_now);
+    }
+    CHECK(resident_bytes() < start + MIB);
+}
+
+static void *(*_Atomic allocate_now)(size_t);
+static void (*_Atomic release_now)(void *);
+
+static void *allocate_for_ever(void *unused)
+{
+    for (long calls = 0;; calls++) {
+        long *volatile block = allocate_now(16 + calls % 200);
+        *block = calls;
+        CHECK(*(volatile long *)block == calls);
+        release_now(block);
+        if (calls == 1000)
+            pthread_barrier_wait(&used);
+    }
+    return unused;
+}
+
+static void exit_while_threads_allocate(void)
+{
+    for (int round = 0; round < 20; round++) {
+        int status;
+        if (fork() == 0) {
+            allocate_now = (void *(*)(size_t))dlsym(open_plugin(0), "heapsmith_malloc");
+            release_now = (void (*)(void *))dlsym(open_plugin(0), "heapsmith_free");
+            pthread_barrier_init(&used, NULL, 2);
+            CHECK(pthread_create(&(pthread_t){0}, NULL, allocate_for_ever, NULL) == 0);
+            pthread_barrier_wait(&used);
+            exit(0);
+        }
+        CHECK(wait(&status) > 0 && status == 0);
+    }
+}
+
 static void ended_threads_leave_nothing(void)
 {
     void *plugin = open_plugin(0);
@@ -100,5 +160,5 @@ static void ended_threads_leave_nothing(void)
 int main(void)
 {
     RUN_EACH(many_at_once, closing_leaves_only_live_blocks, closed_while_threads_end,
-             ended_threads_leave_nothing);
+             closed_while_threads_go_on, exit_while_threads_allocate, ended_threads_leave_nothing);
 }
