@@ -58,7 +58,10 @@ static inline void note_exit(void)
 static inline void watch_for_exit(void)
 {
     static _Atomic unsigned handlers;
-    if (!may_be_exiting && handlers < MOST_EXIT_HANDLERS && (handlers++, atexit(note_exit) != 0))
+    if (may_be_exiting || handlers >= MOST_EXIT_HANDLERS)
+        return;
+    handlers++;
+    if (atexit(note_exit) != 0)
         may_be_exiting = true;
 }
 
