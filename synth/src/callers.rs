@@ -38,11 +38,22 @@ fn printable(text: &str) -> String {
     text.chars().filter(|letter| !letter.is_control()).take(LONGEST_NAME).collect()
 }
 
-/// These are not rebuilt with the program, even if their debug information is installed.
-fn is_system_library(module: &Module) -> bool {
-    ["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"]
-        .iter()
-        .any(|folder| module.path.starts_with(folder))
+/// These are not rebuilt with the program, even if their debug information is installed. A toolchain
+/// outside the system's folders, such as conda's, brings runtimes of its own.
+fn is_system_library(path: &str) -> bool {
+    let folders = ["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"];
+    let runtimes = [
+        "libc.so",
+        "libstdc++.so",
+        "libc++.so",
+        "libc++abi.so",
+        "libgcc_s.so",
+        "libgomp.so",
+        "libomp.so",
+        "ld-linux",
+    ];
+    folders.iter().any(|folder| path.starts_with(folder))
+        || runtimes.iter().any(|name| file_name(path).starts_with(name))
 }
 
 /// A tracer that only watches `malloc` sees the C++ runtime's `new`, whose place the allocator takes.
@@ -68,7 +79,7 @@ impl Callers {
                     place.line.is_some() && !place.function.is_empty() && !place.file.is_empty()
                 };
                 return places
-                    .filter(|it| can_be_marked(it) && !is_system_library(module))
+                    .filter(|it| can_be_marked(it) && !is_system_library(&module.path))
                     .collect();
             }
             let call = Caller {
@@ -142,5 +153,16 @@ impl Callers {
         let known =
             ((stack.0 as usize) < self.stacks.stack_count()).then(|| self.stacks.frames_of(stack));
         known.into_iter().flatten().flat_map(|FrameId(frame)| &self.calls[frame as usize])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_runtime_gets_no_marks_wherever_it_is_installed() {
+        let paths = ["/opt/conda/lib/libstdc++.so.6", "/usr/lib/libz.so.1", "/opt/app/libcache.so"];
+        assert_eq!(paths.map(is_system_library), [true, true, false]);
     }
 }

@@ -6,14 +6,21 @@
 #include "../c/llvm_hooks.h"
 #include "marks.hpp"
 
-#include <llvm/ADT/StringSwitch.h>
+#include <llvm/ADT/StringMap.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Passes/PassBuilder.h>
-#include <llvm/Passes/PassPlugin.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
+
+// Headers of several versions can be on the path, so the version decides and not the file's presence.
+#include <llvm/Config/llvm-config.h>
+#if LLVM_VERSION_MAJOR >= 22
+#include <llvm/Plugins/PassPlugin.h>
+#else
+#include <llvm/Passes/PassPlugin.h>
+#endif
 
 using namespace llvm;
 
@@ -40,6 +47,33 @@ struct LibraryCall {
     unsigned limit = 0;
 };
 
+const StringMap<LibraryCall> LIBRARY_CALLS = {
+    {"memcpy", {EFFECT_COPY, 2}},
+    {"memmove", {EFFECT_COPY, 2}},
+    {"mempcpy", {EFFECT_COPY, 2}},
+    {"memset", {EFFECT_FILL, 2}},
+    {"memcmp", {EFFECT_COMPARE, 2}},
+    {"bcmp", {EFFECT_COMPARE, 2}},
+    {"memchr", {EFFECT_FIND, 2}},
+    {"strlen", {EFFECT_READ_STRING, 0}},
+    {"strrchr", {EFFECT_READ_STRING, 0}},
+    {"strdup", {EFFECT_READ_STRING, 0}},
+    {"strnlen", {EFFECT_READ_STRING, 1}},
+    {"strndup", {EFFECT_READ_STRING, 1}},
+    {"strcpy", {EFFECT_COPY_STRING, 0}},
+    {"stpcpy", {EFFECT_COPY_STRING, 0}},
+    {"strncpy", {EFFECT_PAD_STRING, 2}},
+    {"stpncpy", {EFFECT_PAD_STRING, 2}},
+    {"strcat", {EFFECT_APPEND_STRING, 0}},
+    {"strncat", {EFFECT_APPEND_STRING, 2}},
+    {"strcmp", {EFFECT_COMPARE_STRINGS, 0}},
+    {"strncmp", {EFFECT_COMPARE_STRINGS, 2}},
+    {"strcasecmp", {EFFECT_COMPARE_CASELESS, 0}},
+    {"strncasecmp", {EFFECT_COMPARE_CASELESS, 2}},
+    {"strchr", {EFFECT_FIND_IN_STRING, 0}},
+    {"strchrnul", {EFFECT_FIND_IN_STRING, 0}},
+};
+
 struct Stretch {
     SmallVector<Access, LONGEST_STRETCH> accesses;
     Instruction *end = nullptr;
@@ -55,23 +89,7 @@ LibraryCall library_call(const CallBase &call)
     StringRef name = callee && callee->isDeclaration() ? callee->getName() : "";
     if (name.consume_back("_chk"))
         name.consume_front("__");
-    auto found = StringSwitch<LibraryCall>(name)
-                     .Cases("memcpy", "memmove", "mempcpy", {EFFECT_COPY, 2})
-                     .Case("memset", {EFFECT_FILL, 2})
-                     .Cases("memcmp", "bcmp", {EFFECT_COMPARE, 2})
-                     .Case("memchr", {EFFECT_FIND, 2})
-                     .Cases("strlen", "strrchr", "strdup", {EFFECT_READ_STRING, 0})
-                     .Cases("strnlen", "strndup", {EFFECT_READ_STRING, 1})
-                     .Cases("strcpy", "stpcpy", {EFFECT_COPY_STRING, 0})
-                     .Cases("strncpy", "stpncpy", {EFFECT_PAD_STRING, 2})
-                     .Case("strcat", {EFFECT_APPEND_STRING, 0})
-                     .Case("strncat", {EFFECT_APPEND_STRING, 2})
-                     .Case("strcmp", {EFFECT_COMPARE_STRINGS, 0})
-                     .Case("strncmp", {EFFECT_COMPARE_STRINGS, 2})
-                     .Case("strcasecmp", {EFFECT_COMPARE_CASELESS, 0})
-                     .Case("strncasecmp", {EFFECT_COMPARE_CASELESS, 2})
-                     .Cases("strchr", "strchrnul", {EFFECT_FIND_IN_STRING, 0})
-                     .Default({});
+    LibraryCall found = LIBRARY_CALLS.lookup(name);
     // A configure script may declare these with any type.
     auto is_scalar = [](const Use &argument) { return argument->getType()->isIntOrPtrTy(); };
     unsigned last = std::max(found.limit, found.effect == EFFECT_READ_STRING ? 0u : 1u);

@@ -55,8 +55,8 @@ impl Clang {
         let resources = PathBuf::from(ask("-print-resource-dir")?);
         let headers = resources.ancestors().nth(3).unwrap_or(Path::new("/usr")).join("include");
         ensure!(
-            headers.join("llvm/Passes/PassPlugin.h").exists(),
-            "it needs LLVM's headers in {}: on Debian or Ubuntu, `apt install llvm-{major}-dev`",
+            headers.join("llvm/Passes/PassBuilder.h").exists(),
+            "it needs LLVM's headers in {}: on Debian or Ubuntu, `apt install llvm-{major}-dev`; from conda-forge, `llvmdev`",
             headers.display()
         );
         let folder = cache::folder_for("llvm", (&version, &headers))?;
