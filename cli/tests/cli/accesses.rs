@@ -80,6 +80,13 @@ fn dynamorio_sees_each_access_of_a_dynamic_or_static_program() {
 }
 
 #[test]
+fn dynamorios_loader_is_told_where_glibc_keeps_its_tls_fields() {
+    let scratch = Scratch::new();
+    scratch.compile("tls_fields.c", "tls_fields", "");
+    scratch.run("./tls_fields");
+}
+
+#[test]
 fn llvm_sees_each_access_once_however_the_program_is_built() {
     let scratch = Scratch::new();
     let intrinsics = "-D'memcpy=__builtin_memcpy' -D'memset=__builtin_memset' -include string.h -w";
@@ -236,6 +243,11 @@ fn dynamorio_home_names_another_copy() {
     let report = scratch.run("heapsmith doctor --build");
     let home = report.lines().find_map(|line| line.split_once("ready, in ")).unwrap().1;
     scratch.run(&format!("cp -r '{home}' 'my copy'; XDG_CACHE_HOME=\"$PWD/a cache\" DYNAMORIO_HOME='my copy' heapsmith record --accesses all ls"));
+    scratch.refuses(
+        "cp --remove-destination /bin/false 'my copy/lib64/release/libdynamorio.so'
+         XDG_CACHE_HOME=\"$PWD/a cache\" DYNAMORIO_HOME='my copy' heapsmith record --accesses all ls",
+        "cannot run even an idle shell",
+    );
     assert!(
         number(&scratch.info()["accesses"]) > 0
             && !scratch.run("ls 'a cache/heapsmith'").contains("dynamorio")

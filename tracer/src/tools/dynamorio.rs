@@ -82,7 +82,24 @@ impl DynamoRio {
         .context(
             "cannot build heapsmith's client for DynamoRIO, which needs glibc 2.35 or later",
         )?;
+        self.try_out()?;
         Ok(self)
+    }
+
+    /// DynamoRIO depends on the insides of glibc, which an upgrade can change at any time. Its crash
+    /// must not pass for the program's.
+    fn try_out(&self) -> Result<()> {
+        let mut shell = self.command("client_program", "idle", Path::new("/bin/sh"))?;
+        let output = shell.arg0("sh").args(["-c", ":"]).output().context("cannot run DynamoRIO")?;
+        ensure!(
+            output.status.success(),
+            "the DynamoRIO in {} cannot run even an idle shell here ({}). If an older heapsmith built it, \
+             delete that folder. Otherwise name a newer one in DYNAMORIO_HOME, or use `--tracer llvm`{}",
+            self.home.display(),
+            output.status,
+            format!("\n{}", last_lines(&output.stderr)).trim_end()
+        );
+        Ok(())
     }
 
     fn compiler(&self) -> Command {
@@ -161,6 +178,7 @@ fn build_dynamorio(scratch: &Path, built: &Path, notify: Notify) -> Result<()> {
         "building DynamoRIO {VERSION} from the dynamorio-sys crate, once; this takes a minute or two"
     ));
     let (source, tree) = (fetch(scratch)?, scratch.join("tree"));
+    adapt(&source, scratch).context("cannot adapt its source")?;
     let parts =
         ["CLIENTS", "DOCS", "SAMPLES", "TESTS", "TOOLS"].map(|part| format!("-DBUILD_{part}=NO"));
     let mut configure = Command::new("cmake");
@@ -168,7 +186,8 @@ fn build_dynamorio(scratch: &Path, built: &Path, notify: Notify) -> Result<()> {
     output_of(
         configure
             .args(["-GUnix Makefiles", "-DDISABLE_WARNINGS=ON"])
-            .envs([("CC", "gcc"), ("CXX", "g++")]),
+            // From gcc 15 on the default is C23, whose `bool` misleads the configuration.
+            .envs([("CC", "gcc -std=gnu17"), ("CXX", "g++"), ("CFLAGS", "-g0")]),
     )?;
 
     let errors = scratch.join("errors");
@@ -196,6 +215,22 @@ fn build_dynamorio(scratch: &Path, built: &Path, notify: Notify) -> Result<()> {
         fs::rename(tree.join(part), built.join(part))?;
     }
     Ok(())
+}
+
+/// Makes this release fit systems that came after it.
+fn adapt(source: &Path, scratch: &Path) -> Result<()> {
+    // We use neither. CMake 4 refuses drgui wherever Qt 5 is installed, and drsyms needs more packages.
+    for extension in ["drgui", "drsyms"] {
+        fs::write(source.join("ext").join(extension).join("CMakeLists.txt"), "")?;
+    }
+    fs::copy(scratch.join("dynamorio/tls_fields.h"), source.join("core/unix/tls_fields.h"))?;
+    let loader = source.join("core/unix/loader.c");
+    let text = fs::read_to_string(&loader)?;
+    let at = text.find("size_t val = 4096").context("loader.c does not fill in the TLS fields")?;
+    let call = "find_tls_fields((size_t *)glro, (void *)get_proc_address_from_os_data(\
+        &ld_opd->os_data, ld_opd->load_delta, \"_dl_get_tls_static_info\", NULL), \
+        &GLRO_dl_tls_static_size_OFFS, &GLRO_dl_tls_static_align_OFFS);";
+    Ok(fs::write(loader, ["#include \"tls_fields.h\"\n", &text[..at], call, &text[at..]].concat())?)
 }
 
 /// Has cargo download the crate, with the user's registry settings, and returns DynamoRIO's source.
