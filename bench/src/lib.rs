@@ -23,12 +23,14 @@ mod probe;
 mod results;
 mod rounds;
 mod run;
+#[cfg(test)]
+mod simulated;
 mod statistics;
 mod takeover;
 
-pub use choice::Choice;
+pub use choice::{Choice, Decision};
 pub use input::Input;
 pub use output::{Metric, OutputCheck};
 pub use plan::{Candidate, Plan};
-pub use results::{Benchmark, Change, Difference, Figure, Outcome};
+pub use results::{Benchmark, Change, Difference, Figure, NOTABLE_CHANGE, Outcome};
 pub use statistics::Estimate;

@@ -23,7 +23,7 @@ pub struct Plan {
     pub metric: Option<Metric>,
     /// Untimed rounds.
     pub warm_up: NonZero<usize>,
-    /// Timed rounds, at least two. By default as many as fit into the `budget`, from 5 to 200.
+    /// Timed rounds, at least two. By default as many as fit into the `budget`, from 6 to 200.
     pub rounds: Option<usize>,
     /// For all the timed rounds together.
     pub budget: Duration,
@@ -33,6 +33,8 @@ pub struct Plan {
     pub skips_duplicates: bool,
     /// Whether to hold each run's output to the baseline's.
     pub compares_output: bool,
+    /// Whether one candidate, the challenger, will also be compared with each of the others.
+    pub has_challenger: bool,
     /// Hears what should not wait until the end.
     pub warn: fn(&str),
 }
@@ -51,8 +53,15 @@ impl Plan {
             allows_failure: false,
             skips_duplicates: false,
             compares_output: true,
+            has_challenger: false,
             warn: |_| (),
         }
+    }
+
+    /// How many ratios the results of so many allocators can be asked for.
+    pub(crate) fn comparisons(&self, allocators: usize) -> usize {
+        let peers = if self.has_challenger { allocators.saturating_sub(2) } else { 0 };
+        (allocators - 1 + peers) * (3 + usize::from(self.metric.is_some()))
     }
 }
 

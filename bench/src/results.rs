@@ -2,10 +2,13 @@
 
 use serde::Serialize;
 
+use crate::statistics::Comparisons;
 use crate::{Estimate, OutputCheck};
 
 /// Code and stack placement alone move a program by about this much, however often it is run.
 const LEAST_DIFFERENCE: f64 = 0.01;
+/// A change of this share matters. While noise could hide one, the answer is left open.
+pub const NOTABLE_CHANGE: f64 = 0.05;
 
 /// One program under several allocators.
 #[derive(Clone, Debug, Serialize)]
@@ -28,6 +31,8 @@ pub struct Benchmark {
     /// The baseline first.
     #[serde(skip)]
     pub results: Vec<Outcome>,
+    #[serde(skip)]
+    pub(crate) comparisons: Comparisons,
 }
 
 /// One allocator's runs.
@@ -68,13 +73,17 @@ pub enum Figure {
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Difference {
-    /// Its interval allows for the number of allocators.
+    /// All of a benchmark's intervals hold together with 95 % confidence.
     pub ratio: Estimate,
     /// What may be claimed.
     pub change: Change,
+    /// No change is shown, but neither is a [notable](NOTABLE_CHANGE) one ruled out.
+    #[serde(rename = "inconclusive")]
+    pub is_inconclusive: bool,
 }
 
-/// Better or worse only if the interval leaves out 1, and the difference is 1 % or more.
+/// Better or worse only if there are rounds enough, the interval leaves out 1, and the difference is
+/// 1 % or more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs, reason = "the names say it")]
@@ -113,22 +122,55 @@ impl Benchmark {
         figure != Figure::Metric || self.lower_metric_is_better
     }
 
-    /// None if either is flagged.
+    /// With fewer rounds than this, every difference is inconclusive.
+    pub fn least_rounds(&self) -> usize {
+        self.comparisons.least_rounds()
+    }
+
+    /// None if either is flagged. `theirs` is the baseline, unless `ours` is the
+    /// [challenger](crate::Plan::has_challenger).
     pub fn difference(
         &self,
         ours: &Outcome,
         theirs: &Outcome,
         figure: Figure,
     ) -> Option<Difference> {
-        ours.estimate(figure).and(theirs.estimate(figure))?;
-        let comparisons = self.results.len() - 1;
-        let ratio = Estimate::of_ratio(ours.samples(figure), theirs.samples(figure), comparisons)?;
-        let is_clear = ratio.high < 1.0 || ratio.low > 1.0;
+        if ours.flag.is_some() || theirs.flag.is_some() {
+            return None;
+        }
+        let ratio = self.comparisons.ratio(ours.samples(figure), theirs.samples(figure));
+        let has_rounds = self.rounds >= self.least_rounds();
+        let is_clear = has_rounds && (ratio.high < 1.0 || ratio.low > 1.0);
         let change = match is_clear && (ratio.mean - 1.0).abs() >= LEAST_DIFFERENCE {
             false => Change::NoMeasurableDifference,
             true if (ratio.mean < 1.0) == self.is_cost(figure) => Change::Better,
             true => Change::Worse,
         };
-        Some(Difference { ratio, change })
+        let is_narrow = ratio.low > 1.0 - NOTABLE_CHANGE && ratio.high < 1.0 + NOTABLE_CHANGE;
+        let is_inconclusive =
+            change == Change::NoMeasurableDifference && !(has_rounds && is_narrow);
+        Some(Difference { ratio, change, is_inconclusive })
+    }
+
+    /// Those against the baseline that are inconclusive.
+    pub fn open_differences(&self) -> impl Iterator<Item = (Figure, Difference)> {
+        let pairs =
+            self.figures().flat_map(|figure| self.results[1..].iter().map(move |it| (it, figure)));
+        pairs
+            .filter_map(|(it, figure)| {
+                Some((figure, self.difference(it, &self.results[0], figure)?))
+            })
+            .filter(|(_, found)| found.is_inconclusive)
+    }
+
+    /// About how many rounds would leave no difference inconclusive. None if none is.
+    pub fn rounds_to_settle(&self) -> Option<usize> {
+        let widest = self.open_differences().map(|(_, it)| it.ratio.margin()).reduce(f64::max)?;
+        Some(self.rounds_to_narrow(widest))
+    }
+
+    /// An interval that is narrower than a notable change cannot hold both that and no change.
+    pub(crate) fn rounds_to_narrow(&self, margin: f64) -> usize {
+        self.comparisons.rounds_to_narrow(margin, NOTABLE_CHANGE.ln_1p() / 2.0)
     }
 }

@@ -6,10 +6,11 @@ use anyhow::{Result, bail, ensure};
 use rand::seq::SliceRandom;
 
 use crate::run::{Run, Runner};
+use crate::statistics::{Comparisons, least_rounds};
 use crate::takeover::Provider;
 use crate::{Benchmark, Candidate, Outcome, OutputCheck, Plan};
 
-const USUAL_ROUNDS: std::ops::RangeInclusive<usize> = 5..=200;
+const USUAL_ROUNDS: std::ops::RangeInclusive<usize> = 6..=200;
 /// A run that takes this many times as long as the first, and this much more, has hung.
 const PATIENCE: (u32, Duration) = (20, Duration::from_secs(30));
 
@@ -115,9 +116,8 @@ impl Benchmark {
 
         // The number is fixed beforehand: stopping when the result looks good would bias it.
         let fitting = plan.budget.div_duration_f64(start.elapsed()) * plan.warm_up.get() as f64;
-        let rounds = plan
-            .rounds
-            .unwrap_or((fitting as usize).clamp(*USUAL_ROUNDS.start(), *USUAL_ROUNDS.end()));
+        let usual = (fitting as usize).clamp(*USUAL_ROUNDS.start(), *USUAL_ROUNDS.end());
+        let rounds = plan.rounds.unwrap_or(usual.max(least_rounds(plan.comparisons(count))));
         let mut order: Vec<usize> = (0..count).collect();
         for round in 0..rounds {
             order.shuffle(&mut rand::rng());
@@ -150,6 +150,7 @@ impl Benchmark {
             input_bytes: plan.input.bytes(),
             rounds,
             output_check,
+            comparisons: Comparisons::new(plan.comparisons(results.len()), rounds),
             results,
         }
     }

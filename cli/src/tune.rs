@@ -27,7 +27,7 @@ const USUAL_MODEL: &str = "tlsf";
 pub fn run(arguments: &TuneArguments) -> Result<ExitCode> {
     let (mut plan, comparer) =
         (bench::plan(&arguments.running)?, Comparer::new(Options::default())?);
-    plan.skips_duplicates = true;
+    (plan.skips_duplicates, plan.has_challenger) = (true, true);
     check_inputs(arguments)?;
     let (mut contenders, skipped) = choose_contenders(&comparer, &arguments.allocators)?;
     if arguments.allocators.is_empty() {

@@ -7,7 +7,7 @@ use crate::text::{printable, whole_command_line};
 use crate::units::{MIB, bytes};
 
 pub(crate) const NO_DIFFERENCE: &str = "no measurable difference";
-const NOTABLE_MARGIN: f64 = 0.03;
+pub(crate) const INCONCLUSIVE: &str = "inconclusive";
 
 pub(crate) fn label(outcome: &Outcome) -> String {
     let file = outcome.malloc_from.as_deref().and_then(|path| path.rsplit('/').next());
@@ -69,6 +69,7 @@ pub(crate) fn tables(benchmark: &Benchmark) -> Vec<Table> {
         let verdict = match found.change {
             Change::Better => "better",
             Change::Worse => "worse",
+            _ if found.is_inconclusive => INCONCLUSIVE,
             Change::NoMeasurableDifference => NO_DIFFERENCE,
         };
         let Estimate { mean, low, high, .. } = found.ratio;
@@ -98,26 +99,53 @@ pub(crate) fn tables(benchmark: &Benchmark) -> Vec<Table> {
             title: format!("Against {}, round by round", label(baseline)),
             header: ["allocator", "figure", "ratio", "verdict"].map(String::from).into(),
             rows: pairs.filter_map(|(outcome, figure)| change_row(outcome, figure)).collect(),
-            note: "A figure's intervals all hold together with 95 % confidence. A difference under 1 % is not claimed.",
+            note: "All these verdicts hold together with 95 % confidence. No measurable difference means one of under 5 %.",
         },
     ];
     tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
 }
 
-/// So that "no measurable difference" is not taken for "no difference".
-pub(crate) fn noise_remark(benchmark: &Benchmark) -> Option<String> {
-    let against_baseline =
-        |it| benchmark.difference(it, &benchmark.results[0], benchmark.speed_figure());
-    let differences = benchmark.results[1..].iter().filter_map(against_baseline);
-    let unclear = differences.filter(|it| it.change == Change::NoMeasurableDifference);
-    let margin =
-        unclear.map(|it| (it.ratio.high - 1.0).max(1.0 - it.ratio.low)).reduce(f64::max)?;
-    (margin > NOTABLE_MARGIN).then(|| {
-        format!(
-            "Noise could hide a difference in speed of up to {:.0} %; more rounds, or a quieter machine, would narrow that.",
-            100.0 * margin
-        )
-    })
+/// Why a benchmark is inconclusive.
+pub(crate) fn why_open(benchmark: &Benchmark) -> String {
+    let (rounds, least) = (benchmark.rounds, benchmark.least_rounds());
+    if rounds < least {
+        return format!(
+            "{rounds} rounds cannot tell a change from chance, which takes at least {least}"
+        );
+    }
+    let hidden =
+        |(figure, Difference { ratio, .. })| (figure, (ratio.high - 1.0).max(1.0 - ratio.low));
+    let widest =
+        benchmark.open_differences().map(hidden).max_by(|one, other| one.1.total_cmp(&other.1));
+    match widest {
+        Some((figure, share)) => format!(
+            "noise could hide a change of up to {:.0} % in {}",
+            100.0 * share,
+            figure_name(benchmark, figure)
+        ),
+        None => "noise leaves open whether the gains outweigh the losses".into(),
+    }
+}
+
+pub(crate) fn remedy(rounds: usize) -> String {
+    format!(
+        "At this noise, --rounds {rounds} should settle it. A quieter machine, or more work in each run, would need fewer."
+    )
+}
+
+pub(crate) fn output_remark(benchmark: &Benchmark) -> &'static str {
+    match benchmark.output_check {
+        OutputCheck::Exact => "Output was compared byte for byte.",
+        OutputCheck::WithoutNumbers => {
+            "The numbers in the output can vary by themselves, so only the rest was compared."
+        }
+        OutputCheck::Empty => {
+            "There was no output to compare, so nothing shows that the program's results stay the same."
+        }
+        _ => {
+            "Output was not compared, since it varies by itself or was to be ignored, so nothing shows that the program's results stay the same."
+        }
+    }
 }
 
 /// Who is flagged, and what was checked.
@@ -125,24 +153,16 @@ pub(crate) fn remarks(benchmark: &Benchmark) -> Vec<String> {
     let flags = (benchmark.results.iter()).filter_map(|it| {
         Some(format!("Flagged, and left out: {}, since {}.", label(it), it.flag.as_ref()?))
     });
-    let output = match benchmark.output_check {
-        OutputCheck::Exact => "Output was compared byte for byte.",
-        OutputCheck::WithoutNumbers => {
-            "The numbers in the output can vary by themselves, so only the rest was compared."
-        }
-        OutputCheck::Empty => "There was no output to compare.",
-        _ => "Output was not compared: it varies by itself, or was to be ignored.",
-    };
     let is_brief = benchmark.results[0].estimate(Figure::WallTime).is_some_and(|it| it.mean < 0.05);
     let brief = "A run takes under 50 ms, so start-up weighs heavily: give the program more work.";
+    let open = benchmark
+        .rounds_to_settle()
+        .map(|rounds| format!("Inconclusive: {}. {}", why_open(benchmark), remedy(rounds)));
+    let output = output_remark(benchmark);
     let checks = format!(
         "Each preloaded allocator was checked to take over malloc, and each exit status to match. {output}"
     );
-    flags
-        .chain([checks])
-        .chain(noise_remark(benchmark))
-        .chain(is_brief.then(|| brief.into()))
-        .collect()
+    flags.chain([checks]).chain(open).chain(is_brief.then(|| brief.into())).collect()
 }
 
 pub(crate) fn command_text(benchmark: &Benchmark) -> String {

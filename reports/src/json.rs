@@ -139,6 +139,7 @@ fn measurements<'a>(benchmark: &'a Benchmark, skipped: &'a [String]) -> impl Ser
     struct Output<'a> {
         #[serde(flatten)]
         benchmark: &'a Benchmark,
+        rounds_to_settle: Option<usize>,
         results: Vec<Row<'a>>,
         skipped: &'a [String],
     }
@@ -152,7 +153,8 @@ fn measurements<'a>(benchmark: &'a Benchmark, skipped: &'a [String]) -> impl Ser
         };
         Row { outcome, figures: benchmark.figures().map(|it| (it, measured(it))).collect() }
     };
-    Output { benchmark, results: benchmark.results.iter().enumerate().map(row).collect(), skipped }
+    let results = benchmark.results.iter().enumerate().map(row).collect();
+    Output { benchmark, rounds_to_settle: benchmark.rounds_to_settle(), results, skipped }
 }
 
 /// The output of `tune --json`, with `skipped` as for [`comparison_json`].

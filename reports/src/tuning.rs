@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
-use heapsmith_bench::{Benchmark, Change, Choice, Outcome};
+use heapsmith_bench::{Benchmark, Change, Choice, Decision, Outcome, OutputCheck};
 use heapsmith_simulator::{AllocatorResult, Basis};
 use heapsmith_synth::{Design, Goal, LIBRARY_FILE};
 use serde::Serialize;
 
 use crate::Compared;
-use crate::benchmark::{NO_DIFFERENCE, change_text, figure_name, label, noise_remark};
+use crate::benchmark::{
+    INCONCLUSIVE, NO_DIFFERENCE, change_text, figure_name, label, output_remark, remedy, why_open,
+};
 use crate::text::{printable, whole_command_line};
 use crate::units::bytes;
 
@@ -38,6 +40,10 @@ pub(crate) struct Verdict {
     pub allocator: String,
     #[serde(rename = "change")]
     pub is_a_change: bool,
+    #[serde(rename = "inconclusive")]
+    pub is_inconclusive: bool,
+    pub rounds_to_settle: Option<usize>,
+    pub output_check: OutputCheck,
     pub best_peer: Option<String>,
     pub headline: String,
     pub findings: Vec<String>,
@@ -49,9 +55,11 @@ fn quoted(path: &Path) -> String {
     whole_command_line(&[path.display().to_string()])
 }
 
-fn alternatives(names: &[&str]) -> String {
+fn listed(names: &[&str], conjunction: &str) -> String {
     match names {
-        [first @ .., last] if !first.is_empty() => format!("{} or {last}", first.join(", ")),
+        [first @ .., last] if !first.is_empty() => {
+            format!("{} {conjunction} {last}", first.join(", "))
+        }
         _ => names.concat(),
     }
 }
@@ -87,14 +95,17 @@ impl<'a> Tuning<'a> {
             _ => 0.5,
         };
         let choice = Choice::new(self.benchmark, memory_share);
-        let (winner, peer) = (
-            choice.winner(|it| self.keeps_to_limit(it).then(|| self.added_seconds(it))),
-            choice.best_but(Self::GENERATED),
-        );
+        let (winner, rounds_to_settle) =
+            match choice.decide(|it| self.keeps_to_limit(it).then(|| self.added_seconds(it))) {
+                Decision::Change(winner) => (Some(winner), None),
+                Decision::Keep => (None, None),
+                Decision::Inconclusive { rounds } => (None, Some(rounds)),
+            };
         let generated = results.iter().find(|outcome| outcome.allocator == Self::GENERATED);
         let winning_peer = winner.filter(|winner| winner.allocator != Self::GENERATED);
-        let peer = winning_peer.or(peer);
+        let peer = winning_peer.or_else(|| choice.best_but(Self::GENERATED));
 
+        let output_check = self.benchmark.output_check;
         let pairs = [
             (winning_peer, Some(current), ""),
             (generated, Some(current), ""),
@@ -102,13 +113,19 @@ impl<'a> Tuning<'a> {
         ];
         let mut findings: Vec<String> = (pairs.into_iter())
             .filter_map(|(ours, theirs, role)| self.contrast(ours?, theirs?, role))
-            .chain(noise_remark(self.benchmark))
+            .chain(rounds_to_settle.map(remedy))
+            .chain(
+                (output_check != OutputCheck::Exact).then(|| output_remark(self.benchmark).into()),
+            )
             .chain(self.in_replay())
             .collect();
         findings.extend(self.caveats());
         let headline = match (winner, winning_peer, &current.flag) {
             (_, _, Some(flag)) => {
                 format!("No verdict: the program is unsteady on its own allocator, where {flag}.")
+            }
+            _ if rounds_to_settle.is_some() => {
+                format!("Inconclusive: {}.", why_open(self.benchmark))
             }
             (None, ..) => format!(
                 "Keep the allocator that you have: none is shown to beat {}.",
@@ -125,6 +142,9 @@ impl<'a> Tuning<'a> {
         Verdict {
             allocator: winner.unwrap_or(current).allocator.clone(),
             is_a_change: winner.is_some(),
+            is_inconclusive: rounds_to_settle.is_some() || current.flag.is_some(),
+            rounds_to_settle,
+            output_check,
             best_peer: peer.map(|peer| peer.allocator.clone()),
             headline,
             findings,
@@ -207,19 +227,24 @@ impl<'a> Tuning<'a> {
     }
 
     fn contrast(&self, ours: &Outcome, theirs: &Outcome, role: &str) -> Option<String> {
-        let (mut clear, mut unclear) = (Vec::new(), Vec::new());
+        let (mut clear, mut level, mut open) = (Vec::new(), Vec::new(), Vec::new());
         for figure in self.benchmark.figures() {
             let found = self.benchmark.difference(ours, theirs, figure)?;
             let name = figure_name(self.benchmark, figure);
             match found.change {
-                Change::NoMeasurableDifference => unclear.push(name),
+                _ if found.is_inconclusive => open.push(name),
+                Change::NoMeasurableDifference => level.push(name),
                 Change::Better => clear.push(format!("{name} {}", change_text(found))),
                 Change::Worse => clear.push(format!("{name} {}, a loss", change_text(found))),
             }
         }
-        clear.extend(
-            (!unclear.is_empty()).then(|| format!("{NO_DIFFERENCE} in {}", alternatives(&unclear))),
-        );
+        for (what, names, conjunction) in
+            [(NO_DIFFERENCE, level, "or"), (INCONCLUSIVE, open, "and")]
+        {
+            clear.extend(
+                (!names.is_empty()).then(|| format!("{what} in {}", listed(&names, conjunction))),
+            );
+        }
         Some(format!("{} against {role}{}: {}.", label(ours), label(theirs), clear.join("; ")))
     }
 

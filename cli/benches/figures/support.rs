@@ -63,7 +63,7 @@ pub fn paired(ours: &[f64], theirs: &[f64]) -> Vec<f64> {
 /// The geometric mean of the ratios of paired samples, with its 95 % confidence interval.
 pub fn ratio_with_interval(ours: &[f64], theirs: &[f64]) -> Result<String> {
     let Estimate { mean, low, high, .. } =
-        Estimate::of_ratio(ours, theirs, 1).context("too few rounds")?;
+        Estimate::of(&paired(ours, theirs)).context("too few rounds")?;
     Ok(format!("{mean:.3} ({low:.3} to {high:.3})"))
 }
 

@@ -88,7 +88,7 @@ pub struct Running {
     /// That figure is a cost, such as a latency
     #[arg(long, requires = "metric")]
     pub lower_is_better: bool,
-    /// Timed runs on each allocator [default: as many as fit into --seconds, from 5 to 200]
+    /// Timed runs on each allocator [default: as many as fit into --seconds, from 6 to 200]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
     pub rounds: Option<u32>,
     /// About how long all timed runs may take [default: 20]

@@ -9,7 +9,8 @@ const ON_JEMALLOC: &str = "grep -q libjemalloc /proc/$$/maps";
 
 /// The exit code and the JSON.
 fn bench(scratch: &Scratch, arguments: &str) -> (i32, Value) {
-    let output = scratch.output(&format!("heapsmith bench --json --rounds 2 {arguments}"));
+    let rounds = if arguments.contains("--rounds") { "" } else { "--rounds 2" };
+    let output = scratch.output(&format!("heapsmith bench --json {rounds} {arguments}"));
     let found = serde_json::from_slice(&output.stdout)
         .unwrap_or_else(|_| panic!("{}", text(&output.stderr)));
     (output.status.code().unwrap(), found)
@@ -26,7 +27,7 @@ fn each_allocator_runs_the_program_and_a_wasteful_one_is_found_out() {
     scratch.compile("churn.c", "churn", "-O1 -DTOUCH");
     scratch.compile("bump.c", "a b:c.so", "-shared -fPIC");
     let found = scratch.json(
-        "heapsmith bench --json --rounds 4 --allocators 'Current,glibc,jemalloc,lib:a b:c.so' \
+        "heapsmith bench --json --rounds 5 --allocators 'Current,glibc,jemalloc,lib:a b:c.so' \
          --report r.html --export files -- ./churn 600000",
     );
     let results = found["results"].as_array().unwrap();
@@ -39,7 +40,7 @@ fn each_allocator_runs_the_program_and_a_wasteful_one_is_found_out() {
         for figure in ["wall_seconds", "cpu_seconds", "peak_resident_bytes"].map(|it| &result[it]) {
             let [low, mean, high] = ["low", "mean", "high"].map(|it| figure[it].as_f64().unwrap());
             assert!(0.0 < low && low <= mean && mean <= high, "{result}");
-            assert_eq!(figure["samples"].as_array().unwrap().len(), 4);
+            assert_eq!(figure["samples"].as_array().unwrap().len(), 5);
         }
     }
     // 300,000 blocks of 136 bytes on average, and none reused.
@@ -52,7 +53,7 @@ fn each_allocator_runs_the_program_and_a_wasteful_one_is_found_out() {
 fn a_metric_is_judged_in_its_own_direction() {
     let scratch = Scratch::new();
     let command = format!(
-        "--allocators current,jemalloc,glibc --metric '([0-9,]+) a second' -- \
+        "--rounds 5 --allocators current,jemalloc,glibc --metric '([0-9,]+) a second' -- \
          sh -c 'echo 1 a second >&2; if {ON_JEMALLOC}; then echo 3,000; else echo 2,000; fi | sed \"s/$/ a second/\" >&2'"
     );
     for (option, change) in [("", "better"), ("--lower-is-better", "worse")] {
@@ -62,9 +63,9 @@ fn a_metric_is_judged_in_its_own_direction() {
             code == 0 && jemalloc["samples"][1] == 3000.0 && jemalloc["change"] == change,
             "{found}"
         );
-        assert_eq!(glibc["change"], "no_measurable_difference");
+        assert!(glibc["change"] == "no_measurable_difference" && glibc["inconclusive"] == false);
     }
-    let table = scratch.run(&format!("heapsmith bench --rounds 2 {command}"));
+    let table = scratch.run(&format!("heapsmith bench {command}"));
     assert!(
         table
             .lines()
@@ -73,6 +74,31 @@ fn a_metric_is_judged_in_its_own_direction() {
     scratch.refuses("heapsmith bench --metric 'x(' true", "unclosed group");
     scratch.refuses("heapsmith bench --metric '[0-9]+' echo none", "matches nothing");
     scratch.refuses("heapsmith bench --metric '[0-9]+ ms' echo 5 ms", "which is no number");
+}
+
+#[test]
+fn noise_or_too_few_rounds_is_inconclusive() {
+    let scratch = Scratch::new();
+    // jemalloc's figure swings about glibc's.
+    let command = format!(
+        "--allocators glibc,jemalloc --metric '[0-9]+' -- \
+         sh -c 'if ! {ON_JEMALLOC}; then echo 100; elif rmdir odd 2>&-; then echo 50; else mkdir odd; echo 200; fi'"
+    );
+    let (code, found) = bench(&scratch, &format!("--rounds 6 {command}"));
+    let metric = &found["results"][1]["metric"];
+    assert!(code == 0 && metric["inconclusive"] == true, "{found}");
+    assert!(found["rounds_to_settle"].as_u64().unwrap() > 1000, "{found}");
+    let shown = scratch.run(&format!("heapsmith bench --rounds 6 --report r.html {command}"));
+    assert!(shown.lines().any(|line| line.contains("metric") && line.ends_with("inconclusive")));
+    for text in [shown, scratch.run("cat r.html")] {
+        assert!(
+            text.contains("Inconclusive: noise could hide") && text.contains("should settle it"),
+            "{text}"
+        );
+    }
+    let brief =
+        scratch.run(&format!("heapsmith bench --rounds 2 {}", command.replace("50", "200")));
+    assert!(brief.contains("2 rounds cannot tell") && !brief.contains("  better"), "{brief}");
 }
 
 #[test]

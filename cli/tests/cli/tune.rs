@@ -68,16 +68,41 @@ fn the_verdicts_lines_put_the_program_on_the_winner() {
     scratch.compile("bump.c", "libbump.so", "-shared -fPIC");
     scratch.compile("churn.c", "churn", "-DTOUCH -Wl,--no-as-needed $PWD/libbump.so");
     let found = scratch.json(
-        "heapsmith tune -o 'it'\\''s' --goal memory --allocators tlsf --rounds 4 --json ./churn 600000",
+        "heapsmith tune -o 'it'\\''s' --goal memory --allocators tlsf --rounds 6 --json ./churn 600000",
     );
     let verdict = &found["verdict"];
     assert!(verdict["use"] == "generated" && verdict["change"] == true, "{verdict}");
+    assert!(verdict["inconclusive"] == false && verdict["output_check"] == "exact", "{verdict}");
     assert!(verdict["findings"][0].as_str().unwrap().contains("current (libbump.so): "));
     let [run, build] = ["run_line", "build_line"].map(|line| verdict[line].as_str().unwrap());
     scratch.run(&format!(
         "{run} grep -q libheapsmith_alloc /proc/self/maps
          c++ -x c \"$REPO/cli/tests/programs/churn.c\" -x none {build}; ./a.out 99; nm a.out | grep -q ' T malloc'"
     ));
+}
+
+#[test]
+fn a_verdict_owns_up_to_noise_and_to_output_that_was_not_compared() {
+    let scratch = Scratch::new();
+    scratch.compile("churn.c", "churn", "");
+    // On the generated allocator the figure swings a hundredfold, and the words never repeat.
+    let program = "echo $$ | tr 0-9 a-j; ./churn 20000 >/dev/null
+                   if ! grep -q libheapsmith_alloc /proc/$$/maps; then echo 100
+                   elif rmdir odd 2>&-; then echo 10; else mkdir odd; echo 1000; fi";
+    let shown = scratch.run(&format!(
+        "heapsmith tune -o out --allocators tlsf --goal speed --rounds 6 --metric '[0-9]+' -- sh -c '{program}'"
+    ));
+    for text in [shown, scratch.run("cat out/report.html")] {
+        for part in
+            ["Inconclusive: noise could hide", "should settle it", "Output was not compared"]
+        {
+            assert!(text.contains(part) && !text.contains("Keep the allocator"), "{part}: {text}");
+        }
+    }
+    let verdict = &scratch.json("cat out/results.json")["verdict"];
+    assert!(verdict["inconclusive"] == true && verdict["change"] == false, "{verdict}");
+    assert!(verdict["use"] == "current" && verdict["output_check"] == "not_compared", "{verdict}");
+    assert!(verdict["rounds_to_settle"].as_u64().unwrap() > 1000, "{verdict}");
 }
 
 #[test]
