@@ -149,6 +149,8 @@ pub(crate) fn record_guest(
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let origin =
         Origin::new(words.map(|word| word.to_string_lossy().into_owned()).collect(), "qemu");
+    // Before there is a file that Ctrl-C would leave behind.
+    let mut interrupts = Interrupts::catch()?;
     let mut numbering = Numbering::new(TraceWriter::create(output, &origin)?, false);
     let kernel = qemu::symbol_file(&command)
         .map_or_else(Module::default, |path| Symbolizer::module_at(&path));
@@ -159,7 +161,7 @@ pub(crate) fn record_guest(
         Link::add_to(&mut command, options.channel, options.stack_depth)?;
     qemu::keep_on_leash(&mut command)?;
 
-    let (mut interrupts, progress) = (Interrupts::catch()?, Progress::default());
+    let progress = Progress::default();
     let (give_up, has_ended) =
         (interrupts.giving_up(), || progress.qemu_has_ended.load(Ordering::Acquire));
     // QEMU opens the RAM by this process's descriptor, which must outlast the reader's.
