@@ -94,6 +94,50 @@ fn rust_takes_it_as_its_global_allocator() {
     let (allocations, site) =
         record(&scratch, "$(find target/debug -maxdepth 1 -type f -executable)");
     assert!(allocations >= 400_000 && site.contains("::lines"), "{allocations} from {site}");
+
+    // The same recipe as a plugin, of which a Python program opens many copies.
+    let lengths = scratch.run(
+        r#"export ALLOCATOR=$PWD/allocator CARGO_TARGET_DIR=$PWD/target
+         mkdir -p plugin/src; cd plugin; recipe=$REPO/examples/builds/rust
+         cp "$recipe"/Cargo.* "$recipe/build.rs" .; cp "$recipe/src/heapsmith.rs" src; chmod u+w Cargo.*
+         printf '[lib]\ncrate-type = ["cdylib"]\n' >>Cargo.toml
+         echo 'mod heapsmith;
+               #[global_allocator] static HEAP: heapsmith::Heapsmith = heapsmith::Heapsmith;
+               #[unsafe(no_mangle)] extern "C" fn length() -> i32 {
+                   std::thread::spawn(|| (0..1000).map(|n| n.to_string()).collect::<String>().len()).join().unwrap() as i32
+               }' >src/lib.rs
+         cargo build --locked; strip ../target/debug/libapp.so
+         for copy in $(seq 20); do cp ../target/debug/libapp.so $copy.so; done
+         python3 -c 'import ctypes; print({ctypes.CDLL(f"./{copy}.so").length() for copy in range(1, 21)})'"#,
+    );
+    assert_eq!(lengths, "{2890}\n");
+}
+
+#[test]
+fn preloaded_over_jemalloc_it_gives_redis_true_figures_and_a_purge() {
+    let output = with_allocator().run(
+        r#"LD_PRELOAD=$PWD/allocator/libheapsmith_alloc.so timeout 120 "$REPO/examples/redis/server.sh" &
+         redis() { timeout 60 redis-cli -h 127.0.0.1 -p "$PORT" "$@"; }
+         trap 'redis shutdown nosave; wait' EXIT
+         timeout 60 sh -c "until redis-cli -h 127.0.0.1 -p $PORT ping >/dev/null 2>&1; do sleep 0.1; done"
+         # Redis refreshes the allocator's figures ten times a second.
+         show() { sleep 0.3; redis info memory | tr -d '\r' | sed "s/^/$1 /; s/:/: /"; }
+         # The second round teaches the heap to keep what is freed.
+         fill="for i = 1, 3000 do redis.call('set', i, ('v'):rep(10000)) end"
+         empty="for i = 1, 3000 do redis.call('del', i) end"
+         redis eval "$fill" 0; redis eval "$empty" 0; redis eval "$fill" 0; show full
+         redis eval "$empty" 0; show emptied; redis memory purge; show purged"#,
+    );
+    let bytes = |name: &str| figure(&output, name) as f64;
+    assert!(output.contains("full mem_allocator: jemalloc"), "{output}");
+    assert!(bytes("full used_memory") > 30e6, "{output}");
+    for name in ["full allocator_allocated", "full allocator_resident"] {
+        assert!((0.98..1.3).contains(&(bytes(name) / bytes("full used_memory"))), "{output}");
+    }
+    for name in ["used_memory_rss", "allocator_resident"] {
+        let returned = bytes(&format!("emptied {name}")) - bytes(&format!("purged {name}"));
+        assert!(returned > 20e6, "{output}");
+    }
 }
 
 #[test]
