@@ -8,7 +8,7 @@ use heapsmith_simulator::{Basis, Comparer, Contender, Options};
 use heapsmith_synth::Design;
 
 use crate::arguments::{AllocatorsArguments, PlaceArguments};
-use crate::print;
+use crate::{out_of_memory, print};
 
 pub fn list(arguments: &AllocatorsArguments) -> Result<()> {
     let comparer = Comparer::new(Options::default())?;
@@ -25,6 +25,7 @@ pub fn list(arguments: &AllocatorsArguments) -> Result<()> {
 }
 
 pub fn place(arguments: &PlaceArguments) -> Result<()> {
+    out_of_memory::end_with_an_error();
     let (trace, contender) =
         (arguments.reading.open(&arguments.trace)?, Design::contender(&arguments.allocator)?);
     let outcome = Comparer::new(Options::default())?.write_addresses(

@@ -13,9 +13,10 @@ use heapsmith_tracer::DynamoRio;
 
 use crate::arguments::{CompareArguments, MachineArguments};
 use crate::progress::with_progress;
-use crate::{print, tell};
+use crate::{out_of_memory, print, tell};
 
 pub fn run(arguments: &CompareArguments) -> Result<()> {
+    out_of_memory::end_with_an_error();
     let traces = arguments.reading.open_all(&arguments.traces)?;
     arguments.reporting.check()?;
     let mut options = Options::default();
@@ -99,6 +100,7 @@ pub fn choose_contenders(
 }
 
 pub fn compare(comparer: &Comparer, trace: Trace, contenders: &[Contender]) -> Result<Compared> {
+    out_of_memory::end_with_an_error();
     let comparison = with_progress(|progress| comparer.compare(&trace, contenders, progress))?;
     Ok((trace, comparison))
 }

@@ -6,14 +6,17 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, ensure};
 use heapsmith_simulator::{Basis, Comparer, Contender, Options};
 use heapsmith_synth::LIBRARY_FILE;
+use heapsmith_tracer::DynamoRio;
 
 use crate::arguments::DemoArguments;
 use crate::compare::choose_contenders;
 use crate::folder::Folder;
-use crate::{print, tell};
+use crate::{demo_misses, print, tell};
 
 const TRAINING: [&str; 3] = ["demo-workload", "30000", "1"];
 const HELD_OUT: [&str; 3] = ["demo-workload", "50000", "2"];
+/// Short, since every access is recorded.
+const WITH_ACCESSES: [&str; 3] = ["demo-workload", "500", "3"];
 /// Those that Unikraft can be built with.
 const MODELS: [&str; 4] = ["tlsf", "bbuddy", "tinyalloc", "region"];
 
@@ -57,7 +60,21 @@ pub fn run(arguments: &DemoArguments) -> Result<()> {
         &allocators,
     ]))?)?;
 
-    print("\n4. Run SQLite on it.\n")?;
+    print("\n4. Simulate the caches, with every access of a short run.\n")?;
+    let accesses = folder.path().join("accesses.hst");
+    if DynamoRio::find().is_ok_and(|tracer| tracer.is_built()) {
+        let options = ["record", "--accesses", "all", "-o", "accesses.hst", "--"];
+        capture(heapsmith().args(options).arg(&program).args(WITH_ACCESSES))?;
+    } else {
+        print(demo_misses::unpack_stored(&accesses)?)?;
+    }
+    let generated = Contender::parse(&format!("lib:{}", folder.path().join(&library).display()))?;
+    let mut contenders = vec![generated.renamed("generated")];
+    contenders.extend(installed.iter().filter(|it| it.basis() == Basis::Measured).cloned());
+    contenders.extend(Contender::parse_list(&MODELS.join(","))?);
+    print(&demo_misses::table(&accesses, &contenders)?)?;
+
+    print("\n5. Run SQLite on it.\n")?;
     let actual =
         capture(heapsmith().args(HELD_OUT).arg("--expect-generated").env("LD_PRELOAD", &library))?;
     ensure!(

@@ -71,6 +71,7 @@ pub fn run(arguments: &SynthArguments) -> Result<()> {
 
 /// Chooses the design, and writes its files.
 pub fn make(arguments: &SynthArguments) -> Result<Made> {
+    crate::out_of_memory::end_with_an_error();
     let target = target(arguments);
     let (designs, traces): (Vec<PathBuf>, Vec<PathBuf>) =
         arguments.inputs.iter().cloned().partition(|path| has_extension(path, "toml"));

@@ -186,7 +186,7 @@ pub trait Allocator: Send {
     fn footprint(&self) -> Footprint;
 
     /// The blocks of all live objects, in no particular order.
-    fn live_blocks(&self) -> Vec<Block>;
+    fn live_blocks(&self) -> Box<dyn Iterator<Item = Block> + '_>;
 
     /// Whether the page at `address` is heap memory that it has put to use and still has.
     fn holds_page(&mut self, address: u64) -> bool;

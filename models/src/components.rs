@@ -110,13 +110,12 @@ impl Allocator for Combined {
         self.footprint
     }
 
-    fn live_blocks(&self) -> Vec<Block> {
+    fn live_blocks(&self) -> Box<dyn Iterator<Item = Block> + '_> {
         let by_model = self.models.iter().map(|model| model.live_blocks()).enumerate();
-        by_model
-            .flat_map(|(index, blocks)| {
-                blocks.into_iter().map(move |block| moved(block, shift_of(index)))
-            })
-            .collect()
+        Box::new(
+            by_model
+                .flat_map(|(index, blocks)| blocks.map(move |block| moved(block, shift_of(index)))),
+        )
     }
 
     fn holds_page(&mut self, address: u64) -> bool {

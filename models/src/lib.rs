@@ -8,7 +8,7 @@
 //!
 //! let mut bbuddy = "bbuddy:heap=64MiB".parse::<ModelSpec>()?.build();
 //! bbuddy.serve(&[Call::new(CallKind::Malloc, 0, 24)], None).expect("there is room");
-//! assert_eq!(bbuddy.live_blocks()[0].bytes, 4096);
+//! assert_eq!(bbuddy.live_blocks().next().map(|block| block.bytes), Some(4096));
 //! # Ok::<(), heapsmith_models::SpecError>(())
 //! ```
 
@@ -36,3 +36,4 @@ pub use profile::Profile;
 pub use settings::HEAP_BYTES;
 pub use spec::{ModelSpec, SpecError, model_names};
 pub use suggestion::suggestion;
+pub use table::slot_of;

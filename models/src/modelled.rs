@@ -84,11 +84,11 @@ impl<M: Model + 'static> Allocator for Modelled<M> {
         self.model.footprint()
     }
 
-    fn live_blocks(&self) -> Vec<Block> {
+    fn live_blocks(&self) -> Box<dyn Iterator<Item = Block> + '_> {
         let mapped = (self.mappings.iter().flatten())
             .map(|pages| Block::new(pages.start, pages.start, pages.end - pages.start));
         let objects = self.objects.iter().map(|placed| placed.block);
-        objects.chain(mapped).filter(|block| block.bytes > 0).collect()
+        Box::new(objects.chain(mapped).filter(|block| block.bytes > 0))
     }
 
     fn holds_page(&mut self, address: u64) -> bool {

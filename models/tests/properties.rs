@@ -109,9 +109,9 @@ fn blocks_are_aligned_and_apart_and_observing_changes_nothing() {
         let live = churn(&mut *observed, 3, 20_000, Some(&mut shadow));
         churn(&mut *unobserved, 3, 20_000, None);
         assert!(shadow.placed.len() > 500 && shadow.touches > 1000);
-        assert_eq!(observed.live_blocks().len(), live.len());
-        assert_eq!(observed.live_blocks(), unobserved.live_blocks());
-        let in_blocks: u64 = observed.live_blocks().iter().map(|block| block.bytes).sum();
+        assert_eq!(observed.live_blocks().count(), live.len());
+        assert!(observed.live_blocks().eq(unobserved.live_blocks()));
+        let in_blocks: u64 = observed.live_blocks().map(|block| block.bytes).sum();
         let footprint = observed.footprint();
         assert!(in_blocks <= footprint.bytes && footprint.bytes <= footprint.peak_bytes);
         assert!(footprint.peak_bytes <= spec.heap_bytes());
@@ -137,7 +137,7 @@ fn memory_is_reusable_once_all_is_freed() {
         let mut allocator = spec.build();
         let live = churn(&mut *allocator, 4, 10_000, None);
         free_all(&mut *allocator, live);
-        assert!(allocator.live_blocks().is_empty(), "{name}");
+        assert!(allocator.live_blocks().next().is_none(), "{name}");
         // Designs with caches keep some, for each core and size, that other requests cannot have.
         let caches_mib = match spec.info().name {
             "mimalloc-unikraft" => 32,
@@ -198,7 +198,7 @@ fn mappings_share_the_heap_and_come_back_in_any_pieces() {
             if allocator.serve_mapping(call).is_err() {
                 pages[mapping] = 0;
             }
-            let mut blocks = allocator.live_blocks();
+            let mut blocks: Vec<_> = allocator.live_blocks().collect();
             blocks.sort_by_key(|block| block.start);
             assert!(blocks.windows(2).all(|pair| pair[0].end() <= pair[1].start), "{name}");
             assert!(allocator.footprint().bytes >= pages.iter().sum::<u64>() << 12, "{name}");
@@ -230,7 +230,7 @@ fn an_assembly_keeps_its_models_apart() {
     let mut assembly = assemble(models.map(support::build).into(), [0, 1, 2, 3].into());
     let live = churn(&mut *assembly, 6, 10_000, Some(&mut Shadow::default()));
     let (whole, parts) = (assembly.footprint(), assembly.footprints());
-    assert_eq!(assembly.live_blocks().len(), live.len());
+    assert_eq!(assembly.live_blocks().count(), live.len());
     assert!(parts.iter().all(|part| part.peak_bytes > 1 << 20));
     assert_eq!(whole.bytes, parts.iter().map(|part| part.bytes).sum());
     assert!(

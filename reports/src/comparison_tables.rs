@@ -54,7 +54,7 @@ pub(crate) fn tables(summary: &Summary, comparison: &Comparison) -> Vec<Table> {
                 .map(String::from)
                 .into(),
             rows: rows(&|result| Some(latency_cells(result.basis, result.latency_ns.as_ref()?))),
-            note: "Measured percentiles are only as fine as the clock, often 10 ns. \
+            note: "A measured percentile that is finer than the clock is left out. \
                    Simulated times rank models, not real code.",
         },
         Table {
@@ -119,7 +119,10 @@ fn latency_cells(basis: Basis, latency: &Latency) -> Vec<Cell> {
     let percentiles = [latency.p50, latency.p99, latency.p99_9, latency.max];
     [basis_cell(basis), Cell::number(latency.mean, 1), Cell::or_absent(range)]
         .into_iter()
-        .chain(percentiles.map(|ns| Cell::from(nanoseconds(ns)).with("", ns)))
+        .chain(
+            percentiles
+                .map(|ns| Cell::or_absent(ns.map(|ns| Cell::from(nanoseconds(ns)).with("", ns)))),
+        )
         .collect()
 }
 

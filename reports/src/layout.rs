@@ -32,7 +32,7 @@ fn context_text(Context { bytes, calls, .. }: &Context) -> String {
 fn group_text(group: &Group, has_accesses: bool) -> String {
     let (saves, mut effects) = (group.saves, Vec::new());
     let verb = |amount: i64| if amount < 0 { "costs" } else { "saves" };
-    for (amount, what) in [(saves.l1d_misses, "L1d"), (saves.dtlb_misses, "dTLB")] {
+    for (amount, what) in [(saves.l1d_misses, "L1d"), (saves.dtlb_misses.unwrap_or(0), "dTLB")] {
         let text = format!(
             "{} {} {what} misses",
             verb(amount),
@@ -76,12 +76,15 @@ pub fn layout_text(layout: &Layout, wishes: &LayoutWishes) -> String {
                 count(plain.slow_accesses as u64)
             );
         } else if has_accesses {
-            text += &format!(
-                "In all: L1d misses {}, dTLB misses {}, estimated cycles {}. ",
-                change(plain.l1d_misses, grouped.l1d_misses),
-                change(plain.dtlb_misses, grouped.dtlb_misses),
-                change(plain.cycles(), grouped.cycles())
-            );
+            text += &format!("In all: L1d misses {}", change(plain.l1d_misses, grouped.l1d_misses));
+            if layout.saw_every_access {
+                text += &format!(
+                    ", dTLB misses {}, estimated cycles {}",
+                    change(plain.dtlb_misses, grouped.dtlb_misses),
+                    change(plain.cycles(), grouped.cycles())
+                );
+            }
+            text += ". ";
         }
         text += &format!(
             "Peak memory is {}, against {} without groups.\n",

@@ -30,7 +30,7 @@ pub use report::{Report, comparison_page};
 pub use search::{design_reasons, search_text, staleness_text};
 pub use text::{
     bare_design_text, command_line, comparison_text, design_text, heap_size_text, info_text,
-    trace_text,
+    misses_text, trace_text,
 };
 pub use tuning::Tuning;
 

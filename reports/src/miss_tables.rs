@@ -1,6 +1,6 @@
 //! The tables of what was simulated on each machine.
 
-use heapsmith_simulator::{Comparison, MachineResult, SiteMisses};
+use heapsmith_simulator::{Comparison, MachineResult, SiteMisses, Traffic};
 use heapsmith_trace::Summary;
 
 use crate::table::{Cell, Table};
@@ -17,7 +17,7 @@ type Results<'a> = [(&'a str, &'a MachineResult)];
 /// Where the program's accesses come from, in a word.
 pub(crate) fn object_accesses(summary: &Summary) -> &'static str {
     match (summary.accesses, summary.skipped_accesses) {
-        (0, _) => "estimated",
+        (0, _) => "none",
         (_, 0) => "recorded",
         _ => "sampled",
     }
@@ -40,39 +40,63 @@ pub(crate) fn miss_tables(summary: &Summary, comparison: &Comparison) -> Vec<Tab
     tables
 }
 
-fn rows(results: &Results, cells: impl Fn(&MachineResult) -> Vec<Cell>) -> Vec<Vec<Cell>> {
-    results.iter().map(|(name, result)| [vec![(*name).into()], cells(result)].concat()).collect()
+/// Its heading, and each allocator's cell if it has that figure.
+type Column = (String, Vec<Option<Cell>>);
+
+fn column(
+    results: &Results,
+    heading: impl Into<String>,
+    cell: impl Fn(&MachineResult) -> Option<Cell>,
+) -> Column {
+    (heading.into(), results.iter().map(|(_, result)| cell(result)).collect())
+}
+
+fn counts(results: &Results, heading: &str, figure: fn(&MachineResult) -> Option<u64>) -> Column {
+    column(results, heading, |result| figure(result).map(Cell::count))
+}
+
+/// The header and the rows, without any column or row that has no figure.
+fn filled(results: &Results, mut columns: Vec<Column>) -> (Vec<String>, Vec<Vec<Cell>>) {
+    columns.retain(|(_, cells)| cells.iter().any(Option::is_some));
+    let row = |(index, (name, _)): (usize, &(&str, _))| {
+        let cells = || columns.iter().map(|(_, cells)| cells[index].clone());
+        let row = [Cell::from(*name)].into_iter().chain(cells().map(Cell::or_absent));
+        cells().any(|cell| cell.is_some()).then(|| row.collect())
+    };
+    let header = ["allocator".to_owned()].into_iter().chain(columns.iter().map(|it| it.0.clone()));
+    (header.collect(), results.iter().enumerate().filter_map(row).collect())
 }
 
 fn misses(summary: &Summary, results: &Results) -> Table {
-    let cells = |result: &MachineResult| {
-        let (misses, error) = (result.misses, result.sampling_error);
-        let program = [
-            (misses.l1d_misses, error.map(|error| error.l1d_misses)),
-            (misses.l2_misses, error.map(|error| error.l2_misses)),
-            (misses.llc_misses, error.map(|error| error.llc_misses)),
-            (misses.dtlb_misses, error.map(|error| error.dtlb_misses)),
-            (misses.page_walks, error.map(|error| error.page_walks)),
-        ];
-        let own = [misses.allocator_l1d_misses, misses.allocator_dtlb_misses];
-        let own = own.map(|own| Cell::or_absent(own.map(Cell::count)));
-        program.map(|(figure, error)| with_error(figure, error)).into_iter().chain(own).collect()
+    let first_level = |result: &MachineResult| {
+        let error = result.sampling_error.map(|error| error.l1d_misses);
+        Some(with_error(result.misses.l1d_misses?, error))
     };
-    let header = ["allocator", "L1d", "L2", "LLC", "dTLB", "page walks", "own L1d", "own dTLB"];
+    let columns = vec![
+        column(results, "L1d", first_level),
+        counts(results, "L2", |it| it.misses.l2_misses),
+        counts(results, "LLC", |it| it.misses.llc_misses),
+        counts(results, "dTLB", |it| it.misses.dtlb_misses),
+        counts(results, "page walks", |it| it.misses.page_walks),
+        counts(results, "own L1d", |it| it.misses.allocator_l1d_misses),
+        counts(results, "own dTLB", |it| it.misses.allocator_dtlb_misses),
+    ];
+    let (header, rows) = filled(results, columns);
     let (machine, accesses) = (&results[0].1.machine, object_accesses(summary));
-    Table {
-        name: "misses",
-        title: format!(
+    let title = match summary.accesses {
+        0 => format!(
+            "The allocators' own misses on {machine} (simulated, with none of the program's accesses between)"
+        ),
+        _ => format!(
             "Cache and TLB misses on {machine} (simulated, from {accesses} object accesses)"
         ),
-        header: header.map(String::from).into(),
-        rows: rows(results, cells),
-        note: if results[0].1.sampling_error.is_none() {
-            "\"Own\" misses are those that the allocator adds; a real one reports them with --trace-allocators."
-        } else {
-            "± is the 95 % sampling error. Where L2, LLC and walks seldom miss, sampling can also overstate them severalfold."
-        },
-    }
+    };
+    let note = if results[0].1.sampling_error.is_none() {
+        "\"Own\" misses are those that the allocator adds; a real one reports them with --trace-allocators."
+    } else {
+        "± is the 95 % sampling error. \"Own\" misses are those that the allocator adds."
+    };
+    Table { name: "misses", title, header, rows, note }
 }
 
 fn with_error(figure: u64, error: Option<u64>) -> Cell {
@@ -82,41 +106,38 @@ fn with_error(figure: u64, error: Option<u64>) -> Cell {
 }
 
 fn costs(summary: &Summary, results: &Results) -> Table {
-    let (first, is_threaded) = (results[0].1, summary.threads > 1);
+    let first = results[0].1;
     let least = results.iter().filter_map(|(_, result)| result.estimated_cycles).min().unwrap_or(1);
-    let has_tiers = (results.iter())
-        .any(|(_, result)| result.memory_traffic.iter().any(|tier| tier.heap_accesses.is_some()));
-    let cells = |result: &MachineResult| {
-        let ratio = result.estimated_cycles.map(|it| Cell::number(it as f64 / least as f64, 3));
-        let cycles = [result.estimated_cycles.map(Cell::count), ratio].map(Cell::or_absent);
-        let counts = [result.walk_references, result.page_faults];
-        let counts = counts.into_iter().chain(is_threaded.then_some(result.false_sharing_misses));
-        let traffic =
-            result.memory_traffic.iter().flat_map(|tier| [tier.read_bytes, tier.written_bytes]);
-        let by_tier = result.memory_traffic.iter().filter(|_| has_tiers);
-        let by_tier = by_tier.map(|tier| Cell::or_absent(tier.heap_accesses.map(Cell::count)));
-        cycles
-            .into_iter()
-            .chain(counts.map(Cell::count))
-            .chain(traffic.map(Cell::bytes))
-            .chain(by_tier)
-            .collect()
-    };
-    let header = ["allocator", "cycles", "x least", "walk references", "page faults"];
-    let header = header.into_iter().chain(is_threaded.then_some("false sharing")).map(String::from);
-    let tiers = first
-        .memory_traffic
-        .iter()
-        .flat_map(|it| ["read", "written"].map(|way| format!("{} {way}", it.tier)));
-    let by_tier =
-        first.memory_traffic.iter().filter(|_| has_tiers).map(|it| format!("{} accesses", it.tier));
-    Table {
-        name: "cost",
-        title: format!("Estimated cost on {} (simulated)", first.machine),
-        header: header.chain(tiers).chain(by_tier).collect(),
-        rows: rows(results, cells),
-        note: "Cycles rank allocators, and are no run time: they leave out other instructions, prefetching and overlap.",
+    let ratio =
+        |it: &MachineResult| Some(Cell::number(it.estimated_cycles? as f64 / least as f64, 3));
+    let mut columns = vec![
+        counts(results, "cycles", |it| it.estimated_cycles),
+        column(results, "x least", ratio),
+        counts(results, "walk references", |it| it.walk_references),
+        counts(results, "page faults", |it| Some(it.page_faults)),
+    ];
+    if summary.threads > 1 {
+        columns.push(counts(results, "false sharing", |it| it.false_sharing_misses));
     }
+    let mut add = |tier: usize, what: &str, cell: fn(&Traffic) -> Option<Cell>| {
+        let heading = format!("{} {what}", first.memory_traffic[tier].tier);
+        columns.push(column(results, heading, |result| cell(&result.memory_traffic[tier])));
+    };
+    for tier in 0..first.memory_traffic.len() {
+        add(tier, "read", |it| it.read_bytes.map(Cell::bytes));
+        add(tier, "written", |it| it.written_bytes.map(Cell::bytes));
+    }
+    for tier in 0..first.memory_traffic.len() {
+        add(tier, "accesses", |it| it.heap_accesses.map(Cell::count));
+    }
+    let (header, rows) = filled(results, columns);
+    let note = if results.iter().any(|(_, result)| result.estimated_cycles.is_some()) {
+        "Cycles rank allocators, and are no run time: they leave out other instructions, prefetching and overlap."
+    } else {
+        "Cycles need every access, and the time of the allocator's calls."
+    };
+    let title = format!("Estimated cost on {} (simulated)", first.machine);
+    Table { name: "cost", title, header, rows, note }
 }
 
 fn sites(results: &Results) -> Table {

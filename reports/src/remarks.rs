@@ -73,13 +73,24 @@ pub(crate) fn remarks(summary: &Summary, comparison: &Comparison) -> Vec<String>
             summary.threads
         )
     });
+    let is_simulated = complete().any(|result| !result.machines.is_empty());
+    let accesses = match (summary.accesses, summary.skipped_accesses) {
+        (0, _) => Some(
+            "The trace has no accesses, so the program's misses are unknown. For those, use `heapsmith record --accesses all` or `--accesses sampled`.",
+        ),
+        (_, 0) => None,
+        _ => Some(
+            "Sampled accesses tell only the L1 misses. For outer caches, TLBs and cycles, use `heapsmith record --accesses all`.",
+        ),
+    };
+    let accesses = accesses.filter(|_| is_simulated).map(String::from);
     let truncated = summary
         .truncated
         .then(|| "The trace is truncated: the program ran on past its end.".to_owned());
     failures
         .chain(components)
         .chain(
-            [mappings, reserved, walks, tiers, never_frees, threads, exits, truncated]
+            [accesses, mappings, reserved, walks, tiers, never_frees, threads, exits, truncated]
                 .into_iter()
                 .flatten(),
         )

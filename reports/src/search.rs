@@ -44,7 +44,7 @@ pub fn search_text(search: &Search, race: Option<&Race>, chosen: usize, wishes: 
         search.tried,
         front_table(entries.collect())
     );
-    if let Some((peer, _)) = race.and_then(|race| race.better_peer(chosen, wishes)) {
+    for peer in race.iter().flat_map(|race| race.better_peers(chosen, wishes)) {
         text += &format!(
             "For this goal and these traces, {} is better than the generated allocator.\n",
             printable(peer)

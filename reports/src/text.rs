@@ -111,6 +111,12 @@ pub fn comparison_text(compared: &[Compared]) -> String {
     sections.collect::<Vec<_>>().join("\n")
 }
 
+/// Only the tables of misses from that output.
+pub fn misses_text((trace, comparison): &Compared) -> String {
+    let tables = tables(trace.summary(), comparison);
+    tables.iter().filter(|table| table.name == "misses").map(Table::for_terminal).collect()
+}
+
 /// A design for Linux in a sentence.
 pub fn design_text(design: &Design) -> String {
     format!(

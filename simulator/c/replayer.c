@@ -56,6 +56,7 @@ struct shared {
     volatile uint64_t marker;
     uint64_t stack;
     uint64_t code_bytes;
+    uint64_t clock_step_ns;
     struct call calls[BATCH];
     struct outcome outcomes[BATCH];
 };
@@ -71,11 +72,23 @@ static void die(const char *what)
     _exit(1);
 }
 
-static uint64_t now_ns(void)
+static uint64_t read_ns(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static uint64_t now_ns(void)
+{
+    return read_ns(CLOCK_MONOTONIC);
+}
+
+static long times_slept(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
 }
 
 static void sample_resident_bytes(void)
@@ -95,7 +108,7 @@ static void make_room_for_objects(void)
 {
     if (shared->object_limit <= block_capacity)
         return;
-    size_t capacity = 2 * shared->object_limit;
+    size_t capacity = block_capacity ? 2 * shared->object_limit : shared->object_limit;
     void **larger = mmap(NULL, capacity * sizeof *blocks, PROT_READ | PROT_WRITE,
                          MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     if (larger == MAP_FAILED)
@@ -190,21 +203,41 @@ static void mark(void)
     }
 }
 
+/* Time in which another process had the core is left out, unless the allocator itself slept. */
 static void time_batch(void)
 {
     const struct call *call = shared->calls, *end = call + shared->call_count;
     void **table = blocks;
-    uint64_t start = now_ns();
+    long slept = times_slept();
+    uint64_t cpu_start = read_ns(CLOCK_THREAD_CPUTIME_ID), start = now_ns();
     while (call < end && perform(call, &table[call->object]))
         call++;
     shared->elapsed_ns = now_ns() - start;
+    uint64_t cpu_ns = read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_start;
+    if (cpu_ns > 0 && cpu_ns < shared->elapsed_ns && times_slept() == slept)
+        shared->elapsed_ns = cpu_ns;
     shared->calls_served = (uint64_t)(call - shared->calls);
+}
+
+/* The clock's tick, or the time that reading it takes if that is longer. */
+static uint64_t clock_step_ns(void)
+{
+    uint64_t least = UINT64_MAX;
+    for (int attempt = 0; attempt < 64; attempt++) {
+        uint64_t start = now_ns(), step;
+        while ((step = now_ns() - start) == 0)
+            continue;
+        least = step < least ? step : least;
+    }
+    return least;
 }
 
 /* Leaves in elapsed_ns what timing nothing takes: the least of several means. */
 static void time_each(void)
 {
     enum { READINGS = 256 };
+    if (!shared->clock_step_ns)
+        shared->clock_step_ns = clock_step_ns();
     shared->elapsed_ns = UINT64_MAX;
     for (int attempt = 0; attempt < 8; attempt++) {
         uint64_t total = 0;

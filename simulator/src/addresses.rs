@@ -8,6 +8,7 @@ use heapsmith_trace::Trace;
 
 use crate::Failure;
 use crate::batches::{Batches, LARGEST_BATCH};
+use crate::room::Watch;
 
 /// In Android's `record_allocs` format.
 struct Log<W> {
@@ -46,6 +47,7 @@ pub(crate) fn write(
     allocator: &mut dyn Allocator,
     shift: u64,
     out: impl Write,
+    watch: &mut Watch,
 ) -> Result<()> {
     let mut log = Log { out: BufWriter::new(out), shift, outcome: Ok(()) };
     let mut batches = Batches::new(trace);
@@ -54,6 +56,7 @@ pub(crate) fn write(
             let Failure { call, reason, .. } = Failure::new(batches.start, stop);
             bail!("it gave up at call {call}: {reason}");
         }
+        watch.look()?;
     }
     Ok(log.outcome.and_then(|()| log.out.flush())?)
 }

@@ -6,11 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use bytesize::ByteSize;
 use heapsmith_models::{Allocator, HEAP_BASE};
 use heapsmith_sites::Usage;
 use heapsmith_trace::Trace;
-use procfs::{Current, Meminfo};
 use rayon::prelude::*;
 
 use crate::assembly::Assembly;
@@ -19,10 +17,11 @@ use crate::cycles::add_cycles;
 use crate::native::{Launcher, NativeAllocator};
 use crate::placement::place;
 use crate::placer::Placer;
+use crate::room::{HeapSize, Need, Turns, Watch, share_done, spare_address_space};
 use crate::simulation::Simulation;
 use crate::smallest_heap::{add_smallest_heaps, try_limit};
 use crate::{
-    AccessTracer, AllocatorResult, Basis, Comparison, Contender, Machine, addresses, halo,
+    AccessTracer, AllocatorResult, Basis, Comparison, Contender, Machine, Spread, addresses, halo,
     start_up, timing,
 };
 
@@ -79,6 +78,7 @@ pub struct Comparer {
 impl Comparer {
     /// Unpacks the replayer into memory.
     pub fn new(options: Options) -> Result<Self> {
+        spare_address_space()?;
         Ok(Self { options, launcher: Launcher::new()? })
     }
 
@@ -114,29 +114,43 @@ impl Comparer {
         let simulates = self.options.caches && !placement_only;
         let machines: Vec<&Machine> =
             [machine].into_iter().chain(more_machines).filter(|_| simulates).collect();
-        check_room(trace, contenders, self.options.allocator_tracer.is_some(), machines.len())?;
         let with_accesses = simulates && trace.summary().accesses > 0;
+        let turns = Turns::new(trace)?;
+        let needs: Vec<(&str, Need)> = (contenders.iter())
+            .map(|contender| {
+                (contender.name(), self.need(contender, turns.heap, &machines, with_accesses))
+            })
+            .collect();
+        turns.check(&needs)?;
         let usage = with_accesses.then(|| Usage::of(trace, &[])).transpose()?;
         let assemblies: Vec<Option<Assembly>> = (contenders.iter())
             .map(|contender| {
                 contender.assembly().map(|assembly| assembly.fitted(trace)).transpose()
             })
             .collect::<Result<_>>()?;
-        let placers = (contenders.iter().zip(&assemblies))
-            .map(|(contender, assembly)| {
-                self.placer(contender, assembly.as_ref(), trace, &machines, usage.as_ref())
-            })
-            .collect::<Result<_>>()?;
-        let mut comparison =
-            place(trace, placers, with_accesses, |done| progress("placing", done))?;
+        let parts = turns.take(&needs, |turn, watch| {
+            let placers = (turn.clone())
+                .map(|index| {
+                    let (contender, assembly) = (&contenders[index], assemblies[index].as_ref());
+                    self.placer(contender, assembly, trace, turns.heap, &machines, usage.as_ref())
+                })
+                .collect::<Result<_>>()?;
+            let report = |done| progress("placing", share_done(&turn, contenders.len(), done));
+            Ok(vec![place(trace, placers, with_accesses, turns.heap, watch, report)?])
+        })?;
+        let mut parts = parts.into_iter();
+        let mut comparison = parts.next().context("there is no allocator to compare")?;
+        comparison.results.extend(parts.flat_map(|part| part.results));
         comparison.max_heap_bytes = self.options.max_heap_bytes;
         let results = &mut comparison.results;
 
         if self.options.smallest_heap {
-            add_smallest_heaps(trace, &assemblies, results, &|done| progress("sizing", done))?;
+            add_smallest_heaps(trace, &turns, &assemblies, results, &|done| {
+                progress("sizing", done)
+            })?;
         }
         if let Some(limit) = self.options.max_heap_bytes {
-            try_limit(trace, &assemblies, results, limit)?;
+            try_limit(trace, &turns, &assemblies, results, limit)?;
         }
         if !placement_only {
             results.par_iter_mut().zip(&assemblies).for_each(|(result, assembly)| {
@@ -145,12 +159,19 @@ impl Comparer {
                     start_up::HEAP_SIZES.map(|heap| start_up::simulate(assembly, machine, heap));
                 (result.start_up_ns, result.start_up_by_heap) =
                     (start_ups[start_ups.len() - 1].ns, start_ups.into());
+                result.start_up_spread = result.start_up_ns.map(Spread::exactly);
             });
         }
         if self.options.timing && !placement_only {
-            self.add_timings(trace, contenders, results, progress)?;
+            self.add_timings(trace, &turns, contenders, results, progress)?;
         }
+        let limit = turns.limit_of_replayers()?;
         for result in results {
+            if let (Basis::Measured, Some(failure), Some(limit)) =
+                (result.basis, &mut result.failure, &limit)
+            {
+                failure.reason += &format!("; its process was limited to {limit}");
+            }
             add_cycles(result, &machines, trace.summary().calls());
         }
         Ok(comparison)
@@ -163,13 +184,15 @@ impl Comparer {
         trace: &Trace,
         contender: &Contender,
         base: Option<u64>,
-        out: impl Write,
+        mut out: impl Write,
     ) -> Result<()> {
         ensure!(
             base.is_none_or(|base| base.is_multiple_of(4096) && base < 1 << 63),
             "the base must be a multiple of 4096, and under 2^63"
         );
-        check_room(trace, std::slice::from_ref(contender), false, 0)?;
+        let turns = Turns::new(trace)?;
+        let needs = [(contender.name(), self.need(contender, turns.heap, &[], false))];
+        turns.check(&needs)?;
         let mut allocator: Box<dyn Allocator> = match &contender.implementation {
             Implementation::Model(assembly) => assembly.fitted(trace)?.build(),
             _ if base.is_some() => {
@@ -187,13 +210,38 @@ impl Comparer {
             Implementation::Placed(placement) => placement.allocators(trace, 1)?.remove(0),
         };
         let shift = base.map_or(0, |base| base.wrapping_sub(HEAP_BASE));
-        addresses::write(trace, &mut *allocator, shift, out)
-            .with_context(|| contender.name().to_owned())
+        let write = |_, watch: &mut Watch| {
+            Ok(vec![addresses::write(trace, &mut *allocator, shift, &mut out, watch)?])
+        };
+        turns.take(&needs, write).map(drop).with_context(|| contender.name().to_owned())
+    }
+
+    /// The least that placing takes.
+    fn need(
+        &self,
+        contender: &Contender,
+        heap: HeapSize,
+        machines: &[&Machine],
+        with_accesses: bool,
+    ) -> Need {
+        let is_traced = self.options.allocator_tracer.is_some() && !machines.is_empty();
+        let instances = machines.len().max(1);
+        let allocators = match contender.implementation {
+            Implementation::Model(_) | Implementation::Placed(_) => heap.model().times(instances),
+            Implementation::Native(_) => heap.real_allocator().times(1 + usize::from(is_traced)),
+            Implementation::Halo(_) => (heap.model() + heap.real_allocator()).times(instances),
+        };
+        let caches = machines.iter().map(|machine| Simulation::table_bytes(machine)).sum();
+        allocators
+            + heap.fragmentation()
+            + heap.accesses().times(if with_accesses { machines.len() } else { 0 })
+            + Need { own: caches, children: 0 }
     }
 
     fn add_timings(
         &self,
         trace: &Trace,
+        turns: &Turns,
         contenders: &[Contender],
         results: &mut [AllocatorResult],
         progress: Progress,
@@ -206,16 +254,19 @@ impl Comparer {
                 _ => None,
             })
             .unzip();
-        let (calls, rounds) = (trace.summary().calls() as f64, self.options.rounds.get());
-        if libraries.is_empty() || calls == 0.0 {
+        if libraries.is_empty() || trace.summary().calls() == 0 {
             return Ok(());
         }
-        let report = |done: u64| progress("timing", done as f64 / calls / (rounds + 1) as f64);
-        let timings = timing::time(trace, &self.launcher, &libraries, rounds, report)?;
+        let needs: Vec<(&str, Need)> = (results.iter())
+            .map(|result| (&*result.allocator, turns.heap.replayer(result.peak_footprint_bytes)))
+            .collect();
+        let (rounds, report) = (self.options.rounds.get(), |done| progress("timing", done));
+        let timings =
+            timing::time(trace, &self.launcher, &libraries, turns, &needs, rounds, report)?;
         let start_ups = timing::time_start_ups(&self.launcher, &libraries)?;
-        for ((result, timed), start_up_ns) in results.into_iter().zip(timings).zip(start_ups) {
+        for ((result, timed), start_up) in results.into_iter().zip(timings).zip(start_ups) {
             (result.latency_ns, result.failure) = (timed.clone().ok(), timed.err());
-            result.start_up_ns = Some(start_up_ns);
+            (result.start_up_ns, result.start_up_spread) = Some(start_up).unzip();
         }
         Ok(())
     }
@@ -226,6 +277,7 @@ impl Comparer {
         contender: &Contender,
         assembly: Option<&Assembly>,
         trace: &Trace,
+        heap: HeapSize,
         machines: &[&'a Machine],
         usage: Option<&'a Usage>,
     ) -> Result<Placer<'a>> {
@@ -239,7 +291,8 @@ impl Comparer {
             }
             Implementation::Native(library) => {
                 let threaded = trace.summary().threads > 1;
-                let native = NativeAllocator::new(&self.launcher, library, threaded, tracer)?;
+                let mut native = NativeAllocator::new(&self.launcher, library, threaded, tracer)?;
+                native.expect_objects(heap.objects);
                 let code_bytes = native.code_bytes();
                 (vec![Box::new(native)], code_bytes)
             }
@@ -255,31 +308,4 @@ impl Comparer {
             machines.iter().map(|machine| Simulation::new(machine, &backing, reports_own, usage));
         Ok(Placer::new(contender, code_bytes, instances, simulations.collect()))
     }
-}
-
-/// Real allocators all hold the trace's heap at once, and must not bring on the OOM killer.
-fn check_room(
-    trace: &Trace,
-    contenders: &[Contender],
-    is_traced: bool,
-    machines: usize,
-) -> Result<()> {
-    let replayers = |contender: &Contender| match contender.implementation {
-        Implementation::Native(_) => 1 + u64::from(is_traced),
-        Implementation::Halo(_) => machines.max(1) as u64,
-        _ => 0,
-    };
-    let natives = contenders.iter().map(replayers).filter(|&count| count > 0).count();
-    let heaps: u64 = contenders.iter().map(replayers).sum();
-    let needed = trace.summary().peak_live_bytes.saturating_mul(heaps * 3) / 2;
-    let available = Meminfo::current()?.mem_available.unwrap_or(u64::MAX);
-    ensure!(
-        needed <= available,
-        "replaying {} on {natives} real allocator(s) needs about {} and {} is available; \
-         name fewer with --allocators, or only models",
-        trace.path().display(),
-        ByteSize(needed),
-        ByteSize(available)
-    );
-    Ok(())
 }

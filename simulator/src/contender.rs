@@ -156,6 +156,10 @@ impl Contender {
         }
     }
 
+    pub(crate) fn runs_real_code(&self) -> bool {
+        matches!(self.implementation, Implementation::Native(_) | Implementation::Halo(_))
+    }
+
     /// The same one, under another name in results.
     pub fn renamed(self, name: &str) -> Self {
         Self { name: name.to_owned(), ..self }

@@ -1,7 +1,10 @@
 //! Adds up what a run would cost on a machine.
 
 use crate::machine::{Machine, page_fault};
-use crate::{AllocatorResult, Basis};
+use crate::{AllocatorResult, Basis, Spread};
+
+/// A real allocator's addresses differ from run to run, and its stalls with them by about this share.
+const STALL_NOISE: f64 = 0.1;
 
 /// Completes the result on each of the `machines`, once footprint and latency are known.
 pub(crate) fn add_cycles(result: &mut AllocatorResult, machines: &[&Machine], calls: u64) {
@@ -12,13 +15,28 @@ pub(crate) fn add_cycles(result: &mut AllocatorResult, machines: &[&Machine], ca
         if result.basis == Basis::Measured || result.failure.is_some() {
             on.latency_ns = result.latency_ns.clone();
         }
-        let mean_ns =
-            on.latency_ns.as_ref().map(|latency| latency.mean).or((calls == 0).then_some(0.0));
-        on.estimated_cycles = mean_ns.map(|mean_ns| {
-            let system = on.page_faults as f64 * fault as f64
-                + on.system_calls.unwrap_or(0) as f64 * f64::from(costs.system_call);
-            let allocator = mean_ns * calls as f64 * machine.gigahertz;
-            (on.accesses as f64 + on.stall_cycles as f64 + system + allocator) as u64
+        let mean = match &on.latency_ns {
+            Some(latency) => Some((latency.mean, latency.mean_spread())),
+            None => (calls == 0).then_some((0.0, Spread::exactly(0.0))),
+        };
+        let (Some((mean_ns, spread)), Some(accesses), Some(stalls)) =
+            (mean, on.accesses, on.stall_cycles)
+        else {
+            continue;
+        };
+        let system = on.page_faults as f64 * fault as f64
+            + on.system_calls.unwrap_or(0) as f64 * f64::from(costs.system_call);
+        let with_calls_of = |ns: f64| {
+            accesses as f64 + stalls as f64 + system + ns * calls as f64 * machine.gigahertz
+        };
+        let noise = match result.footprint_noise_bytes {
+            0 => 0.0,
+            bytes => STALL_NOISE * stalls as f64 + (bytes.div_ceil(page) * fault) as f64,
+        };
+        on.estimated_cycles = Some(with_calls_of(mean_ns) as u64);
+        on.cycles_spread = Some(Spread {
+            low: with_calls_of(spread.low) - noise,
+            high: with_calls_of(spread.high) + noise,
         });
     }
     if let Some(first) = result.machines.first() {

@@ -1,7 +1,5 @@
 //! Fragmentation from block addresses alone, so that it means the same for every allocator.
 
-use heapsmith_models::Block;
-
 use crate::machine::PAGE_BYTES;
 use crate::{Fragmentation, HeapMap};
 
@@ -9,19 +7,21 @@ use crate::{Fragmentation, HeapMap};
 const SMALLEST_FREE_BLOCK: u64 = 16;
 const MAP_PARTS: usize = 240;
 
-/// Free blocks are the gaps between live ones, as far as they lie in pages that are held.
+/// Free blocks are the gaps between live ones, as far as they lie in pages that are held. Each of
+/// the `blocks` is a start and a length.
 pub(crate) fn measure(
-    mut blocks: Vec<Block>,
+    mut blocks: Vec<(u64, u64)>,
     live_bytes: u64,
     mut holds_page: impl FnMut(u64) -> bool,
 ) -> Option<(Fragmentation, HeapMap)> {
-    blocks.sort_unstable_by_key(|block| block.start);
-    let granted: u64 = blocks.iter().map(|block| block.bytes).sum();
+    blocks.sort_unstable_by_key(|&(start, _)| start);
+    let granted: u64 = blocks.iter().map(|&(_, bytes)| bytes).sum();
     let (mut free_bytes, mut largest) = (0, 0);
-    let mut stretches: Vec<(u64, u64)> = Vec::new();
-    let next_starts = blocks.iter().skip(1).map(|next| Some(next.start)).chain([None]);
-    for (block, next_start) in blocks.iter().zip(next_starts) {
-        let (start, end) = (block.end(), next_start.unwrap_or(u64::MAX).max(block.end()));
+    for index in 0..blocks.len() {
+        let (block_start, block_bytes) = blocks[index];
+        let next_start = blocks.get(index + 1).map(|&(start, _)| start);
+        let start = block_start + block_bytes;
+        let end = next_start.unwrap_or(u64::MAX).max(start);
         let mut low = start.next_multiple_of(PAGE_BYTES).min(end);
         while low < end && holds_page(low) {
             low = end.min(low + PAGE_BYTES);
@@ -36,10 +36,8 @@ pub(crate) fn measure(
             free_bytes += bytes;
             largest = largest.max(bytes);
         }
-        match stretches.last_mut() {
-            Some(last @ (_, 0)) => *last = (last.0 + block.bytes, free_bytes - free_before),
-            _ => stretches.push((block.bytes, free_bytes - free_before)),
-        }
+        // The table is reused for the stretches, since it can take gigabytes.
+        blocks[index] = (block_bytes, free_bytes - free_before);
     }
     let fragmentation = Fragmentation {
         internal_fragmentation: 1.0 - live_bytes as f64 / granted as f64,
@@ -50,7 +48,7 @@ pub(crate) fn measure(
         },
         free_bytes,
     };
-    (granted > 0).then(|| (fragmentation, map(&stretches, granted + free_bytes)))
+    (granted > 0).then(|| (fragmentation, map(&blocks, granted + free_bytes)))
 }
 
 /// Each stretch is some used bytes and then some free ones.
@@ -73,8 +71,8 @@ fn map(stretches: &[(u64, u64)], bytes: u64) -> HeapMap {
 mod tests {
     use super::*;
 
-    fn blocks(extents: &[(u64, u64)]) -> Vec<Block> {
-        extents.iter().map(|&(start, end)| Block::new(start, start, end - start)).collect()
+    fn blocks(extents: &[(u64, u64)]) -> Vec<(u64, u64)> {
+        extents.iter().map(|&(start, end)| (start, end - start)).collect()
     }
 
     #[test]

@@ -1,9 +1,8 @@
 //! Replays a trace on allocators and works out what each would cost.
 //!
 //! A [`Contender`] is a model or a real allocator. A [`Comparer`] first places the trace's objects
-//! with all contenders in parallel, and takes the program's accesses through the caches and TLBs of
-//! each [`Machine`]. Then it times
-//! the real ones, one at a time. Each ends as an [`AllocatorResult`].
+//! with as many contenders at once as memory allows, and takes the program's accesses through the
+//! caches and TLBs of each [`Machine`]. Then it times the real ones, one at a time. Each ends as an [`AllocatorResult`].
 //!
 //! ```no_run
 //! use heapsmith_simulator::{Comparer, Contender, Options};
@@ -30,8 +29,10 @@ mod native;
 mod placement;
 mod placer;
 mod results;
+mod room;
 mod simulation;
 mod smallest_heap;
+mod spread;
 mod start_up;
 mod timing;
 mod trial;
@@ -44,4 +45,5 @@ pub use results::{
     AllocatorResult, Basis, CallCost, Comparison, Failure, Fragmentation, HeapMap, Latency,
     MachineResult, Misses, Sample, SamplingError, SiteMisses, StartUp, Traffic,
 };
+pub use spread::Spread;
 pub use trial::{Stalls, Trial};

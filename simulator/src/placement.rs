@@ -1,4 +1,4 @@
-//! The first pass: each batch is decoded once and placed by all allocators in parallel.
+//! The first pass: each batch is decoded once and placed by the allocators of a turn in parallel.
 
 use anyhow::Result;
 use heapsmith_trace::{AccessBatch, Trace};
@@ -8,6 +8,7 @@ use crate::Comparison;
 use crate::batches::{Batches, LARGEST_BATCH};
 use crate::placer::Placer;
 use crate::results::add_sample;
+use crate::room::{HeapSize, Watch};
 use crate::simulation::Step;
 
 const SAMPLES: u64 = 256;
@@ -17,6 +18,8 @@ pub(crate) fn place(
     trace: &Trace,
     mut placers: Vec<Placer>,
     with_accesses: bool,
+    heap: HeapSize,
+    watch: &mut Watch,
     progress: impl Fn(f64),
 ) -> Result<Comparison> {
     let summary = trace.summary();
@@ -49,12 +52,17 @@ pub(crate) fn place(
         let ((), has_more) = rayon::join(
             || {
                 let placers = placers.par_iter_mut().with_max_len(1);
-                placers
-                    .for_each(|placer| placer.take(step, summary.calls_at_peak, calls_per_sample));
+                placers.for_each(|placer| placer.take(step, calls_per_sample));
             },
             || if needs_more { reader.read(&mut next_accesses) } else { Ok(has_accesses) },
         );
         has_accesses = has_more?;
+        watch.look()?;
+        if !batches.calls().is_empty() && batches.end() == summary.calls_at_peak {
+            let at_once = placers.len().min(rayon::current_num_threads());
+            watch.make_sure_of(heap.fragmentation().times(at_once))?;
+            placers.par_iter_mut().for_each(|placer| placer.measure_fragmentation(&batches));
+        }
         runs_done += due;
         if needs_more {
             accesses_done += runs.last().map_or(0, |run| run.range.end as u64);

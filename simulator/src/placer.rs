@@ -4,7 +4,9 @@ use heapsmith_models::{Allocator, Stop};
 use heapsmith_trace::Summary;
 use rayon::prelude::*;
 
+use crate::batches::Batches;
 use crate::lower_bound::LowerBounds;
+use crate::native::resident_noise;
 use crate::results::add_sample;
 use crate::simulation::{Feed, Journal, Simulation, Step};
 use crate::{AllocatorResult, Basis, Contender, Failure, fragmentation};
@@ -16,6 +18,7 @@ pub(crate) struct Placer<'a> {
     journal: Journal,
     simulations: Vec<Simulation<'a>>,
     alignment: u64,
+    runs_real_code: bool,
     result: AllocatorResult,
 }
 
@@ -33,6 +36,7 @@ impl<'a> Placer<'a> {
             basis: contender.basis(),
             failure: None,
             peak_footprint_bytes: 0,
+            footprint_noise_bytes: 0,
             component_peak_bytes: Vec::new(),
             lower_bound_bytes: 0,
             serves_mappings: instances[0].serves_mappings(),
@@ -41,6 +45,7 @@ impl<'a> Placer<'a> {
             smallest_heap_bytes: None,
             completes_at_max_heap: None,
             start_up_ns: None,
+            start_up_spread: None,
             start_up_by_heap: Vec::new(),
             code_bytes,
             frees: assembly
@@ -53,10 +58,17 @@ impl<'a> Placer<'a> {
             machines: Vec::new(),
         };
         let alignment = assembly.map_or(16, |assembly| assembly.alignment());
-        Self { instances, journal: Journal::default(), simulations, alignment, result }
+        Self {
+            instances,
+            journal: Journal::default(),
+            simulations,
+            alignment,
+            runs_real_code: contender.runs_real_code(),
+            result,
+        }
     }
 
-    pub fn take(&mut self, step: Step, calls_at_peak: u64, calls_per_sample: u64) {
+    pub fn take(&mut self, step: Step, calls_per_sample: u64) {
         let batch = step.calls;
         if self.result.failure.is_some() {
             return;
@@ -75,20 +87,27 @@ impl<'a> Placer<'a> {
             allocator.footprint().bytes,
             calls_per_sample,
         );
-        if batch.end() == calls_at_peak {
-            let blocks = allocator.live_blocks();
-            let mapped = if self.result.serves_mappings { batch.bounds.mapped_bytes } else { 0 };
-            (self.result.fragmentation, self.result.heap_map) =
-                fragmentation::measure(blocks, batch.live_bytes() + mapped, |page| {
-                    allocator.holds_page(page)
-                })
-                .unzip();
+    }
+
+    /// For just after the batch with which live bytes peak.
+    pub fn measure_fragmentation(&mut self, batch: &Batches) {
+        if self.result.failure.is_some() {
+            return;
         }
+        let allocator = &mut self.instances[0];
+        let mut blocks = Vec::with_capacity(allocator.live_blocks().count());
+        blocks.extend(allocator.live_blocks().map(|block| (block.start, block.bytes)));
+        let mapped = if self.result.serves_mappings { batch.bounds.mapped_bytes } else { 0 };
+        (self.result.fragmentation, self.result.heap_map) =
+            fragmentation::measure(blocks, batch.live_bytes() + mapped, |page| {
+                allocator.holds_page(page)
+            })
+            .unzip();
     }
 
     fn serve(&mut self, step: Step) -> Result<(), Stop> {
         let batch = step.calls;
-        if self.simulations.is_empty() {
+        if self.simulations.iter().all(Simulation::is_idle) {
             return batch.serve(&mut *self.instances[0], None);
         }
         let simulations = self.simulations.par_iter_mut().with_max_len(1);
@@ -113,6 +132,7 @@ impl<'a> Placer<'a> {
             (false, Basis::Measured) => (0, rise),
             (false, Basis::Simulated) => (0, summary.peak_mapped_bytes),
         };
+        let peak_footprint_bytes = self.instances[0].footprint().peak_bytes;
         AllocatorResult {
             peak_requested_bytes: summary.peak_live_bytes + served,
             component_peak_bytes: self.instances[0]
@@ -122,7 +142,12 @@ impl<'a> Placer<'a> {
                 .collect(),
             lower_bound_bytes,
             unserved_mapping_bytes: unserved,
-            peak_footprint_bytes: self.instances[0].footprint().peak_bytes,
+            peak_footprint_bytes,
+            footprint_noise_bytes: if self.runs_real_code {
+                resident_noise(peak_footprint_bytes)
+            } else {
+                0
+            },
             machines: self
                 .simulations
                 .into_iter()

@@ -5,6 +5,11 @@ use heapsmith_models::{Cause, Stop};
 use heapsmith_sites::Place;
 use serde::Serialize;
 
+use crate::Spread;
+
+/// With fewer, the 99.9th percentile is one of the slowest twenty, which a few interrupts decide.
+const CALLS_FOR_A_TAIL: u64 = 20_000;
+
 /// All contenders' results on one trace.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -41,7 +46,10 @@ pub struct AllocatorResult {
     pub failure: Option<Failure>,
     /// The most memory that it held in use, metadata and rounding included.
     pub peak_footprint_bytes: u64,
-    /// The same for each of the models that it combines.
+    /// How far off that can be in another run; 0 if no real code ran.
+    #[serde(skip)]
+    pub footprint_noise_bytes: u64,
+    /// The same peak for each of the models that it combines.
     #[serde(skip_serializing_if = "is_single")]
     pub component_peak_bytes: Vec<u64>,
     /// The peak of the live objects, each rounded up to this allocator's alignment.
@@ -60,6 +68,9 @@ pub struct AllocatorResult {
     pub completes_at_max_heap: Option<bool>,
     /// Up to the end of its first call: measured, or simulated with the largest heap below.
     pub start_up_ns: Option<f64>,
+    /// What another run could give for that.
+    #[serde(skip)]
+    pub start_up_spread: Option<Spread>,
     /// For a model, on the first machine.
     pub start_up_by_heap: Vec<StartUp>,
     /// Of the real code, where there is any of its own.
@@ -172,35 +183,66 @@ pub struct HeapMap {
     pub used_shares: Vec<f32>,
 }
 
-/// Nanoseconds per call.
+/// Nanoseconds per call. A measured percentile is absent if it is less than the clock's step.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Latency {
     /// When measured, the median of `round_means`.
     pub mean: f64,
     /// The median call.
-    pub p50: f64,
+    pub p50: Option<f64>,
     /// The 99th percentile.
-    pub p99: f64,
+    pub p99: Option<f64>,
     /// The 99.9th percentile.
-    pub p99_9: f64,
+    pub p99_9: Option<f64>,
     /// The slowest call.
-    pub max: f64,
+    pub max: Option<f64>,
+    /// When measured, the least time by which two readings of the clock can differ.
+    pub clock_step: Option<f64>,
     /// The mean of each timed replay. Allocators ran interleaved in each, so these pair up.
     pub round_means: Vec<f64>,
     /// Pairs of N and the time that one call in N exceeds, as far as there were calls.
     #[serde(skip)]
     pub tail: Vec<(f64, f64)>,
+    #[serde(skip)]
+    calls: u64,
 }
 
 impl Latency {
-    pub(crate) fn new(mean: f64, calls: &Histogram<u64>, units_per_ns: f64) -> Self {
-        let at = |quantile: f64| calls.value_at_quantile(quantile) as f64 / units_per_ns;
+    pub(crate) fn new(
+        mean: f64,
+        calls: &Histogram<u64>,
+        units_per_ns: f64,
+        clock_step: Option<f64>,
+    ) -> Self {
+        let at = |quantile: f64| {
+            let ns = calls.value_at_quantile(quantile) as f64 / units_per_ns;
+            clock_step.is_none_or(|step| ns >= step).then_some(ns)
+        };
         let [p50, p99, p99_9, max] = [0.5, 0.99, 0.999, 1.0].map(at);
         let rarities = std::iter::successors(Some(1.25), |rarity| Some(rarity * 1.25));
         let rarities = rarities.take_while(|&rarity| rarity <= calls.len() as f64);
-        let tail = rarities.map(|rarity| (rarity, at(1.0 - 1.0 / rarity))).collect();
-        Self { mean, p50, p99, p99_9, max, round_means: Vec::new(), tail }
+        let tail = rarities.filter_map(|rarity| Some((rarity, at(1.0 - 1.0 / rarity)?))).collect();
+        let (round_means, calls) = (Vec::new(), calls.len());
+        Self { mean, p50, p99, p99_9, max, clock_step, round_means, tail, calls }
+    }
+
+    /// What another run could give for the mean.
+    pub fn mean_spread(&self) -> Spread {
+        match &self.round_means[..] {
+            [] => Spread::exactly(self.mean),
+            rounds => Spread::of_rounds(rounds),
+        }
+    }
+
+    /// The same for the 99.9th percentile, which is measured in one replay only.
+    pub fn tail_spread(&self) -> Spread {
+        match (self.clock_step, self.p99_9) {
+            (None, ns) => Spread::exactly(ns.unwrap_or(0.0)),
+            _ if self.calls < CALLS_FOR_A_TAIL => Spread { low: 0.0, high: f64::INFINITY },
+            (Some(step), None) => Spread { low: 0.0, ..Spread::of_rounds(&[step]) },
+            (Some(_), Some(ns)) => Spread::of_rounds(&[ns]),
+        }
     }
 }
 
@@ -208,20 +250,21 @@ pub(crate) fn latency_histogram() -> Histogram<u64> {
     Histogram::new_with_max(1 << 48, 3).expect("the bounds are valid")
 }
 
-/// Simulated misses. All but the `allocator_` ones are of the program's accesses alone.
+/// Simulated misses. All but the `allocator_` ones are of the program's accesses alone, and absent
+/// if the trace has none. A sampled trace gives only those of the first-level cache.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Misses {
     /// In the first-level data cache.
-    pub l1d_misses: u64,
+    pub l1d_misses: Option<u64>,
     /// In the second-level cache.
-    pub l2_misses: u64,
+    pub l2_misses: Option<u64>,
     /// In the last-level cache.
-    pub llc_misses: u64,
+    pub llc_misses: Option<u64>,
     /// In the first-level data TLB.
-    pub dtlb_misses: u64,
+    pub dtlb_misses: Option<u64>,
     /// In both TLB levels.
-    pub page_walks: u64,
+    pub page_walks: Option<u64>,
     /// How many more L1 misses there are with the allocator's own accesses, if it reports them.
     pub allocator_l1d_misses: Option<u64>,
     /// How many more TLB misses there are with the allocator's own accesses, if it reports them.
@@ -229,6 +272,7 @@ pub struct Misses {
 }
 
 /// One allocator on one machine. All of it is simulated, and scaled if the trace is sampled.
+/// What depends on the TLBs or the outer caches is absent unless the trace has every access.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct MachineResult {
@@ -251,24 +295,27 @@ pub struct MachineResult {
     /// The allocator asks for a tier of memory that the machine does not have.
     #[serde(skip)]
     pub lacks_tier: bool,
-    /// The program's, recorded or not.
-    pub accesses: u64,
+    /// The program's, with those that sampling left out. Absent if the trace has none.
+    pub accesses: Option<u64>,
     /// Page-table entries that the walks read.
-    pub walk_references: u64,
+    pub walk_references: Option<u64>,
     /// Misses on a line that another core's write had taken away.
-    pub coherence_misses: u64,
+    pub coherence_misses: Option<u64>,
     /// Those of them that wanted none of the bytes that others had written.
-    pub false_sharing_misses: u64,
+    pub false_sharing_misses: Option<u64>,
     /// For each tier of memory.
     pub memory_traffic: Vec<Traffic>,
     /// What all misses and walks add to the cost of first-level hits.
-    pub stall_cycles: u64,
+    pub stall_cycles: Option<u64>,
     /// One for each page of the peak footprint, where there is demand paging.
     pub page_faults: u64,
     /// The allocator's, if it reports its own accesses.
     pub system_calls: Option<u64>,
     /// For the whole run, allocator included. Absent after a failure, and for real code that was not timed.
     pub estimated_cycles: Option<u64>,
+    /// What another run could give for those.
+    #[serde(skip)]
+    pub cycles_spread: Option<Spread>,
     /// Present if the trace is sampled.
     pub sampling_error: Option<SamplingError>,
     /// The sites whose objects have the most L1 misses, if accesses were recorded.
@@ -282,25 +329,19 @@ pub struct Traffic {
     /// The tier's name.
     pub tier: String,
     /// Lines and page-table entries fetched.
-    pub read_bytes: u64,
+    pub read_bytes: Option<u64>,
     /// Dirty lines written back.
-    pub written_bytes: u64,
+    pub written_bytes: Option<u64>,
     /// The program's reads and writes of objects there, cached or not, if the allocator chose the tier.
     pub heap_accesses: Option<u64>,
 }
 
-/// Half the width of each figure's 95 % interval. It does not cover the bias from caches that are
-/// stale after a gap.
+/// Half the width of a sampled figure's 95 % interval.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each is named after its figure")]
 pub struct SamplingError {
+    /// In the first-level data cache.
     pub l1d_misses: u64,
-    pub l2_misses: u64,
-    pub llc_misses: u64,
-    pub dtlb_misses: u64,
-    pub page_walks: u64,
-    pub stall_cycles: u64,
 }
 
 /// The program's misses in the objects from one allocation site.
@@ -311,8 +352,26 @@ pub struct SiteMisses {
     pub stack: Option<Vec<Place>>,
     /// In the first-level data cache.
     pub l1d_misses: u64,
-    /// In the last-level cache.
-    pub llc_misses: u64,
-    /// In the first-level data TLB.
-    pub dtlb_misses: u64,
+    /// In the last-level cache, unless the trace is sampled.
+    pub llc_misses: Option<u64>,
+    /// In the first-level data TLB, likewise.
+    pub dtlb_misses: Option<u64>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_percentile_finer_than_the_clock_is_left_out() {
+        let mut calls = latency_histogram();
+        for (ns, count) in [(0, 60_000), (10, 39_500), (30, 499), (900, 1)] {
+            calls.record_n(ns, count).unwrap();
+        }
+        let measured = Latency::new(4.0, &calls, 1.0, Some(20.0));
+        let Latency { p50, p99, p99_9, max, .. } = measured;
+        assert_eq!([p50, p99, p99_9, max], [None, None, Some(30.0), Some(900.0)]);
+        assert!(!measured.tail.is_empty() && measured.tail.iter().all(|&(_, ns)| ns >= 20.0));
+        assert_eq!(Latency::new(4.0, &calls, 1.0, None).p99, Some(10.0));
+    }
 }

@@ -1,8 +1,8 @@
 //! Finds the smallest heap in which a model completes a trace, by replaying it in heaps of several
-//! sizes. All searches share each pass over the trace.
+//! sizes. Searches share each pass over the trace.
 
 use anyhow::Result;
-use heapsmith_models::{Allocator, HEAP_BYTES, MOST_COMPONENT_HEAP_BYTES};
+use heapsmith_models::{HEAP_BYTES, MOST_COMPONENT_HEAP_BYTES};
 use heapsmith_trace::Trace;
 use rayon::prelude::*;
 
@@ -10,6 +10,7 @@ use crate::AllocatorResult;
 use crate::assembly::Assembly;
 use crate::batches::{Batches, LARGEST_BATCH};
 use crate::machine::PAGE_BYTES;
+use crate::room::Turns;
 
 /// The answer is found to within this fraction of it, or a page.
 const PRECISION: u64 = 256;
@@ -57,26 +58,36 @@ struct Search {
     bracket: Bracket,
 }
 
-/// Gives back those that reached the end.
+/// For each named assembly that reached the end, the peak of each of its models.
 fn replay(
     trace: &Trace,
-    assemblies: &[Assembly],
+    turns: &Turns,
+    trials: &[(&str, Assembly)],
     progress: &dyn Fn(f64),
-) -> Result<Vec<Option<Box<dyn Allocator>>>> {
-    let mut running: Vec<_> = assemblies.iter().map(|assembly| Some(assembly.build())).collect();
-    let mut batches = Batches::new(trace);
-    while running.iter().any(Option::is_some) && batches.advance(LARGEST_BATCH as usize)? {
-        running.par_iter_mut().with_max_len(1).for_each(|slot| {
-            slot.take_if(|allocator| batches.serve(&mut **allocator, None).is_err());
-        });
-        progress(batches.end() as f64 / trace.summary().calls() as f64);
-    }
-    Ok(running)
+) -> Result<Vec<Option<Vec<u64>>>> {
+    let needs: Vec<_> = trials.iter().map(|(name, _)| (*name, turns.heap.model())).collect();
+    turns.take(&needs, |turn, watch| {
+        let mut running: Vec<_> =
+            trials[turn].iter().map(|(_, trial)| Some(trial.build())).collect();
+        let mut batches = Batches::new(trace);
+        while running.iter().any(Option::is_some) && batches.advance(LARGEST_BATCH as usize)? {
+            running.par_iter_mut().with_max_len(1).for_each(|slot| {
+                slot.take_if(|allocator| batches.serve(&mut **allocator, None).is_err());
+            });
+            watch.look()?;
+            progress(batches.end() as f64 / trace.summary().calls() as f64);
+        }
+        let footprints = running.into_iter().map(|slot| Some(slot?.footprints()));
+        Ok(footprints
+            .map(|parts| Some(parts?.iter().map(|part| part.peak_bytes).collect()))
+            .collect())
+    })
 }
 
 /// The assembly in heaps that are known to be enough, and the peak of each of its models.
 fn starting_point(
     trace: &Trace,
+    turns: &Turns,
     assembly: &Assembly,
     result: &AllocatorResult,
 ) -> Result<Option<(Assembly, Vec<u64>)>> {
@@ -89,15 +100,14 @@ fn starting_point(
     }
     let roomy = (0..assembly.specs.len())
         .fold(assembly.clone(), |roomy, model| roomy.with_heap(model, ROOMY_BYTES));
-    let completed = replay(trace, std::slice::from_ref(&roomy), &|_| ())?.remove(0);
-    Ok(completed.map(|allocator| {
-        (roomy, allocator.footprints().iter().map(|part| part.peak_bytes).collect())
-    }))
+    let peaks = replay(trace, turns, &[(&result.allocator, roomy.clone())], &|_| ())?.remove(0);
+    Ok(peaks.map(|peaks| (roomy, peaks)))
 }
 
 /// `assemblies` has one for each of the `results` that is a model's.
 pub(crate) fn add_smallest_heaps(
     trace: &Trace,
+    turns: &Turns,
     assemblies: &[Option<Assembly>],
     results: &mut [AllocatorResult],
     progress: &dyn Fn(f64),
@@ -105,7 +115,8 @@ pub(crate) fn add_smallest_heaps(
     let mut searches = Vec::new();
     for (result, assembly) in assemblies.iter().enumerate() {
         let Some(assembly) = assembly else { continue };
-        let Some((assembly, peaks)) = starting_point(trace, assembly, &results[result])? else {
+        let Some((assembly, peaks)) = starting_point(trace, turns, assembly, &results[result])?
+        else {
             continue;
         };
         searches.extend(peaks.into_iter().enumerate().map(|(model, peak)| {
@@ -120,10 +131,13 @@ pub(crate) fn add_smallest_heaps(
         if open.is_empty() {
             break;
         }
-        let trials: Vec<Assembly> = (open.iter())
-            .map(|search| search.assembly.with_heap(search.model, search.bracket.next * PAGE_BYTES))
+        let trials: Vec<(&str, Assembly)> = (open.iter())
+            .map(|search| {
+                let heap = search.bracket.next * PAGE_BYTES;
+                (&*results[search.result].allocator, search.assembly.with_heap(search.model, heap))
+            })
             .collect();
-        for (search, completed) in open.into_iter().zip(replay(trace, &trials, progress)?) {
+        for (search, completed) in open.into_iter().zip(replay(trace, turns, &trials, progress)?) {
             search.bracket.note(completed.is_some());
         }
     }
@@ -137,19 +151,25 @@ pub(crate) fn add_smallest_heaps(
 /// A larger heap is not always enough too, so each single model is tried in just what the limit leaves it.
 pub(crate) fn try_limit(
     trace: &Trace,
+    turns: &Turns,
     assemblies: &[Option<Assembly>],
     results: &mut [AllocatorResult],
     limit: u64,
 ) -> Result<()> {
-    let (trials, results): (Vec<Assembly>, Vec<_>) = (assemblies.iter().zip(results))
+    let (trials, verdicts): (Vec<(&str, Assembly)>, Vec<_>) = (assemblies.iter().zip(results))
         .filter_map(|(assembly, result)| {
             let assembly = assembly.as_ref().filter(|assembly| assembly.specs.len() == 1)?;
             let heap = limit.checked_sub(result.unserved_mapping_bytes)?;
-            (result.smallest_heap_bytes? <= heap).then(|| (assembly.with_heap(0, heap), result))
+            (result.smallest_heap_bytes? <= heap).then(|| {
+                (
+                    (&*result.allocator, assembly.with_heap(0, heap)),
+                    &mut result.completes_at_max_heap,
+                )
+            })
         })
         .unzip();
-    for (result, completed) in results.into_iter().zip(replay(trace, &trials, &|_| ())?) {
-        result.completes_at_max_heap = Some(completed.is_some());
+    for (verdict, completed) in verdicts.into_iter().zip(replay(trace, turns, &trials, &|_| ())?) {
+        *verdict = Some(completed.is_some());
     }
     Ok(())
 }

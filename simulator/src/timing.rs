@@ -8,23 +8,28 @@ use heapsmith_trace::Trace;
 use crate::batches::Batches;
 use crate::native::{BATCH, Launcher, Library, Mode, Replayer};
 use crate::results::latency_histogram;
-use crate::{Failure, Latency};
+use crate::room::{Need, Turns, share_done};
+use crate::{Failure, Latency, Spread};
 
-const START_UPS: usize = 7;
+const START_UPS: usize = 9;
 
 fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
 }
 
-struct Timed {
-    round_means: Vec<f64>,
-    single_calls: Histogram<u64>,
+/// One replay on one allocator.
+#[derive(Default)]
+struct Pass {
+    elapsed_ns: u64,
+    /// In [`Mode::TimeEach`].
+    single_calls: Option<Histogram<u64>>,
+    clock_step_ns: u64,
     failure: Option<Failure>,
 }
 
-impl Timed {
-    fn serve(&mut self, replayer: &mut Replayer, mode: Mode, batch: &Batches, total_calls: u64) {
+impl Pass {
+    fn serve(&mut self, replayer: &mut Replayer, mode: Mode, batch: &Batches) {
         if self.failure.is_some() {
             return;
         }
@@ -33,72 +38,83 @@ impl Timed {
             return;
         }
         let elapsed = replayer.header().elapsed_ns;
-        match (mode, self.round_means.last_mut()) {
-            (Mode::TimeBatch, Some(mean)) => *mean += elapsed as f64 / total_calls as f64,
-            _ => {
-                for outcome in replayer.outcomes() {
-                    self.single_calls.saturating_record(outcome.amount.saturating_sub(elapsed));
-                }
-            }
+        if let Mode::TimeBatch = mode {
+            return self.elapsed_ns += elapsed;
         }
-    }
-
-    fn finish(self) -> Result<Latency, Failure> {
-        self.failure.map_or(Ok(()), Err)?;
-        let median = median(self.round_means.clone());
-        Ok(Latency {
-            round_means: self.round_means,
-            ..Latency::new(median, &self.single_calls, 1.0)
-        })
+        self.clock_step_ns = replayer.header().clock_step_ns;
+        let single_calls = self.single_calls.get_or_insert_with(latency_histogram);
+        for outcome in replayer.outcomes() {
+            single_calls.saturating_record(outcome.amount.saturating_sub(elapsed));
+        }
     }
 }
 
+/// The last of the passes has the single calls.
+fn latency(mut passes: Vec<Pass>, calls: u64) -> Result<Latency, Failure> {
+    passes.iter_mut().find_map(|pass| pass.failure.take()).map_or(Ok(()), Err)?;
+    let last = passes.pop().unwrap_or_default();
+    let means: Vec<f64> = passes.iter().map(|pass| pass.elapsed_ns as f64 / calls as f64).collect();
+    let single_calls = last.single_calls.unwrap_or_else(latency_histogram);
+    let mut latency =
+        Latency::new(median(means.clone()), &single_calls, 1.0, Some(last.clock_step_ns as f64));
+    latency.round_means = means;
+    Ok(latency)
+}
+
 /// Replays the trace `rounds` times for the mean, and once more with a timer around each call.
-/// `progress` hears the number of calls made so far, over all passes.
+/// There is one of the `needs` for each library. `progress` hears the share that is done.
 pub(crate) fn time(
     trace: &Trace,
     launcher: &Launcher,
     libraries: &[&Library],
+    turns: &Turns,
+    needs: &[(&str, Need)],
     rounds: usize,
-    progress: impl Fn(u64),
+    progress: impl Fn(f64),
 ) -> Result<Vec<Result<Latency, Failure>>> {
-    let (total_calls, threaded) = (trace.summary().calls(), trace.summary().threads > 1);
-    let mut timed: Vec<Timed> = (libraries.iter())
-        .map(|_| Timed {
-            round_means: Vec::new(),
-            single_calls: latency_histogram(),
-            failure: None,
-        })
-        .collect();
-    let mut order: Vec<usize> = (0..libraries.len()).collect();
-    for pass in 0..=rounds {
-        let mode = if pass < rounds { Mode::TimeBatch } else { Mode::TimeEach };
-        if pass < rounds {
-            timed.iter_mut().for_each(|timed| timed.round_means.push(0.0));
-        }
-        let mut replayers: Vec<Replayer> = libraries
-            .iter()
-            .map(|library| launcher.launch(library, threaded))
-            .collect::<Result<_>>()?;
-        let mut batches = Batches::new(trace);
-        while batches.advance(BATCH)? {
-            order.rotate_left(1);
-            for &index in &order {
-                timed[index].serve(&mut replayers[index], mode, &batches, total_calls);
+    let (calls, threaded) = (trace.summary().calls(), trace.summary().threads > 1);
+    let mut by_library: Vec<Vec<Pass>> = libraries.iter().map(|_| Vec::new()).collect();
+    let mut first = 0;
+    // Every round has all turns, so that a slow spell of the machine falls on all alike.
+    for round in 0..=rounds {
+        let mode = if round < rounds { Mode::TimeBatch } else { Mode::TimeEach };
+        let passes = turns.take(needs, |turn, watch| {
+            let mut running = Vec::new();
+            for index in turn.clone() {
+                let mut replayer = launcher.launch(libraries[index], threaded)?;
+                replayer.expect_objects(turns.heap.objects);
+                let failure = by_library[index].last().and_then(|pass| pass.failure.clone());
+                running.push((replayer, Pass { failure, ..Pass::default() }));
             }
-            progress(pass as u64 * total_calls + batches.end());
-        }
+            let mut batches = Batches::new(trace);
+            while batches.advance(BATCH)? {
+                first += 1;
+                for place in first..first + turn.len() {
+                    let (replayer, pass) = &mut running[place % turn.len()];
+                    pass.serve(replayer, mode, &batches);
+                }
+                watch.look()?;
+                let done = share_done(&turn, libraries.len(), batches.end() as f64 / calls as f64);
+                progress((round as f64 + done) / (rounds + 1) as f64);
+            }
+            Ok(running.into_iter().map(|(_, pass)| pass).collect())
+        })?;
+        by_library.iter_mut().zip(passes).for_each(|(earlier, pass)| earlier.push(pass));
     }
-    Ok(timed.into_iter().map(Timed::finish).collect())
+    Ok(by_library.into_iter().map(|passes| latency(passes, calls)).collect())
 }
 
-/// For each library, the median nanoseconds from before its constructors to the end of a first call.
-pub(crate) fn time_start_ups(launcher: &Launcher, libraries: &[&Library]) -> Result<Vec<f64>> {
+/// For each library, the median nanoseconds from before its constructors to the end of a first call,
+/// and their spread.
+pub(crate) fn time_start_ups(
+    launcher: &Launcher,
+    libraries: &[&Library],
+) -> Result<Vec<(f64, Spread)>> {
     let mut times = vec![Vec::new(); libraries.len()];
     for _ in 0..START_UPS {
         for (times, library) in times.iter_mut().zip(libraries) {
             times.push(launcher.time_start_up(library)? as f64);
         }
     }
-    Ok(times.into_iter().map(median).collect())
+    Ok(times.iter().map(|times| (median(times.clone()), Spread::of_rounds(times))).collect())
 }

@@ -119,6 +119,11 @@ impl AccessSample {
         self.accesses.len()
     }
 
+    /// Whether it has no gap, after which TLBs and outer caches would be stale.
+    pub fn is_whole(&self) -> bool {
+        !self.runs.iter().any(|run| run.follows_gap)
+    }
+
     /// In order.
     pub fn runs(&self) -> &[SampledRun] {
         &self.runs

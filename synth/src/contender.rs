@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use heapsmith_models::{
-    Allocator, Backing, Block, Call, CallKind, Cause, Footprint, Observer, Stop,
+    Allocator, Backing, Block, Call, CallKind, Cause, Footprint, Observer, Stop, slot_of,
 };
 use heapsmith_simulator::{Contender, Placement};
 use heapsmith_trace::Trace;
@@ -97,9 +97,8 @@ impl Allocator for Playback {
     ) -> Result<(), Stop> {
         for (index, call) in calls.iter().enumerate() {
             let new = (call.kind != CallKind::Free).then(|| self.next_block()).transpose();
-            let (new, object) = (new.map_err(|cause| Stop { index, cause })?, call.object as usize);
-            self.blocks.resize(self.blocks.len().max(object + 1), None);
-            let old = std::mem::replace(&mut self.blocks[object], new);
+            let new = new.map_err(|cause| Stop { index, cause })?;
+            let old = std::mem::replace(slot_of(&mut self.blocks, call.object), new);
             observer.iter_mut().for_each(|observer| observer.served(call, old, new));
         }
         Ok(())
@@ -109,8 +108,8 @@ impl Allocator for Playback {
         self.footprint
     }
 
-    fn live_blocks(&self) -> Vec<Block> {
-        self.blocks.iter().flatten().copied().collect()
+    fn live_blocks(&self) -> Box<dyn Iterator<Item = Block> + '_> {
+        Box::new(self.blocks.iter().flatten().copied())
     }
 
     fn holds_page(&mut self, address: u64) -> bool {

@@ -3,7 +3,7 @@
 use std::num::NonZero;
 
 use anyhow::{Result, bail};
-use heapsmith_simulator::{AllocatorResult, Comparer, Contender, Options, Progress};
+use heapsmith_simulator::{AllocatorResult, Comparer, Contender, Options, Progress, Spread};
 use heapsmith_trace::Trace;
 use rayon::prelude::*;
 
@@ -25,6 +25,8 @@ pub struct Race {
     pub finalists: Vec<Cost>,
     /// Those that completed every trace, by name.
     pub peers: Vec<(String, Cost)>,
+    /// For the finalists and then those peers: the least and the most that another run could give.
+    bounds: Vec<[Cost; 2]>,
 }
 
 fn cost_of(result: &AllocatorResult) -> Option<Cost> {
@@ -32,6 +34,15 @@ fn cost_of(result: &AllocatorResult) -> Option<Cost> {
         ns_per_call: result.latency_ns.as_ref()?.mean,
         peak_bytes: result.peak_footprint_bytes,
     })
+}
+
+fn bounds_of(result: &AllocatorResult) -> Option<[Cost; 2]> {
+    let Spread { low, high } = result.latency_ns.as_ref()?.mean_spread();
+    let (bytes, noise) = (result.peak_footprint_bytes, result.footprint_noise_bytes);
+    Some([
+        Cost { ns_per_call: low, peak_bytes: bytes.saturating_sub(noise).max(1) },
+        Cost { ns_per_call: high, peak_bytes: bytes + noise },
+    ])
 }
 
 impl Race {
@@ -60,10 +71,15 @@ impl Race {
             .map(|trace| Ok(comparer.compare(trace, &contenders, progress)?.results))
             .collect::<Result<_>>()?;
 
-        let mut race = Self { finalists: Vec::new(), peers: Vec::new() };
+        let mut race = Self { finalists: Vec::new(), peers: Vec::new(), bounds: Vec::new() };
         for (index, contender) in contenders.iter().enumerate() {
             let costs: Option<Vec<Cost>> =
                 by_trace.iter().map(|results| cost_of(&results[index])).collect();
+            let bounds: Option<Vec<[Cost; 2]>> =
+                by_trace.iter().map(|results| bounds_of(&results[index])).collect();
+            race.bounds.extend(bounds.map(|each| {
+                [0, 1].map(|end| Cost::over(&each.iter().map(|it| it[end]).collect::<Vec<_>>()))
+            }));
             match (costs, index < finalists.len()) {
                 (Some(costs), true) => race.finalists.push(Cost::over(&costs)),
                 (Some(costs), false) => {
@@ -103,11 +119,13 @@ impl Race {
         (0..self.finalists.len()).min_by(by_rank).unwrap_or(0)
     }
 
-    /// The peer that suits the wishes better than that finalist does, if any does.
-    pub fn better_peer(&self, finalist: usize, wishes: &Wishes) -> Option<&(String, Cost)> {
-        let score = |cost: Cost| wishes.score(cost, 1.0);
-        let best = self.peers.iter().min_by(|a, b| score(a.1).total_cmp(&score(b.1)))?;
-        (score(best.1) < score(self.finalists[finalist]) - NOISE).then_some(best)
+    /// The peers that suit the wishes better than that finalist does, beyond the noise.
+    pub fn better_peers(&self, finalist: usize, wishes: &Wishes) -> Vec<&str> {
+        let [own_best, _] = self.bounds[finalist];
+        (self.peers.iter().zip(&self.bounds[self.finalists.len()..]))
+            .filter(|(_, [_, worst])| wishes.score(*worst, 1.0) < wishes.score(own_best, 1.0))
+            .map(|((name, _), _)| name.as_str())
+            .collect()
     }
 }
 
@@ -121,6 +139,7 @@ mod tests {
         let mut race = Race {
             finalists: vec![cost(10.0, 100), cost(8.0, 110), cost(14.0, 98)],
             peers: Vec::new(),
+            bounds: Vec::new(),
         };
         let wishes =
             |goal, mib: u64| Wishes { goal, max_heap_bytes: Some(mib << 20), ..Wishes::default() };
@@ -130,8 +149,12 @@ mod tests {
 
         race.peers.push(("quick".into(), cost(9.0, 112)));
         assert_eq!(race.winner(&wishes(Goal::Balanced, 999)), 1);
-        assert!(race.better_peer(1, &wishes(Goal::Speed, 999)).is_none());
-        assert!(race.better_peer(0, &wishes(Goal::Speed, 999)).is_some());
+        for (noise, finalist, better) in [(0.2, 1, &[][..]), (0.2, 0, &["quick"]), (0.8, 0, &[])] {
+            let all = race.finalists.iter().chain([&race.peers[0].1]);
+            let moved = |cost: &Cost, by| Cost { ns_per_call: cost.ns_per_call + by, ..*cost };
+            race.bounds = all.map(|cost| [moved(cost, -noise), moved(cost, noise)]).collect();
+            assert_eq!(race.better_peers(finalist, &wishes(Goal::Speed, 999)), better);
+        }
 
         race.peers = vec![("quickest".into(), cost(5.0, 200)), ("small".into(), cost(30.0, 99))];
         assert_eq!(race.winner(&wishes(Goal::Balanced, 999)), 2);

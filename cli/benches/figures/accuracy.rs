@@ -34,17 +34,14 @@ pub fn report(subjects: &[Subject]) -> Result<()> {
         }
         let (_, sampled) = subject.compare("0,1", &[&common[..], &["sampled.hst"]].concat())?;
         let mut row = format!("| {} |", subject.name);
-        for name in ["l1d_misses", "l2_misses", "llc_misses", "dtlb_misses", "page_walks"] {
-            let mut worst = (1.0, 1.0, 0.0);
-            for (sampled, full) in sampled.iter().zip(&full) {
-                let (ours, theirs) = (figure(sampled, name)?, figure(full, name)?);
-                if (ours / theirs - 1.0).abs() >= (worst.0 / worst.1 - 1.0_f64).abs() {
-                    worst = (ours, theirs, figure(&sampled["sampling_error"], name)?);
-                }
+        let mut worst = (1.0, 1.0, 0.0);
+        for (sampled, full) in sampled.iter().zip(&full) {
+            let (ours, theirs) = (figure(sampled, "l1d_misses")?, figure(full, "l1d_misses")?);
+            if (ours / theirs - 1.0).abs() >= (worst.0 / worst.1 - 1.0_f64).abs() {
+                worst = (ours, theirs, figure(&sampled["sampling_error"], "l1d_misses")?);
             }
-            row +=
-                &format!(" {} (±{:.0}) |", deviation(worst.0, worst.1), 100.0 * worst.2 / worst.0);
         }
+        row += &format!(" {} (±{:.0}) |", deviation(worst.0, worst.1), 100.0 * worst.2 / worst.0);
         for name in ["all.hst", "sampled.hst"] {
             let path = subject.folder.path().join(name);
             let accesses = heapsmith_trace::Trace::open(&path)?.summary().accesses as f64;
@@ -53,7 +50,7 @@ pub fn report(subjects: &[Subject]) -> Result<()> {
         sampling.push(row);
     }
     println!(
-        "\n| program | L1d | L2 | LLC | dTLB | walks | bytes an access, all | sampled |\n|---|---|---|---|---|---|---|---|\n{}\n",
+        "\n| program | L1d | bytes an access, all | sampled |\n|---|---|---|---|\n{}\n",
         sampling.join("\n")
     );
     Ok(())

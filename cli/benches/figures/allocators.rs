@@ -93,7 +93,8 @@ fn targets(comparison: &Comparison) -> Vec<Cell> {
         ("fastest peer / speed, time", with_range(fastest, speed)),
         (
             "speed / fastest peer, p99.9",
-            format!("{:.2}", speed.latency_ns.p99_9 / fastest.latency_ns.p99_9),
+            (speed.latency_ns.p99_9.zip(fastest.latency_ns.p99_9))
+                .map_or("-".into(), |(ours, theirs)| format!("{:.2}", ours / theirs)),
         ),
         ("memory / aligned live", format!("{:.3}{remark}", memory.mib() / live)),
         (

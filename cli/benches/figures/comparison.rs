@@ -29,7 +29,8 @@ pub struct Figures {
 
 #[derive(Deserialize)]
 pub struct Latency {
-    pub p99_9: f64,
+    /// Absent if it is finer than the clock.
+    pub p99_9: Option<f64>,
     pub round_means: Vec<f64>,
 }
 

@@ -181,7 +181,7 @@ fn a_sampled_trace_keeps_every_call_and_counts_what_it_skips() {
             [&sampled.0["allocations"], &0.into()]
         );
         assert!(number(&sampled.0["accesses"]) * 2 < number(&all.0["accesses"]));
-        for figure in ["accesses", "l1d_misses", "dtlb_misses"] {
+        for figure in ["accesses", "l1d_misses"] {
             let ratio = number(&sampled.1[figure]) as f64 / number(&all.1[figure]) as f64;
             assert!((ratio - 1.0).abs() < 0.02, "{tracer} {figure} {ratio}");
         }
@@ -189,9 +189,10 @@ fn a_sampled_trace_keeps_every_call_and_counts_what_it_skips() {
             [&all.1["object_accesses"], &sampled.1["object_accesses"]],
             ["recorded", "sampled"]
         );
+        let off_by = number(&sampled.1["l1d_misses"]).abs_diff(number(&all.1["l1d_misses"]));
         assert!(
             all.1["sampling_error"].is_null()
-                && number(&sampled.1["sampling_error"]["l1d_misses"]) > 0
+                && number(&sampled.1["sampling_error"]["l1d_misses"]) > off_by
         );
     }
 }

@@ -1,6 +1,6 @@
 //! `compare`, against allocators whose behaviour is known.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::Scratch;
 
@@ -21,30 +21,31 @@ fn every_named_allocator_gives_every_figure() {
         let is_model = index >= 4;
         assert_eq!(result["basis"], if is_model { "simulated" } else { "measured" });
         assert_eq!(result["allocator_l1d_misses"].is_u64(), is_model);
-        assert_eq!(result["object_accesses"], "estimated");
+        assert_eq!(result["object_accesses"], "none");
         let memory = ["peak_live_bytes", "lower_bound_bytes", "peak_footprint_bytes"];
         assert!(memory.map(|field| number(&result[field])).is_sorted(), "{result}");
         assert_eq!(result["smallest_heap_bytes"].is_u64(), is_model);
         assert!(number(&result["start_up_ns"]) > 0.0);
-        assert!(
-            number(&result["l1d_misses"]) >= number(&result["l2_misses"])
-                && number(&result["dtlb_misses"]) > 0.0
-        );
+        assert_eq!(result["allocator_dtlb_misses"].is_u64(), is_model);
         for share in ["internal_fragmentation", "external_fragmentation"] {
             assert!((0.0..1.0).contains(&number(&result[share])), "{result}");
         }
         let latency = &result["latency_ns"];
-        assert!(
-            ["p50", "p99", "p99_9", "max"].map(|field| number(&latency[field])).is_sorted()
-                && number(&latency["mean"]) > 0.0
-        );
+        let percentiles = ["p50", "p99", "p99_9", "max"].map(|field| latency[field].as_f64());
+        assert!(percentiles.is_sorted() && number(&latency["mean"]) > 0.0, "{latency}");
+        if is_model {
+            assert!(percentiles[0].is_some() && latency["clock_step"].is_null(), "{latency}");
+        } else {
+            let step = number(&latency["clock_step"]);
+            assert!(step > 0.0 && percentiles.iter().flatten().all(|&ns| ns >= step), "{latency}");
+        }
     }
 }
 
 #[test]
 fn a_real_allocator_and_a_model_that_both_take_a_page_per_object_agree() {
     let scratch = Scratch::new();
-    scratch.fill_trace("t.hst", 10_000, 32);
+    scratch.touched_trace("t.hst", 10_000, 32);
     scratch.compile("page_each.c", "page each.so", "-shared -fPIC");
     let output = scratch.json("heapsmith compare t.hst --json --rounds 1 --allocators 'lib:page each.so,bbuddy:heap=64MiB'");
     assert_eq!(output["results"][0]["allocator"], "lib:page each.so");
@@ -57,6 +58,41 @@ fn a_real_allocator_and_a_model_that_both_take_a_page_per_object_agree() {
         // Each object is touched twice, in a page of its own and in the one set that all share.
         assert_eq!([&result["l1d_misses"], &result["dtlb_misses"]], [20_000, 20_000]);
     }
+}
+
+#[test]
+fn the_same_allocator_twice_is_never_recommended_over_itself() {
+    let scratch = Scratch::new();
+    for trace in ["sqlite", "lua"] {
+        let output = scratch.json(&format!(
+            "heapsmith compare \"$REPO/traces/{trace}.hst\" --json --allocators glibc,GLIBC --max-heap 1GiB"
+        ));
+        let choices = output["recommendations"].as_array().unwrap();
+        assert_eq!(choices.len(), 5);
+        for choice in choices {
+            assert!(choice["allocator"].is_null(), "{choice}");
+            assert_eq!(choice["tied"], json!(["glibc", "GLIBC"]));
+        }
+    }
+}
+
+#[test]
+fn a_clear_lead_is_recommended_but_not_a_fit_that_noise_decides() {
+    let scratch = Scratch::new();
+    scratch.fill_trace("t.hst", 3000, 32);
+    scratch.compile("page_each.c", "pages.so", "-shared -fPIC");
+    let compare = |limit: &str| {
+        scratch.json(&format!(
+            "heapsmith compare t.hst --json --placement-only --allocators lib:pages.so,glibc --max-heap {limit}"
+        ))
+    };
+    let roomy = compare("8MiB");
+    for choice in roomy["recommendations"].as_array().unwrap() {
+        assert_eq!([&choice["allocator"], &choice["tied"]], [&json!("glibc"), &json!([])]);
+    }
+    let tight = compare(&roomy["results"][1]["peak_footprint_bytes"].to_string());
+    let choice = &tight["recommendations"][1];
+    assert_eq!([&choice["allocator"], &choice["tied"]], [&json!(null), &json!(["glibc"])]);
 }
 
 #[test]
@@ -98,7 +134,7 @@ fn several_traces_give_a_table_each_and_names_stay_text_in_the_report() {
         "heapsmith compare '<i>.hst' empty.hst --allocators 'tlsf,lib:<b>.so' --report r.html",
     );
     assert_eq!(table.matches("peak footprint").count(), 2);
-    assert!(table.contains("estimated object accesses"));
+    assert!(table.contains("The allocators' own misses"));
     let page = scratch.run("cat r.html");
     assert!(
         page.contains("<polyline")

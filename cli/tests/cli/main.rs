@@ -15,6 +15,7 @@ mod interruptions;
 mod layout;
 mod limits;
 mod linked;
+mod memory;
 mod models;
 mod papers;
 mod processes;

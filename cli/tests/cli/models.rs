@@ -256,7 +256,7 @@ fn start_up_grows_with_the_heap_only_where_metadata_does() {
 #[test]
 fn ucat_brings_its_own_huge_pages_and_tiers() {
     let scratch = Scratch::new();
-    scratch.fill_trace("t.hst", 20_000, 2000);
+    scratch.touched_trace("t.hst", 20_000, 2000);
     let output = scratch.json(
         "heapsmith compare t.hst --json --machine tiered --allocators osv,ucat,ucat:dram=1,nvm=4",
     );

@@ -39,7 +39,7 @@ fn twenty_allocators_stay_legible_and_names_stay_text() {
     ));
     let shown = scratch.in_browser("r.html");
     let text = shown["text"].as_str().unwrap();
-    assert!(shown["charts"] == 7 && text.contains(name) && text.contains("=<b>x"), "{shown}");
+    assert!(shown["charts"] == 6 && text.contains(name) && text.contains("=<b>x"), "{shown}");
     for label in
         ["glibc", "slub (simulated)", "peak footprint, MiB", "time of one call, ns", "churn.c:"]
     {

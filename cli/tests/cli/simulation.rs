@@ -62,8 +62,73 @@ fn windows_too_short_to_warm_up_in_give_a_figure_that_is_wholly_uncertain() {
     let result = &results(&scratch, "--allocators tlsf")[0];
     assert!(
         number(&result["l1d_misses"]) >= 3000
-            && result["l1d_misses"] == result["sampling_error"]["l1d_misses"],
+            && number(&result["l1d_misses"]) <= number(&result["sampling_error"]["l1d_misses"]),
         "{result}"
+    );
+}
+
+/// Those that need the TLBs or the outer caches.
+const OUTER_FIGURES: [&str; 9] = [
+    "/l2_misses",
+    "/llc_misses",
+    "/dtlb_misses",
+    "/page_walks",
+    "/walk_references",
+    "/stall_cycles",
+    "/estimated_cycles",
+    "/memory_traffic/0/read_bytes",
+    "/memory_traffic/0/written_bytes",
+];
+
+/// The result, and all that is shown to people: text, page, charts and tables.
+fn shown(scratch: &Scratch) -> (Value, String) {
+    let text = scratch.run(
+        "rm -rf files; heapsmith compare trace.hst --allocators tlsf --report r.html --export files
+         cat r.html files/*/*",
+    );
+    (results(scratch, "--allocators tlsf").remove(0), text)
+}
+
+fn are_null(result: &Value, pointers: &[&str]) -> bool {
+    pointers.iter().all(|pointer| result.pointer(pointer).expect(pointer).is_null())
+}
+
+#[test]
+fn a_figure_is_shown_only_if_the_trace_has_the_accesses_for_it() {
+    let scratch = Scratch::new();
+    let outer_labels =
+        ["LLC", "page walks", "data TLB misses", "dram read", "x least", "takes an estimated"];
+    scratch.touched_trace("trace.hst", 3000, 100);
+    let (result, text) = shown(&scratch);
+    assert!(OUTER_FIGURES.iter().all(|figure| !are_null(&result, &[figure])), "{result}");
+    assert!(
+        outer_labels.iter().all(|label| text.contains(label))
+            && !text.contains("record --accesses")
+    );
+
+    scratch.run("heapsmith export trace.hst | sed '0,/^read/s//skip 100000\\nread/' | heapsmith import - -o trace.hst");
+    let (result, text) = shown(&scratch);
+    assert!(are_null(&result, &OUTER_FIGURES) && result["l1d_misses"].is_u64(), "{result}");
+    assert!(are_null(
+        &result,
+        &["/allocator_dtlb_misses", "/sites/0/llc_misses", "/sites/0/dtlb_misses"]
+    ));
+    assert!(!outer_labels.iter().any(|label| text.contains(label)));
+    assert!(text.contains("L1 data cache misses") && text.contains("record --accesses all"));
+
+    scratch.fill_trace("trace.hst", 3000, 100);
+    let (result, text) = shown(&scratch);
+    assert!(are_null(&result, &OUTER_FIGURES), "{result}");
+    assert!(are_null(
+        &result,
+        &["/l1d_misses", "/accesses", "/coherence_misses", "/false_sharing_misses"]
+    ));
+    assert!(number(&result["allocator_l1d_misses"]) > 3000);
+    assert!(
+        !outer_labels.iter().chain(&["L1 data cache misses"]).any(|label| text.contains(label))
+    );
+    assert!(
+        text.contains("allocator,own L1d,own dTLB\n") && text.contains("record --accesses all")
     );
 }
 
@@ -78,13 +143,14 @@ pub fn check_machines(scratch: &Scratch) {
             number(&one[figure]) < number(&other[figure])
         };
         assert!([nested, huge, both].iter().all(|other| other["l1d_misses"] == bare["l1d_misses"]));
-        assert!(
-            number(&bare["l1d_misses"]) > 1000 && bare["dtlb_misses"] == nested["dtlb_misses"],
-            "{bare}"
-        );
+        assert!(number(&bare["l1d_misses"]) > 1000 && both["machine"] == "amd+vm+huge", "{bare}");
+        if bare["object_accesses"] == "sampled" {
+            assert!(are_null(bare, &OUTER_FIGURES), "{bare}");
+            continue;
+        }
+        assert_eq!(bare["dtlb_misses"], nested["dtlb_misses"]);
         assert!(is_less("walk_references", bare, nested) && is_less("walk_references", huge, both));
         assert!(is_less("dtlb_misses", huge, bare) && is_less("stall_cycles", bare, nested));
-        assert!(both["machine"] == "amd+vm+huge" && bare["object_accesses"] != "estimated");
     }
 }
 
@@ -92,7 +158,7 @@ pub fn check_machines(scratch: &Scratch) {
 fn presets_environments_and_tiers_all_run() {
     let scratch = Scratch::new();
     scratch.build_for("llvm", "chase.c", "");
-    scratch.run("heapsmith record --tracer llvm ./program 5");
+    scratch.run("heapsmith record --tracer llvm --accesses all ./program 5");
     check_machines(&scratch);
     let all = results(
         &scratch,
@@ -114,7 +180,7 @@ fn presets_environments_and_tiers_all_run() {
 #[test]
 fn a_machine_file_means_the_same_however_it_is_saved() {
     let scratch = Scratch::new();
-    scratch.fill_trace("trace.hst", 3000, 100);
+    scratch.touched_trace("trace.hst", 3000, 100);
     scratch.run("(printf '\\357\\273\\277environment = \"OSv\"\\n\\n'; heapsmith machine intel) | sed 's/$/\\r/; s/KiB/kib/' >'<a>+b, c.toml'");
     let mut all = results(
         &scratch,

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use heapsmith_trace::{Origin, Request, ThreadId, TraceWriter};
+use heapsmith_trace::{Access, Origin, Request, ThreadId, TraceWriter};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -84,6 +84,25 @@ impl Scratch {
     pub fn compile(&self, source: &str, output: &str, flags: &str) {
         let compiler = if source.ends_with(".cpp") { "c++ -std=c++17" } else { "cc" };
         self.run(&format!("{compiler} -fno-builtin -pthread {flags} \"$REPO/cli/tests/programs/{source}\" -o '{output}'"));
+    }
+
+    /// As [`fill_trace`](Self::fill_trace), with a write to each new object and a read before its free.
+    pub fn touched_trace(&self, name: &str, count: usize, size: u64) {
+        let mut writer = TraceWriter::create(&self.path(name), &Origin::default()).unwrap();
+        let touch = |writer: &mut TraceWriter, object, is_write| {
+            let access = Access::new(Some(object), 0, 8, is_write).unwrap();
+            writer.access(ThreadId(0), &[access]).unwrap();
+        };
+        let mut objects = Vec::new();
+        for index in 0..count {
+            objects.push(writer.allocate(ThreadId(0), Request::plain(size)).unwrap());
+            touch(&mut writer, objects[index], true);
+        }
+        for object in objects {
+            touch(&mut writer, object, false);
+            writer.free(ThreadId(0), object).unwrap();
+        }
+        writer.finish().unwrap();
     }
 
     /// Writes a trace that allocates `count` objects of `size` and then frees them.

@@ -9,6 +9,8 @@ fn the_demo_verifies_its_allocator() {
     assert!(
         story.contains("50000 orders")
             && story.contains("integrity check: ok")
+            && story.contains("from recorded object accesses")
+            && !story.contains("stored recording")
             && story.contains("Verified"),
         "{story}"
     );

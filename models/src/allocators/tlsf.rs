@@ -5,6 +5,7 @@
 
 use crate::model::{HEAP_BASE, HEAP_FULL, Model, Placed};
 use crate::probe::{Probe, Unobserved};
+use crate::table::append;
 use crate::{Cause, Footprint};
 
 const HEADER_BYTES: u64 = 16;
@@ -183,8 +184,7 @@ impl Tlsf {
             *self.node(id) = node;
             return id;
         }
-        self.nodes.push(node);
-        self.nodes.len() as u32 - 1
+        append(&mut self.nodes, node)
     }
 
     /// Joins a block with the one above it; neither is on a list.

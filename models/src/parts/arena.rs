@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 use slab::Slab;
 
 use super::list::{Links, Nodes};
+use crate::table::growth;
 
 struct Entry<T> {
     value: T,
@@ -24,6 +25,11 @@ impl<T> Default for Arena<T> {
 impl<T> Arena<T> {
     /// `address` is where the real code keeps the descriptor.
     pub fn add(&mut self, address: u64, value: T) -> u32 {
+        self.0.reserve_exact(if self.0.len() == self.0.capacity() {
+            growth(self.0.len())
+        } else {
+            0
+        });
         self.0.insert(Entry { value, links: Links::default(), address }) as u32 + 1
     }
 

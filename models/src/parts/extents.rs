@@ -4,6 +4,7 @@
 //! it, in logarithmic time, so that a model can report a walk without making it.
 
 use crate::model::PAGE;
+use crate::table::append;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Extent {
@@ -115,10 +116,8 @@ impl Extents {
         self.random ^= self.random << 13;
         self.random ^= self.random >> 17;
         self.random ^= self.random << 5;
-        let id = self.spare.pop().unwrap_or_else(|| {
-            self.nodes.push(Node::default());
-            self.nodes.len() - 1
-        });
+        let id =
+            self.spare.pop().unwrap_or_else(|| append(&mut self.nodes, Node::default()) as usize);
         self.nodes[id] = Node { extent, priority: self.random, ..Node::default() };
         self.root = self.insert_in(self.root, id);
     }

@@ -10,8 +10,9 @@ use rand::prelude::*;
 use rand_chacha::ChaCha8Rng;
 
 /// Their values are more than the simulated last-level cache holds.
-const KEYS: u32 = 40_000;
-const REQUESTS: u32 = 200_000;
+const KEYS: u32 = 20_000;
+/// Every access is recorded, about a thousand for each request.
+const REQUESTS: u32 = 20_000;
 const VALUE_BYTES: usize = 1024;
 const PATIENCE: Duration = Duration::from_secs(60);
 

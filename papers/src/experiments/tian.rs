@@ -30,14 +30,14 @@ pub(super) fn memcached(lab: &Lab) -> Result<Vec<Finding>> {
     // It refuses to run as root unless told to, and ignores `-u` otherwise.
     let server =
         ["memcached", "-l", "127.0.0.1", "-p", &port, "-m", "256", "-t", "1", "-u", "root"];
-    let options = ["--accesses", "sampled", "--patience", "120", "--drive", &client, "--"];
+    let options = ["--accesses", "all", "--patience", "120", "--drive", &client, "--"];
     let trace = lab.record("memcached.hst", &[&options[..], &server].concat())?;
 
     let [osv, ucat] = replay(&trace, ["osv", "ucat"], Depth::Simulation("generic+osv+vm"))?
-        .map(|result| result.machines[0].misses);
+        .map(|result| result.misses.and_then(|it| it.dtlb_misses.zip(it.page_walks)));
+    let (osv, ucat) = osv.zip(ucat).context("memcached's accesses were not recorded")?;
     let saving = |osv: u64, ucat: u64| 100.0 * (1.0 - ucat as f64 / osv as f64);
-    let (first_level, both_levels) =
-        (saving(osv.dtlb_misses, ucat.dtlb_misses), saving(osv.page_walks, ucat.page_walks));
+    let (first_level, both_levels) = (saving(osv.0, ucat.0), saving(osv.1, ucat.1));
     let percent = |saving: f64| format!("{saving:.0} %");
 
     let ratios = ["ucat:dram=0,nvm=1", "ucat:nvm=16", "ucat:nvm=4", "ucat:nvm=1", "ucat"];
@@ -50,11 +50,7 @@ pub(super) fn memcached(lab: &Lab) -> Result<Vec<Finding>> {
     let speeds: Vec<String> =
         cycles.iter().map(|&own| digits(cycles[0] as f64 / own as f64)).collect();
     Ok(vec![
-        Finding::ordering(
-            "TLB misses",
-            &["UCat", "OSv"],
-            &[ucat.dtlb_misses as f64, osv.dtlb_misses as f64],
-        ),
+        Finding::ordering("TLB misses", &["UCat", "OSv"], &[ucat.0 as f64, osv.0 as f64]),
         Finding::claim(
             "fewer on UCat, in the first level",
             "28 to 41 %",

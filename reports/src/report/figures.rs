@@ -184,14 +184,18 @@ impl<'a> Replayed<'a> {
             Plot { x, y: Axis::around("time of one call, ns", points().map(|it| it.1)), lines }
         };
         let plots: Vec<Plot> = self.panels(tail).into_iter().map(plot).collect();
-        let caption = "Latency out to the slowest calls. Measured times are only as fine as the clock, and the far tail includes the machine's own pauses.";
+        let caption = "Latency out to the slowest calls. Measured times that are finer than the clock are left out, and the far tail includes the machine's own pauses.";
         chart("latency", caption, &plots, lines)
     }
 
-    pub fn misses(&self, has_accesses: bool) -> Result<Option<Chart>> {
-        let panel = |what: &'static str, misses: fn(Misses) -> u64| {
+    pub fn misses(&self) -> Result<Option<Chart>> {
+        let panel = |what: &'static str, misses: fn(Misses) -> Option<u64>| {
             let row = |it: &&AllocatorResult| {
-                Some((it.allocator.clone(), self.palette.colour(&it.allocator), misses(it.misses?)))
+                Some((
+                    it.allocator.clone(),
+                    self.palette.colour(&it.allocator),
+                    misses(it.misses?)?,
+                ))
             };
             Bars {
                 headings: ["allocator", what],
@@ -203,12 +207,7 @@ impl<'a> Replayed<'a> {
             panel("data TLB misses", |it| it.dtlb_misses),
         ];
         panels.retain(|panel| !panel.rows.is_empty());
-        let caption = if has_accesses {
-            "The program's misses under each allocator's addresses (simulated)."
-        } else {
-            "Misses under each allocator's addresses (simulated). The trace has no accesses, so they are estimated from the calls alone: \
-             a real run has far more, and smaller differences. Record with --accesses to see those."
-        };
+        let caption = "The program's misses under each allocator's addresses (simulated).";
         chart("misses", caption, &panels, bars)
     }
 

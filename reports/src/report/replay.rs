@@ -45,11 +45,7 @@ pub(super) fn sections((trace, comparison): &Compared, palette: &Palette) -> Res
         ("Memory", vec![replayed.footprint()?, replayed.fragmentation()?], named(&["memory"])),
         ("Heaps at the peak", vec![replayed.heap_maps()?], Vec::new()),
         ("Latency", vec![replayed.latency()?], named(&["latency", "start-up"])),
-        (
-            "Caches and TLBs",
-            vec![replayed.misses(summary.accesses > 0)?],
-            named(&["misses", "cost", "misses-by-site"]),
-        ),
+        ("Caches and TLBs", vec![replayed.misses()?], named(&["misses", "cost", "misses-by-site"])),
         ("What the program asks for", vec![figures::sizes_and_lifetimes(&usage)?], vec![sites]),
     ];
 
@@ -66,13 +62,22 @@ pub(super) fn sections((trace, comparison): &Compared, palette: &Palette) -> Res
 
 /// Which figures are measured and which simulated.
 pub(super) fn facts(compared: &[Compared]) -> impl Iterator<Item = String> {
-    let mut sources: Vec<&str> =
-        compared.iter().map(|(trace, _)| object_accesses(trace.summary())).collect();
+    let mut sources: Vec<&str> = compared
+        .iter()
+        .map(|(trace, _)| trace.summary())
+        .filter(|it| it.accesses > 0)
+        .map(object_accesses)
+        .collect();
+    sources.sort_unstable();
     sources.dedup();
+    let misses = match &sources[..] {
+        [] => "Simulated: the allocators' own cache and TLB misses. The program's accesses were not recorded.".into(),
+        _ => format!("Simulated: all cache and TLB misses, from {} accesses to objects.", sources.join(" or ")),
+    };
     [
         "Measured: the latency and memory of real allocators, which replay the trace's calls on one thread, without the program's own work.".into(),
         "Simulated: every figure of a model. Its times rank it among models, and not against real code.".into(),
-        format!("Simulated: all cache and TLB misses, from {} accesses to objects.", sources.join(" or ")),
+        misses,
     ]
     .into_iter()
 }

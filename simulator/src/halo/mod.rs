@@ -7,7 +7,7 @@ mod groups;
 use std::path::Path;
 
 use anyhow::Result;
-use heapsmith_models::{Allocator, Block, Call, CallKind, Footprint, Observer, Stop};
+use heapsmith_models::{Allocator, Block, Call, CallKind, Footprint, Observer, Stop, slot_of};
 use heapsmith_trace::Trace;
 
 use self::chunks::Chunks;
@@ -69,8 +69,7 @@ impl Halo {
     /// Returns what the groups did, and what is left for the base to do.
     fn serve_grouped(&mut self, call: &Call) -> (Move, Option<Call>) {
         let object = call.object as usize;
-        self.grouped.resize(self.grouped.len().max(object + 1), None);
-        let old = self.grouped[object].take();
+        let old = slot_of(&mut self.grouped, call.object).take();
         let is_new = matches!(call.kind, CallKind::Malloc | CallKind::Calloc);
         if old.is_none() && !is_new {
             return ((None, None), Some(*call));
@@ -121,8 +120,8 @@ impl Allocator for Halo {
         }
     }
 
-    fn live_blocks(&self) -> Vec<Block> {
-        self.grouped.iter().flatten().copied().chain(self.base.live_blocks()).collect()
+    fn live_blocks(&self) -> Box<dyn Iterator<Item = Block> + '_> {
+        Box::new(self.grouped.iter().flatten().copied().chain(self.base.live_blocks()))
     }
 
     fn holds_page(&mut self, address: u64) -> bool {

@@ -1,18 +1,35 @@
 //! A replayer behind the [`Allocator`] interface.
 
 use anyhow::Result;
-use heapsmith_models::{Allocator, Block, Call, CallKind, Cause, Footprint, Observer, Stop};
+use heapsmith_models::{
+    Allocator, Block, Call, CallKind, Cause, Footprint, Observer, Stop, slot_of,
+};
 use procfs::process::{MemoryPageFlags, PageInfo, PageMap, Process};
 
 use super::own_accesses::{OwnAccesses, report_call};
 use super::{AccessTracer, BATCH, Launcher, Library, Mode, Replayer};
+
+/// How far a reading of `bytes` of resident memory can be from another run's. The kernel counts in
+/// batches. If it gives huge pages unasked, their number depends on the heap's random address.
+pub(crate) fn resident_noise(bytes: u64) -> u64 {
+    let huge_pages = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+    let are_unasked = huge_pages.is_ok_and(|choices| choices.contains("[always]"));
+    bytes / 200 + if are_unasked { 2 << 20 } else { 128 << 10 }
+}
+
+/// An object's address, or 0 if it is not live, and its usable bytes.
+type Entry = (u64, u64);
+
+fn block_of((address, bytes): Entry) -> Option<Block> {
+    (address != 0).then(|| Block::new(address, address, bytes))
+}
 
 pub(crate) struct NativeAllocator {
     replayer: Replayer,
     page_map: PageMap,
     /// Private memory of a replayer that has no allocator at work.
     baseline_bytes: u64,
-    blocks: Vec<Option<Block>>,
+    blocks: Vec<Entry>,
     traced: Option<Traced>,
 }
 
@@ -21,7 +38,7 @@ pub(crate) struct NativeAllocator {
 struct Traced {
     replayer: Replayer,
     own: OwnAccesses,
-    blocks: Vec<Option<Block>>,
+    blocks: Vec<Entry>,
 }
 
 impl Traced {
@@ -42,15 +59,14 @@ impl Traced {
 fn follow(
     replayer: &Replayer,
     calls: &[Call],
-    blocks: &mut Vec<Option<Block>>,
+    blocks: &mut Vec<Entry>,
     mut visit: impl FnMut(&Call, Option<Block>, Option<Block>),
 ) {
-    blocks.resize(replayer.header().object_limit as usize, None);
     for (call, outcome) in calls.iter().zip(replayer.outcomes()) {
-        let bytes = outcome.amount.max(call.size);
-        let new = (call.kind != CallKind::Free)
-            .then(|| Block::new(outcome.address, outcome.address, bytes));
-        visit(call, std::mem::replace(&mut blocks[call.object as usize], new), new);
+        let is_live = call.kind != CallKind::Free;
+        let new = if is_live { (outcome.address, outcome.amount.max(call.size)) } else { (0, 0) };
+        let old = std::mem::replace(slot_of(blocks, call.object), new);
+        visit(call, block_of(old), block_of(new));
     }
 }
 
@@ -74,6 +90,11 @@ impl NativeAllocator {
             blocks: Vec::new(),
             traced: traced.map(|(replayer, own)| Traced { replayer, own, blocks: Vec::new() }),
         })
+    }
+
+    pub fn expect_objects(&mut self, count: u64) {
+        self.replayer.expect_objects(count);
+        self.traced.iter_mut().for_each(|traced| traced.replayer.expect_objects(count));
     }
 
     pub fn code_bytes(&self) -> Option<u64> {
@@ -110,8 +131,8 @@ impl Allocator for NativeAllocator {
         }
     }
 
-    fn live_blocks(&self) -> Vec<Block> {
-        self.blocks.iter().flatten().copied().collect()
+    fn live_blocks(&self) -> Box<dyn Iterator<Item = Block> + '_> {
+        Box::new(self.blocks.iter().filter_map(|&entry| block_of(entry)))
     }
 
     fn holds_page(&mut self, address: u64) -> bool {

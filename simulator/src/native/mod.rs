@@ -6,7 +6,7 @@ mod own_accesses;
 mod protocol;
 mod replayer;
 
-pub(crate) use allocator::NativeAllocator;
+pub(crate) use allocator::{NativeAllocator, resident_noise};
 pub(crate) use launcher::{Launcher, Library, PEERS};
 pub use own_accesses::AccessTracer;
 pub(crate) use protocol::{BATCH, Mode};

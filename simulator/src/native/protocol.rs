@@ -40,6 +40,8 @@ pub(crate) struct Header {
     pub stack: u64,
     /// Executable bytes of the library that has `malloc`, unless that is libc.
     pub code_bytes: u64,
+    /// After [`Mode::TimeEach`], the least time by which two readings of the clock can differ.
+    pub clock_step_ns: u64,
 }
 
 #[repr(C)]

@@ -58,6 +58,11 @@ impl Replayer {
         bytemuck::from_bytes(&self.shared[..CALLS_OFFSET])
     }
 
+    /// Spares the child growing its table of objects, and holding it twice meanwhile.
+    pub fn expect_objects(&mut self, count: u64) {
+        bytemuck::from_bytes_mut::<Header>(&mut self.shared[..CALLS_OFFSET]).object_limit = count;
+    }
+
     /// One for each call that the last exchange served; that of a free means nothing.
     pub fn outcomes(&self) -> &[Outcome] {
         &bytemuck::cast_slice(&self.shared[OUTCOMES_OFFSET..])

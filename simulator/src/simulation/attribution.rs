@@ -1,5 +1,6 @@
 //! Charges each miss to the site that allocated the object.
 
+use heapsmith_models::slot_of;
 use heapsmith_sites::Usage;
 use heapsmith_trace::StackId;
 
@@ -25,9 +26,9 @@ impl<'a> Attribution<'a> {
         Self { usage, accounts: vec![0], open, closed, charged: Vec::new() }
     }
 
-    pub fn place(&mut self, owner: usize, stack: StackId) {
-        self.accounts.resize(self.accounts.len().max(owner + 1), 0);
-        self.accounts[owner] = self.usage.site_of(stack).map_or(0, |site| site as u32 + 1);
+    pub fn place(&mut self, owner: u32, stack: StackId) {
+        *slot_of(&mut self.accounts, owner) =
+            self.usage.site_of(stack).map_or(0, |site| site as u32 + 1);
     }
 
     #[inline]
@@ -48,7 +49,7 @@ impl<'a> Attribution<'a> {
     }
 
     /// The sites with the most L1 misses.
-    pub fn finish(mut self, last_weight: f64) -> Vec<SiteMisses> {
+    pub fn finish(mut self, last_weight: f64, is_sampled: bool) -> Vec<SiteMisses> {
         self.close_window(last_weight);
         let mut accounts: Vec<_> =
             self.closed.iter().enumerate().filter(|(_, misses)| misses[0] > 0.0).collect();
@@ -56,6 +57,8 @@ impl<'a> Attribution<'a> {
         let describe = |(account, misses): (usize, &[f64; 3])| {
             let [l1d_misses, llc_misses, dtlb_misses] = misses.map(|misses| misses.round() as u64);
             let stack = account.checked_sub(1).map(|site| self.usage.sites[site].stack.clone());
+            let [llc_misses, dtlb_misses] =
+                [llc_misses, dtlb_misses].map(|misses| (!is_sampled).then_some(misses));
             SiteMisses { stack, l1d_misses, llc_misses, dtlb_misses }
         };
         accounts.into_iter().take(SHOWN_SITES).map(describe).collect()

@@ -34,7 +34,7 @@ impl CallCosts {
 
     pub fn latency(&self, gigahertz: f64) -> Option<Latency> {
         let mean = self.kinds.iter().map(|kind| kind.sum).sum::<f64>() / self.all.len() as f64;
-        (!self.all.is_empty()).then(|| Latency::new(mean / gigahertz, &self.all, gigahertz))
+        (!self.all.is_empty()).then(|| Latency::new(mean / gigahertz, &self.all, gigahertz, None))
     }
 
     pub fn of(&self, kind: CallKind, gigahertz: f64) -> Option<CallCost> {

@@ -1,14 +1,11 @@
 //! Follows an allocator through a batch of calls, and makes the program's accesses between them.
 
-use heapsmith_models::{Block, Call, CallKind, Observer};
+use heapsmith_models::{Block, Call, CallKind, Observer, slot_of};
 use heapsmith_trace::{AccessBatch, Run, StackId};
 
 use super::{Simulation, Watched, marked};
 use crate::batches::Batches;
 
-/// For a trace without accesses: a program writes this much of a new object, and reads its start
-/// to free it.
-const BYTES_WRITTEN_AT_BIRTH: u64 = 256;
 /// In a gap between windows, a new object is taken to be used up to this size. Otherwise each would
 /// seem to come from memory when a window first sees it.
 pub(crate) const BYTES_WARMED_AT_BIRTH: u64 = 16 << 10;
@@ -61,15 +58,6 @@ impl<'a, 'b> Feed<'a, 'b> {
         }
     }
 
-    fn touch_object(&mut self, block: Block, bytes: u64, is_write: bool) {
-        let (thread, address) = (self.thread(), marked(block.address, &self.simulation.huge_pages));
-        let bytes = bytes.min(block.end() - block.address).max(1);
-        self.simulation.estimated_accesses += bytes.div_ceil(8);
-        for watched in self.watched() {
-            watched.hierarchy.touch(thread, address, bytes, is_write);
-        }
-    }
-
     fn watched(&mut self) -> impl Iterator<Item = &mut Watched> {
         let Simulation { program, own, .. } = self.simulation;
         [program].into_iter().chain(own.as_mut().map(|own| &mut own.everything))
@@ -118,25 +106,16 @@ impl Observer for Feed<'_, '_> {
             own.costs.add(call.kind, cycles);
             own.walks.note_call();
         }
-        match (attribution, new) {
-            (None, _) => {
-                old.into_iter().for_each(|old| self.touch_object(old, 1, false));
-                let written = call.size.min(BYTES_WRITTEN_AT_BIRTH);
-                new.into_iter().for_each(|new| self.touch_object(new, written, true));
+        if let (Some(attribution), Some(new)) = (attribution, new) {
+            let (owner, address) = (call.object + 1, marked(new.address, huge_pages));
+            *slot_of(bases, owner) = address;
+            attribution.place(owner, StackId(call.site));
+            let is_in_gap = self.step.runs.first().is_some_and(|run| run.skipped > 0);
+            if is_in_gap {
+                let bytes = call.size.min(BYTES_WARMED_AT_BIRTH);
+                self.watched()
+                    .for_each(|watched| watched.hierarchy.warm(call.thread, address, bytes));
             }
-            (Some(attribution), Some(new)) => {
-                let (owner, address) = (call.object as usize + 1, marked(new.address, huge_pages));
-                bases.resize(bases.len().max(owner + 1), 0);
-                bases[owner] = address;
-                attribution.place(owner, StackId(call.site));
-                let is_in_gap = self.step.runs.first().is_some_and(|run| run.skipped > 0);
-                if is_in_gap {
-                    let bytes = call.size.min(BYTES_WARMED_AT_BIRTH);
-                    self.watched()
-                        .for_each(|watched| watched.hierarchy.warm(call.thread, address, bytes));
-                }
-            }
-            (Some(_), None) => {}
         }
         self.served += 1;
         self.catch_up();

@@ -28,6 +28,9 @@ use crate::{Machine, MachineResult, Misses, SamplingError, Traffic};
 
 /// After a gap, this many accesses only bring the caches up to date.
 const WARM_UP: u64 = 1 << 13;
+/// The share by which a sampled count of L1 misses can be off even where all windows agree, since
+/// the cache is not quite as it would have been. `docs/validation.md` has the cases.
+const SAMPLING_BIAS: f64 = 0.02;
 
 struct Watched {
     hierarchy: Hierarchy,
@@ -82,7 +85,7 @@ pub(crate) struct Simulation<'a> {
     /// Sees the program's accesses alone, so that models and real allocators compare fairly.
     program: Watched,
     own: Option<Own>,
-    /// Absent if the trace has no accesses, which are then estimated.
+    /// Absent if the trace has no accesses.
     attribution: Option<Attribution<'a>>,
     /// If only a part of the heap has huge pages, because the allocator asks for them.
     huge_pages: Option<Vec<Range<u64>>>,
@@ -92,7 +95,6 @@ pub(crate) struct Simulation<'a> {
     /// By [`Access::owner`].
     bases: Vec<u64>,
     warm_up_left: u64,
-    estimated_accesses: u64,
 }
 
 impl<'a> Simulation<'a> {
@@ -126,8 +128,17 @@ impl<'a> Simulation<'a> {
             attribution: usage.map(Attribution::new),
             bases: vec![0],
             warm_up_left: 0,
-            estimated_accesses: 0,
         }
+    }
+
+    /// The largest of its tables: a word for each line of the last-level cache.
+    pub fn table_bytes(machine: &Machine) -> u64 {
+        8 * machine.specification.llc.geometry().entries as u64
+    }
+
+    /// Whether neither the program nor the allocator has any accesses for it.
+    pub fn is_idle(&self) -> bool {
+        self.own.is_none() && self.attribution.is_none()
     }
 
     fn run(&mut self, thread: u32, skipped: u64, accesses: &[Access]) {
@@ -158,7 +169,13 @@ impl<'a> Simulation<'a> {
     /// The result lacks what depends on the allocator's footprint and latency.
     pub fn finish(self, summary: &Summary) -> MachineResult {
         let specification = &self.machine.specification;
-        let sites = self.attribution.map(|sites| sites.finish(self.program.windows.weight()));
+        let has_accesses = self.attribution.is_some();
+        let is_sampled = has_accesses && summary.skipped_accesses > 0;
+        // The TLBs and outer caches remember more than a window holds, so they are stale after a gap.
+        let if_whole = |count: u64| (has_accesses && !is_sampled).then_some(count);
+        let if_recorded = |count: u64| has_accesses.then_some(count);
+        let sites =
+            self.attribution.map(|sites| sites.finish(self.program.windows.weight(), is_sampled));
         let by_tier = self.tier_use.map(|tiers| tiers.finish(self.program.windows.weight()));
         let Estimate { mut counts, errors } = self.program.estimate(summary);
         let (costs, gigahertz) = (self.own.as_ref().map(|own| &own.costs), specification.gigahertz);
@@ -172,18 +189,19 @@ impl<'a> Simulation<'a> {
             everything.map(|all: Counts| all[counter].saturating_sub(counts[counter]))
         };
         let misses = Misses {
-            l1d_misses: counts[Counter::L1Misses],
-            l2_misses: counts[Counter::L2Misses],
-            llc_misses: counts[Counter::LlcMisses],
-            dtlb_misses: counts[Counter::DtlbMisses],
-            page_walks: counts[Counter::Walks],
+            l1d_misses: if_recorded(counts[Counter::L1Misses]),
+            l2_misses: if_whole(counts[Counter::L2Misses]),
+            llc_misses: if_whole(counts[Counter::LlcMisses]),
+            dtlb_misses: if_whole(counts[Counter::DtlbMisses]),
+            page_walks: if_whole(counts[Counter::Walks]),
             allocator_l1d_misses: own(Counter::L1Misses),
-            allocator_dtlb_misses: own(Counter::DtlbMisses),
+            allocator_dtlb_misses: own(Counter::DtlbMisses).filter(|_| !is_sampled),
         };
         let memory_traffic = (specification.memory.iter().enumerate())
             .map(|(index, tier)| {
-                let [read_bytes, written_bytes] = [false, true]
-                    .map(|is_write| counts.traffic(index, is_write).saturating_mul(LINE_BYTES));
+                let [read_bytes, written_bytes] = [false, true].map(|is_write| {
+                    if_whole(counts.traffic(index, is_write).saturating_mul(LINE_BYTES))
+                });
                 let heap_accesses = by_tier.as_ref().map(|accesses| accesses[index]);
                 Traffic { tier: tier.name.clone(), read_bytes, written_bytes, heap_accesses }
             })
@@ -197,23 +215,19 @@ impl<'a> Simulation<'a> {
             unsimulated_steps,
             lacks_tier: self.lacks_tier,
             huge_pages: specification.huge_pages || self.huge_pages.is_some(),
-            accesses: summary.accesses.saturating_add(summary.skipped_accesses)
-                + self.estimated_accesses,
-            walk_references: counts[Counter::WalkReferences],
-            coherence_misses: counts[Counter::CoherenceMisses],
-            false_sharing_misses: counts[Counter::FalseSharingMisses],
+            accesses: if_recorded(summary.accesses.saturating_add(summary.skipped_accesses)),
+            walk_references: if_whole(counts[Counter::WalkReferences]),
+            coherence_misses: if_recorded(counts[Counter::CoherenceMisses]),
+            false_sharing_misses: if_recorded(counts[Counter::FalseSharingMisses]),
             memory_traffic,
-            stall_cycles: counts[Counter::StallCycles],
+            stall_cycles: if_whole(counts[Counter::StallCycles]),
             page_faults: 0,
             system_calls,
             estimated_cycles: None,
-            sampling_error: errors.map(|errors| SamplingError {
-                l1d_misses: errors[Counter::L1Misses],
-                l2_misses: errors[Counter::L2Misses],
-                llc_misses: errors[Counter::LlcMisses],
-                dtlb_misses: errors[Counter::DtlbMisses],
-                page_walks: errors[Counter::Walks],
-                stall_cycles: errors[Counter::StallCycles],
+            cycles_spread: None,
+            sampling_error: errors.map(|errors| {
+                let bias = (SAMPLING_BIAS * counts[Counter::L1Misses] as f64) as u64;
+                SamplingError { l1d_misses: errors[Counter::L1Misses].saturating_add(bias) }
             }),
             sites: sites.unwrap_or_default(),
         }

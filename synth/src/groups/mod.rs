@@ -49,8 +49,9 @@ pub struct Group {
 pub struct Savings {
     /// In the first-level data cache.
     pub l1d_misses: i64,
-    /// In the first-level data TLB.
-    pub dtlb_misses: i64,
+    /// In the first-level data TLB, if every access was simulated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dtlb_misses: Option<i64>,
     /// Of memory.
     pub peak_bytes: i64,
 }

@@ -73,6 +73,8 @@ pub struct Layout {
     pub plain: Figures,
     /// And with them.
     pub grouped: Figures,
+    /// If not, their TLB misses and stalls are good only for choosing among layouts, and not to be shown.
+    pub saw_every_access: bool,
     /// For each pool, the share of its component's allocations that the allocator can recognise.
     pub pool_coverage: Vec<f64>,
     /// Whether any stack had a call that the allocator can recognise.
@@ -103,6 +105,7 @@ struct Choice {
     groupings: Vec<Grouping>,
     verdict: Verdict,
     tried: usize,
+    saw_every_access: bool,
 }
 
 impl Choice {
@@ -110,7 +113,9 @@ impl Choice {
         let (before, after) = (self.verdict.held_out, verdict.held_out);
         grouping.saves = Savings {
             l1d_misses: (before.l1d_misses - after.l1d_misses) as i64,
-            dtlb_misses: (before.dtlb_misses - after.dtlb_misses) as i64,
+            dtlb_misses: self
+                .saw_every_access
+                .then_some((before.dtlb_misses - after.dtlb_misses) as i64),
             peak_bytes: (before.peak_bytes - after.peak_bytes) as i64,
         };
         self.groupings.push(grouping);
@@ -198,7 +203,10 @@ impl Layout {
         let judge = Judge::new(plain, &inputs, &contexts, wishes)?;
 
         let start = judge.verdict(&[])?;
-        let mut choice = Choice { groupings: Vec::new(), verdict: start.clone(), tried: 0 };
+        let saw_every_access =
+            traces.iter().any(has_accesses) && inputs.iter().all(|input| input.sample.is_whole());
+        let mut choice =
+            Choice { groupings: Vec::new(), verdict: start.clone(), tried: 0, saw_every_access };
         for (pool, selector) in wishes.pools.iter().enumerate() {
             let members = contexts.matching(|context| context.pool == Some(pool));
             let grouping = Grouping::new(format!("pool for {selector}"), members, Shape::Own);
@@ -219,6 +227,7 @@ impl Layout {
             tried: choice.tried,
             plain: start.held_out,
             grouped: choice.verdict.held_out,
+            saw_every_access,
             pool_coverage: contexts.pool_coverage.clone(),
             knows_callers: contexts.knows_callers,
         })

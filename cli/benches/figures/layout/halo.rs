@@ -9,9 +9,9 @@ use crate::workloads::Recorded;
 pub fn report(recordings: &[Recorded]) -> Result<()> {
     println!("## Beside HALO (simulated)\n");
     println!(
-        "| program | L1d misses / jemalloc's: `halo` | plain | grouped | dTLB misses / plain's | memory / plain's: `halo` | grouped |"
+        "| program | L1d misses / jemalloc's: `halo` | plain | grouped | memory / plain's: `halo` | grouped |"
     );
-    println!("|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|");
     for recorded in recordings {
         let names = [
             "jemalloc".to_owned(),
@@ -22,12 +22,11 @@ pub fn report(recordings: &[Recorded]) -> Result<()> {
         let [jemalloc, halo, plain, grouped] = &simulate(recorded.held_out(), "generic", names)?;
         let ratio = |name, ours, theirs| anyhow::Ok(figure(ours, name)? / figure(theirs, name)?);
         println!(
-            "| {} | {:.3} | {:.3} | {:.3} | {:.3} | {:.3} | {:.3} |",
+            "| {} | {:.3} | {:.3} | {:.3} | {:.3} | {:.3} |",
             recorded.workload,
             ratio("l1d_misses", halo, jemalloc)?,
             ratio("l1d_misses", plain, jemalloc)?,
             ratio("l1d_misses", grouped, jemalloc)?,
-            ratio("dtlb_misses", grouped, plain)?,
             ratio("peak_footprint_bytes", halo, plain)?,
             ratio("peak_footprint_bytes", grouped, plain)?
         );

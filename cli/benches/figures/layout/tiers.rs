@@ -21,10 +21,8 @@ fn quarter_of_live_bytes(trace: &Path) -> Result<u64> {
 
 pub fn report(recordings: &[Recorded]) -> Result<()> {
     println!("## DRAM and NVM (simulated)\n");
-    println!(
-        "| program | DRAM, MiB | heap accesses in NVM | UCat's | ratio | ratio of bytes moved to and from NVM |"
-    );
-    println!("|---|---|---|---|---|---|");
+    println!("| program | DRAM, MiB | heap accesses in NVM | UCat's | ratio |");
+    println!("|---|---|---|---|---|");
     for recorded in recordings {
         let dram = format!("--dram={}", quarter_of_live_bytes(&recorded.training())?);
         let path =
@@ -42,17 +40,13 @@ pub fn report(recordings: &[Recorded]) -> Result<()> {
             let slow = of_tier(result, 1, "heap_accesses")?;
             anyhow::Ok(slow / (slow + of_tier(result, 0, "heap_accesses")?))
         };
-        let moved = |result| {
-            anyhow::Ok(of_tier(result, 1, "read_bytes")? + of_tier(result, 1, "written_bytes")?)
-        };
         println!(
-            "| {} | {:.1} | {:.1} % | {:.1} % | {:.2} | {:.2} |",
+            "| {} | {:.1} | {:.1} % | {:.1} % | {:.2} |",
             recorded.workload,
             design.dram_bytes as f64 / MIB,
             100.0 * share(ours)?,
             100.0 * share(ucat)?,
-            share(ours)? / share(ucat)?,
-            moved(ours)? / moved(ucat)?
+            share(ours)? / share(ucat)?
         );
     }
     println!();
