@@ -6,7 +6,6 @@ use heapsmith_trace::Trace;
 use crate::calls::Calls;
 use crate::matching::idle_groups;
 use crate::model::Model;
-use crate::program::is_foreign;
 use crate::{Cost, Design, Search, Wishes};
 
 /// A smaller difference in memory is none.
@@ -52,8 +51,10 @@ impl Staleness {
             memory_ratio: if is_larger { estimate.peak_bytes as f64 / largest as f64 } else { 1.0 },
             is_over_limit: !wishes.allows(estimate),
             idle_groups: idle_groups(design, traces)?,
-            foreign_traces: (traces.iter().map(|trace| is_foreign(design, trace).map(usize::from)))
-                .sum::<Result<_>>()?,
+            foreign_traces: (traces
+                .iter()
+                .map(|trace| design.is_foreign_to(trace).map(usize::from)))
+            .sum::<Result<_>>()?,
         })
     }
 }

@@ -1,6 +1,11 @@
 //! The search for a design, and the check that it still suits.
 
-use crate::support::{Scratch, text};
+use std::path::Path;
+
+use heapsmith_synth::Design;
+use heapsmith_trace::Trace;
+
+use crate::support::{Scratch, in_repository, text};
 
 const REDIS: &str = "\"$REPO/traces/redis.hst\"";
 
@@ -140,14 +145,9 @@ END
     );
 }
 
-/// Whether `check` takes the trace for another program's. The tolerances leave no other way to fail.
-fn is_foreign(scratch: &Scratch, design: &str, trace: &str) -> bool {
-    let output = scratch.output(&format!(
-        "heapsmith check {design} {trace} --time-tolerance 10000 --memory-tolerance 10000"
-    ));
-    let is_foreign = text(&output.stderr).contains("was made for another program");
-    assert_eq!(output.status.code(), Some(if is_foreign { 3 } else { 0 }), "{output:?}");
-    is_foreign
+/// As `check` decides it, but without the search that takes most of its time.
+fn is_foreign(design: &Path, trace: &Path) -> bool {
+    Design::load(design).unwrap().is_foreign_to(&Trace::open(trace).unwrap()).unwrap()
 }
 
 #[test]
@@ -170,8 +170,16 @@ END
            heapsmith synth training.hst --target freestanding -o ."#,
     );
     let found = ["renamed.hst", "stripped.hst", "namesake.hst"]
-        .map(|trace| is_foreign(&scratch, "design.toml", trace));
+        .map(|trace| is_foreign(&scratch.path("design.toml"), &scratch.path(trace)));
     assert_eq!(found, [false, false, true]);
+
+    // The tolerances leave no other way to fail.
+    let output = scratch.output(
+        "heapsmith check design.toml renamed.hst namesake.hst --json --time-tolerance 10000 --memory-tolerance 10000",
+    );
+    let message = text(&output.stderr);
+    assert!(output.status.code() == Some(3) && message.contains("another program"), "{message}");
+    assert!(text(&output.stdout).contains("\"foreign_traces\": 1"));
 }
 
 #[test]
@@ -183,9 +191,10 @@ fn a_design_tells_another_program_without_stacks_and_without_a_record() {
            heapsmith synth "$REPO/traces/sqlite.hst" --target freestanding -o ."#,
     );
     // The example's design is for SQLite too, and lists no program.
-    for design in ["design.toml", "\"$REPO/examples/builds/c/design.toml\""] {
-        assert!(!is_foreign(&scratch, design, "same.hst"), "{design}");
-        assert!(is_foreign(&scratch, design, "\"$REPO/traces/cpython.hst\""), "{design}");
+    for design in [scratch.path("design.toml"), in_repository("examples/builds/c/design.toml")] {
+        let traces = ["traces/redis.hst", "traces/cpython.hst"].map(in_repository);
+        assert!(traces.iter().all(|trace| is_foreign(&design, trace)), "{design:?}");
+        assert!(!is_foreign(&design, &scratch.path("same.hst")), "{design:?}");
     }
 }
 

@@ -116,12 +116,14 @@ impl Program {
     }
 }
 
-/// Whether `trace` is of none of the design's programs, as far as can be known.
-pub(crate) fn is_foreign(design: &Design, trace: &Trace) -> Result<bool> {
-    let seen = Sighting::of(trace)?;
-    if !design.programs.is_empty() {
-        return Ok(!design.programs.iter().any(|program| program.recognises(&seen)));
+impl Design {
+    /// Whether `trace` is of none of its programs, as far as can be known.
+    pub fn is_foreign_to(&self, trace: &Trace) -> Result<bool> {
+        let seen = Sighting::of(trace)?;
+        if !self.programs.is_empty() {
+            return Ok(!self.programs.iter().any(|program| program.recognises(&seen)));
+        }
+        let fresh = Self::optimise(&Profile::of(std::slice::from_ref(trace))?, Goal::Balanced);
+        Ok(favourites::are_of_another_program(&self.classes, &fresh.classes, &seen.requests))
     }
-    let fresh = Design::optimise(&Profile::of(std::slice::from_ref(trace))?, Goal::Balanced);
-    Ok(favourites::are_of_another_program(&design.classes, &fresh.classes, &seen.requests))
 }
