@@ -31,7 +31,7 @@ fn compared<const COUNT: usize>(scratch: &Scratch, arguments: &str) -> [Value; C
 fn return_addresses_group_the_traced_binary_and_no_other() {
     let scratch = mixed("dynamorio");
     let story = scratch.run("heapsmith synth trace.hst --no-timing -o made");
-    for part in ["Groups (simulated", " L1d misses", "< counted", "(mixed.cpp:"] {
+    for part in ["Groups (simulated", " L1d misses", " dTLB misses", "< counted", "(mixed.cpp:"] {
         assert!(story.contains(part), "{part}: {story}");
     }
     for wrapper in ["", "", "setarch -R"] {
@@ -65,6 +65,20 @@ fn return_addresses_group_the_traced_binary_and_no_other() {
     scratch.refuses(&edited("s/^program = /other = /"), "among the design's `modules`");
     scratch.refuses(&edited("s/\\{ bytes = 16,/{ bytes = 17,/"), "no such class");
     scratch.refuses("heapsmith synth made/design.toml --target unikraft -o no", "only --target");
+}
+
+#[test]
+fn a_sampled_trace_gives_no_saving_in_tlb_misses_or_cycles() {
+    let scratch = Scratch::new();
+    scratch.build_for("dynamorio", "mixed.cpp", "");
+    let story = scratch.run(
+        "heapsmith record --accesses all ./program 500
+         heapsmith export trace.hst | sed '0,/^read/s//skip 1000\\nread/' | heapsmith import - -o trace.hst
+         heapsmith synth trace.hst --target freestanding --no-groups --pool 'new_node*' -o made
+         cat made/design.toml",
+    );
+    assert!(story.contains("In all: L1d misses") && story.contains("l1d_misses = "), "{story}");
+    assert!(["dTLB", "dtlb", "cycles"].iter().all(|word| !story.contains(word)), "{story}");
 }
 
 #[test]
