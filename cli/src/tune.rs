@@ -97,13 +97,16 @@ fn check_inputs(arguments: &TuneArguments) -> Result<()> {
 
 fn record_quietly(plan: &Plan, arguments: &TuneArguments, trace: &Path) -> Result<()> {
     let mut command = Command::new(&plan.command[0]);
-    command.args(&plan.command[1..]).stdin(plan.input.open()?);
-    command.stdout(Stdio::null()).stderr(Stdio::null());
+    command.args(&plan.command[1..]);
+    let input = plan.input.open()?;
+    let redirect = |command: &mut Command| {
+        command.stdin(input).stdout(Stdio::null()).stderr(Stdio::null());
+    };
     let mut options = heapsmith_tracer::Options::default();
     (options.tracer, options.accesses) = record::method(None, arguments.accesses);
     (options.drive, options.other_traces) = (plan.drive.clone(), false);
     options.drive.iter_mut().for_each(|drive| drive.quiet = true);
-    let recording = heapsmith_tracer::record_with(command, trace, &options, &tell)?;
+    let recording = heapsmith_tracer::record_redirected(command, redirect, trace, &options, &tell)?;
     record::remarks(&recording).for_each(|remark| tell(&remark));
     ensure!(
         recording.status.success() || plan.allows_failure,

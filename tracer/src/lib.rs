@@ -41,6 +41,6 @@ pub use heapsmith_runner::Drive;
 pub use kit::{GuestKind, write_guest_recorder, write_recorder};
 pub use method::{Accesses, Channel, Tracer};
 pub use options::Options;
-pub use record::{record, record_with};
+pub use record::{record, record_redirected, record_with};
 pub use recording::{OtherTrace, Recording};
 pub use tools::{Clang, DynamoRio, Language, Notify, remove_unfinished_builds};

@@ -32,7 +32,19 @@ pub fn record(command: Command, drive: Option<&Drive>, output: &Path) -> Result<
 /// SIGINT, SIGTERM, SIGHUP and SIGQUIT go to the program meanwhile. Their default actions are not
 /// restored afterwards, and nor is that of SIGXFSZ.
 pub fn record_with(
+    command: Command,
+    output: &Path,
+    options: &Options,
+    warn: &dyn Fn(&str),
+) -> Result<Recording> {
+    record_redirected(command, |_| (), output, options, warn)
+}
+
+/// As [`record_with`], where `redirect` sets the standard streams. A tracer may have to start the
+/// program by a command of its own, and cannot copy the streams from `command`.
+pub fn record_redirected(
     mut command: Command,
+    redirect: impl FnOnce(&mut Command),
     output: &Path,
     options: &Options,
     warn: &dyn Fn(&str),
@@ -46,6 +58,7 @@ pub fn record_with(
         "the preload tracer cannot see accesses; choose the dynamorio or llvm tracer"
     );
     if options.tracer == Tracer::Qemu {
+        redirect(&mut command);
         return record_guest(command, output, options);
     }
     let mut interrupts = Interrupts::catch()?;
@@ -61,6 +74,7 @@ pub fn record_with(
         }
         None => folder.preload_into(&mut command),
     }
+    redirect(&mut command);
     let obstacle = || why_unrecordable(&program).filter(|_| is_preloaded);
     let alarm = |alarm: Alarm| match alarm {
         Alarm::NothingYet => obstacle().iter().for_each(|reason| warn(reason)),

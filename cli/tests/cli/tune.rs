@@ -106,6 +106,17 @@ fn a_verdict_owns_up_to_noise_and_to_output_that_was_not_compared() {
 }
 
 #[test]
+fn a_program_under_dynamorio_gets_its_input_and_stays_quiet() {
+    let scratch = Scratch::new();
+    // It makes too few calls for a design, so this ends after the trial run and the recording.
+    let output = scratch.output(
+        "echo word | heapsmith tune -o out --accesses sampled sh -c 'read it; echo $it >>seen; echo noise'",
+    );
+    assert_eq!(scratch.run("cat seen"), "word\nword\n", "{output:?}");
+    assert_eq!(text(&output.stdout), "");
+}
+
+#[test]
 fn a_failure_leaves_the_folder_as_it_was() {
     let scratch = Scratch::new();
     for (arguments, cause) in [
