@@ -41,7 +41,7 @@ static inline bool create_neighbouring_keys(key_destructor *on_exit, int attempt
 /* A plugin also lists the threads that have a cache, to empty those when it is closed. */
 static PER_THREAD struct listed_thread {
     struct listed_thread *next, **link;
-    void **list_heads;
+    void **heads;
 } this_thread;
 
 static struct listed_thread *listed_threads;
@@ -102,7 +102,7 @@ static inline void forget_other_threads(void)
     *exit_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
     listing_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     listed_threads = NULL;
-    list_this_thread(this_thread.list_heads);
+    list_this_thread(this_thread.heads);
 }
 
 static inline void start_watching_threads(key_destructor *on_exit)
@@ -136,7 +136,7 @@ RARE_PATH void stop_watching_threads(void (*last_look)(void **heads))
     pthread_rwlock_wrlock(exit_lock);
     for (struct listed_thread *thread = last_look ? listed_threads : NULL; thread;
          thread = thread->next)
-        last_look(thread->list_heads);
+        last_look(thread->heads);
     lock(&listing_lock);
     has_exit_keys = false;
     unlock(&listing_lock);
