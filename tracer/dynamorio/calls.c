@@ -114,7 +114,9 @@ static bool is_housekeeping(void *wrapping, enum function function, void *block)
 /* Deeper on the stack, or a tail call. Otherwise a longjmp has left the open call. */
 static bool is_nested(struct caller caller, app_pc entry)
 {
-    bool is_tail_call = caller.return_address == call.caller.return_address && entry != call.entry;
+    /* In glibc 2.43, a thread's first free sets up its cache and jumps back to its own entry. */
+    bool may_jump = entry != call.entry || call.function == FREE;
+    bool is_tail_call = caller.return_address == call.caller.return_address && may_jump;
     return call.is_open && (caller.stack_pointer < call.caller.stack_pointer || is_tail_call);
 }
 
