@@ -120,9 +120,13 @@ impl<'a> Tuning<'a> {
             .chain(self.in_replay())
             .collect();
         findings.extend(self.caveats());
+        let has_no_rival = results[1..].iter().all(|outcome| outcome.flag.is_some());
         let headline = match (winner, winning_peer, &current.flag) {
             (_, _, Some(flag)) => {
                 format!("No verdict: the program is unsteady on its own allocator, where {flag}.")
+            }
+            _ if has_no_rival => {
+                format!("No verdict: no other allocator could be raced against {}.", label(current))
             }
             _ if rounds_to_settle.is_some() => {
                 format!("Inconclusive: {}.", why_open(self.benchmark))
@@ -142,7 +146,7 @@ impl<'a> Tuning<'a> {
         Verdict {
             allocator: winner.unwrap_or(current).allocator.clone(),
             is_a_change: winner.is_some(),
-            is_inconclusive: rounds_to_settle.is_some() || current.flag.is_some(),
+            is_inconclusive: rounds_to_settle.is_some() || current.flag.is_some() || has_no_rival,
             rounds_to_settle,
             output_check,
             best_peer: peer.map(|peer| peer.allocator.clone()),
@@ -168,7 +172,7 @@ impl<'a> Tuning<'a> {
             (true, _) if !self.design.modules.is_empty() => None,
             (true, _) => {
                 let source = quoted(&self.folder.join("heapsmith_alloc.c"));
-                Some(format!("-O2 -x c {source} -x none -pthread -ldl"))
+                Some(format!("-O2 -x c {source} -x none -pthread"))
             }
             (false, Some(folder)) if is_nameable && !library.ends_with("libc.so.6") => {
                 Some(format!(
