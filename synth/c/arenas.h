@@ -41,15 +41,25 @@ static inline struct arena *lock_arena_of(const void *block)
 }
 
 /* The first with the fewest threads, so that a new thread reuses what an ended one left. */
-static inline struct arena *arena_join(void)
+static inline struct arena *quietest_of(size_t count)
 {
     struct arena *quietest = arenas;
-    for (struct arena *arena = arenas + 1; arena < arenas + ARENA_COUNT && quietest->thread_count;
+    for (struct arena *arena = arenas + 1; arena < arenas + count && quietest->thread_count;
          arena++)
         if (arena->thread_count < quietest->thread_count)
             quietest = arena;
-    quietest->thread_count++;
     return quietest;
+}
+
+/* Under a tight limit threads share fewer arenas, which leaves room for their stacks. */
+static inline struct arena *arena_join(void)
+{
+    enum { ALLOWANCE_PER_ARENA = 16 << 20 };
+    struct arena *arena = quietest_of(ARENA_COUNT);
+    if (arena != arenas && !__atomic_load_n(&arena->heap.segments, __ATOMIC_RELAXED))
+        arena = quietest_of(smaller(system_allowance() / ALLOWANCE_PER_ARENA, ARENA_COUNT));
+    arena->thread_count++;
+    return arena;
 }
 
 /* The last thread to leave returns the free memory, if there is more than the next should find. */

@@ -14,6 +14,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -77,7 +78,7 @@
 
 enum {
     SEGMENT_BYTES = 64 << 20,
-    HEAP_LIMIT = 48 << 20, /* a request of this size or more is always mapped directly */
+    HEAP_LIMIT = 32 << 20, /* a request of this size or more is always mapped directly */
     HUGE_PAGE_BYTES = 2 << 20,
     BIN_COUNT = 320,
 };

@@ -81,8 +81,8 @@ static inline void cache_close(void *unused)
     if (was_open) {
         unlist_this_thread();
         cache_flush_all();
-        /* A large buffer that the program reuses may pass from one short thread to the next. */
-        arena_leave(cache.arena, RETAINED_BYTES + largest_reused_bytes());
+        /* Large buffers that the program reuses may pass from one short thread to the next. */
+        arena_leave(cache.arena, RETAINED_BYTES + 2 * largest_reused_bytes());
     }
     cache.arena = arenas;
 }

@@ -27,9 +27,24 @@ static inline void redirect(const char *name, const void *in_glibc)
  * our foreign pointers on, and they would go round for ever. */
 __attribute__((constructor(101))) static void redirect_glibc(void)
 {
-    static const char names[][20] = {
-        "malloc", "calloc",  "realloc",  "free",       "aligned_alloc",      "posix_memalign",
-        "valloc", "pvalloc", "memalign", "free_sized", "free_aligned_sized", "malloc_usable_size"};
+    static const char names[][20] = {"malloc",
+                                     "calloc",
+                                     "realloc",
+                                     "free",
+                                     "aligned_alloc",
+                                     "posix_memalign",
+                                     "memalign",
+                                     "valloc",
+                                     "pvalloc",
+                                     "free_sized",
+                                     "free_aligned_sized",
+                                     "malloc_usable_size",
+                                     "malloc_trim",
+                                     "mallopt",
+                                     "mallinfo",
+                                     "mallinfo2",
+                                     "malloc_stats",
+                                     "malloc_info"};
     if (passes_calls_on() || !is_first_malloc || !host.free)
         return;
     int saved_errno = errno;

@@ -7,10 +7,10 @@
  * hash table to tell the block from a foreign one. In a hardened design a guard page follows it. */
 
 enum {
-    MOST_OPTIONAL_MAPPINGS = 4096, /* each counts towards the kernel's limit of about 65,000 */
+    /* After so many mappings, all that fits goes to the heap. A process may have about 65,000. */
+    MOST_OPTIONAL_MAPPINGS = 4096,
     DIRECT_LISTS = 509,
     PAGES_SAMPLED = 8,
-    ALWAYS_REUSED_BYTES = 32 << 20, /* as by glibc; a larger, sparse block is cheaper to map anew */
 };
 
 _Static_assert((int)DIRECT_BYTES <= (int)HEAP_LIMIT, "whatever is not direct fits in a segment");
@@ -115,20 +115,22 @@ static inline void direct_unlist(struct direct *record)
     direct_bytes -= record->bytes;
 }
 
-static inline bool is_likely_dense(size_t bytes)
+static inline bool is_likely_dense(size_t bytes, size_t alignment)
 {
     size_t freed = dense_bytes_freed;
-    return bytes > HEAP_LIMIT && freed >= bytes - bytes / 4 &&
+    return !fits_below(HEAP_LIMIT, bytes, alignment) && freed >= bytes - bytes / 4 &&
            atomic_compare_exchange_strong(&dense_bytes_freed, &freed,
                                           freed - smaller(freed, bytes));
 }
 
-static inline bool was_dense(const struct direct *record)
+static inline bool was_dense(struct direct *record)
 {
+    if (!system_unprotect(record, record->bytes)) /* The program may have guard pages in it. */
+        return false;
     /* The odd step keeps the samples off the starts of a program's rows and tables. */
     size_t step = (record->bytes / page_bytes() / (PAGES_SAMPLED + 1) | 1) * page_bytes();
     for (size_t sample = 1; sample <= PAGES_SAMPLED; sample++)
-        if (!system_is_resident((char *)record + sample * step))
+        if (!IS_WRITTEN((char *)record + sample * step))
             return false;
     return true;
 }
@@ -139,7 +141,7 @@ SLOW_PATH void *direct_allocate(size_t size, size_t alignment)
     if (++mappings_made > MOST_OPTIONAL_MAPPINGS)
         direct_threshold = HEAP_LIMIT;
     size_t bytes = direct_mapping_bytes(size);
-    bool is_huge = size >= HUGE_PAGE_BYTES && (HUGE_PAGES || is_likely_dense(bytes));
+    bool is_huge = size >= HUGE_PAGE_BYTES && (HUGE_PAGES || is_likely_dense(bytes, alignment));
     char *mapping =
         is_huge ? system_map_aligned(bytes, larger(alignment, HUGE_PAGE_BYTES), page_bytes())
                 : NULL;
@@ -156,11 +158,10 @@ static inline size_t direct_free(void *block)
 {
     struct direct *record = direct_record(block);
     size_t bytes = record->bytes, reach = bytes + record->alignment;
-    bool is_worth_reuse = bytes <= ALWAYS_REUSED_BYTES || was_dense(record);
-    bool moves_to_heap = is_worth_reuse && direct_threshold < reach && reach <= HEAP_LIMIT;
+    bool moves_to_heap = direct_threshold < reach && reach <= HEAP_LIMIT;
     if (moves_to_heap)
         direct_threshold = reach;
-    if (is_worth_reuse && bytes > HEAP_LIMIT)
+    if (reach > HEAP_LIMIT && was_dense(record))
         dense_bytes_freed += bytes;
     direct_unlist(record);
     system_unmap(record, bytes);

@@ -1,5 +1,5 @@
 #pragma once
-#include "routing.h"
+#include "realloc.h"
 
 #include "heapsmith_alloc.h"
 

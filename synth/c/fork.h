@@ -7,23 +7,22 @@
  * It does not matter in which order they run among those of other libraries. */
 
 /* A fork takes longer the more page tables it has to copy. */
-enum { BYTES_COPIED_PER_MILLISECOND = 16 << 20, LEAST_PATIENCE = 2, MOST_PATIENCE = 100 };
+enum { KIB_COPIED_PER_MILLISECOND = 8 << 10, LEAST_PATIENCE = 2, MOST_PATIENCE = 100 };
 
 static inline void before_fork(void)
 {
     if (HAS_ONE_THREAD)
         return;
     forking_parent = getpid();
-    fork_gate = LEAST_PATIENCE;
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    size_t milliseconds = (size_t)usage.ru_maxrss / KIB_COPIED_PER_MILLISECOND;
+    fork_gate = (uint32_t)smaller(LEAST_PATIENCE + milliseconds, MOST_PATIENCE);
     /* Waits for the threads that are past the gate. */
-    size_t bytes = direct_bytes;
     for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS; arena++) {
         lock_at_once(&arena->lock);
-        bytes += arena->heap.high_bytes;
         unlock(&arena->lock);
     }
-    fork_gate =
-        (uint32_t)smaller(LEAST_PATIENCE + bytes / BYTES_COPIED_PER_MILLISECOND, MOST_PATIENCE);
 }
 
 static inline void after_fork_in_parent(void)

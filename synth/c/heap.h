@@ -10,7 +10,8 @@ enum {
     LAST_TAG_OFFSET = LAST_PAGE_OFFSET + TAG_BYTES,
     WHOLE_SEGMENT_CHUNK = LAST_TAG_OFFSET - FIRST_CHUNK_OFFSET,
     SMALLEST_RELEASED = 8 << 10,
-    MOST_LEARNT_RETENTION = 64 << 20,
+    QUICKLY_LEARNT_RETENTION = 64 << 20, /* more takes four rounds of needing it again */
+    MOST_MAPPED_AHEAD = 1 << 20,
 };
 
 _Static_assert(sizeof(struct segment) % ALIGNMENT == 0, "payloads are aligned");
@@ -70,7 +71,7 @@ SLOW_PATH struct chunk *heap_add_segment(struct heap *heap, bool will_be_dense)
 SLOW_PATH bool heap_prepare_more(struct heap *heap, struct segment *segment, size_t needed_bytes,
                                  bool is_dense)
 {
-    if (!segment_grow(segment, needed_bytes, heap->used_bytes / 8))
+    if (!segment_grow(segment, needed_bytes, smaller(heap->used_bytes / 8, MOST_MAPPED_AHEAD)))
         return false;
     if (is_dense)
         heap->dense_growth +=
@@ -123,7 +124,9 @@ static inline void heap_note_growth(struct heap *heap, struct chunk *chunk, size
         return;
     size_t needed_again = smaller(heap->used_bytes - heap->high_bytes, heap->released_bytes);
     heap->released_bytes -= needed_again;
-    heap->learnt_retention = smaller(heap->learnt_retention + needed_again, MOST_LEARNT_RETENTION);
+    size_t quick_room =
+        QUICKLY_LEARNT_RETENTION - smaller(heap->learnt_retention, QUICKLY_LEARNT_RETENTION);
+    heap->learnt_retention += larger(smaller(needed_again, quick_room), needed_again / 4);
     heap->high_bytes = heap->used_bytes;
 }
 

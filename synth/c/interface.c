@@ -112,6 +112,23 @@ void *valloc(size_t size) SAME_AS(heapsmith_valloc);
 void *pvalloc(size_t size) SAME_AS(heapsmith_pvalloc);
 int malloc_trim(size_t padding) SAME_AS(heapsmith_malloc_trim);
 
+/* A program's own malloc comes before this one. Unless it is built on this one, its free would get
+ * our blocks from the functions that it leaves out, such as posix_memalign. */
+__attribute__((constructor)) static void yield_to_own_malloc(void)
+{
+    if (!FOR_SHARED_LIBRARY || passes_calls_on() || is_first_malloc)
+        return;
+    const void *in_program = (const void *)getauxval(AT_PHDR);
+    uintptr_t own_malloc = address_of(find_symbol("malloc", in_program, false));
+    uintptr_t own_free = address_of(find_symbol("free", in_program, false));
+    void *block = own_malloc && own_free && host.malloc ? ((void *(*)(size_t))own_malloc)(1) : NULL;
+    if (!block)
+        return;
+    if (!is_in_heap(block))
+        service = PASSING_ON;
+    ((void (*)(void *))own_free)(block);
+}
+
 /* Programs that were linked before glibc 2.26 may call it. */
 REPLACEABLE void cfree(void *block)
 {

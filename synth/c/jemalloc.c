@@ -63,15 +63,36 @@ REPLACEABLE void sdallocx(void *block, size_t size, int flags)
         free_any(block);
 }
 
+/* NULL if the bytes have to be copied. A direct block may move, but only by whole pages. */
+static inline void *resize_keeping_alignment(void *block, size_t usable, size_t size,
+                                             size_t alignment)
+{
+    if (is_close_fit(block, usable, size))
+        return block;
+    return is_in_heap(block) || alignment <= page_bytes() ? resize_without_copying(block, size)
+                                                          : NULL;
+}
+
 REPLACEABLE void *rallocx(void *block, size_t size, int flags)
 {
     if (IS_FOR_JEMALLOC(rallocx, block))
         return NEXT(rallocx)(block, size, flags);
-    if (alignment_in(flags) <= CLASS_STEP && !(flags & JEMALLOC_ZERO) && !names_arena(flags))
-        return heapsmith_realloc(block, larger(size, least_usable_bytes(size, 1)));
+    size_t old_bytes = size_of_any(block);
+    size_t bytes = larger(size, least_usable_bytes(size, alignment_in(flags)));
+    void *resized = NULL;
+    if (!names_arena(flags) && alignment_in(flags) <= CLASS_STEP)
+        resized = heapsmith_realloc(block, bytes);
+    else if (!names_arena(flags) && is_ours(block) && (uintptr_t)block % alignment_in(flags) == 0)
+        resized = resize_keeping_alignment(block, old_bytes, bytes, alignment_in(flags));
+    if (resized) {
+        size_t new_bytes = flags & JEMALLOC_ZERO ? size_of_any(resized) : 0;
+        if (new_bytes > old_bytes)
+            memset((char *)resized + old_bytes, 0, new_bytes - old_bytes);
+        return resized;
+    }
     void *moved = mallocx(size, flags);
     if (moved) {
-        memcpy(moved, block, smaller(size_of_any(block), sallocx(moved, flags)));
+        memcpy(moved, block, smaller(old_bytes, sallocx(moved, flags)));
         free_any(block);
     }
     return moved;

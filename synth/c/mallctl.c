@@ -1,3 +1,4 @@
+#include "extensions.h"
 #include "usage.h"
 
 /* ==== jemalloc's extensions: statistics and purging ===========================================
@@ -8,7 +9,7 @@
 #if REPLACES_MALLOC
 OPTIONAL int mallctlnametomib(const char *name, size_t *path, size_t *length);
 
-enum control_effect { ADD_BYTES, ADD_PAGES, ADD_WORDS, TRIM, FLUSH, REFUSE };
+enum control_effect { ADD_BYTES, ADD_PAGES, ADD_WORDS, TRIM, FLUSH, REFUSE, REFUSE_OURS };
 
 static const struct control {
     char name[40];
@@ -42,7 +43,14 @@ static const struct control {
     {"thread.deallocated", REFUSE, NO_FIGURE, 0},
     {"thread.deallocatedp", REFUSE, NO_FIGURE, 0},
     {"thread.peak.read", REFUSE, NO_FIGURE, 0},
+    {"stats.arenas.0.small.nmalloc", REFUSE, NO_FIGURE, 2},
+    {"stats.arenas.0.small.ndalloc", REFUSE, NO_FIGURE, 2},
+    {"stats.arenas.0.small.nrequests", REFUSE, NO_FIGURE, 2},
+    {"stats.arenas.0.large.nmalloc", REFUSE, NO_FIGURE, 2},
+    {"stats.arenas.0.large.ndalloc", REFUSE, NO_FIGURE, 2},
+    {"stats.arenas.0.large.nrequests", REFUSE, NO_FIGURE, 2},
     /* jemalloc would look our block up in its own tables. */
+    {"arenas.lookup", REFUSE_OURS, NO_FIGURE, 0},
     {"experimental.utilization.query", REFUSE, NO_FIGURE, 0},
     {"experimental.utilization.batch_query", REFUSE, NO_FIGURE, 0},
 };
@@ -113,6 +121,11 @@ REPLACEABLE int mallctlbymib(const size_t *path, size_t length, void *old, size_
     const struct control *control = passes_calls_on() ? NULL : control_at(path, length);
     if (control && control->effect == REFUSE)
         return ENOENT;
+    if (control && control->effect == REFUSE_OURS) {
+        if (new &&new_bytes == sizeof(void *) && is_ours(*(void **)new))
+            return EINVAL; /* as for any address that jemalloc does not have */
+        control = NULL;
+    }
     int error = NEXT(mallctlbymib)(path, length, old, old_bytes, new, new_bytes);
     if (!control || (error && control->effect != FLUSH)) /* jemalloc's own cache may be off */
         return error;
@@ -163,7 +176,7 @@ static inline int control_without_jemalloc(const char *name, void *old, size_t *
         if (strcmp(name, constants[index].name) == 0)
             return answer_with(constants[index].value, constants[index].bytes, old, old_bytes);
     for (const struct control *control = controls; control < controls + CONTROL_COUNT; control++) {
-        if (control->effect != REFUSE && is_named(control, name)) {
+        if (control->effect < REFUSE && is_named(control, name)) {
             size_t value = 0;
             apply_control(control, &value);
             return answer_with(value, sizeof value, old, old_bytes);
@@ -174,7 +187,11 @@ static inline int control_without_jemalloc(const char *name, void *old, size_t *
 
 REPLACEABLE int mallctl(const char *name, void *old, size_t *old_bytes, void *new, size_t new_bytes)
 {
-    if (!NEXT(mallctlnametomib))
+    /* Looking again would take a lock of the loader's, which the child of a fork may find taken. */
+    static _Atomic bool is_absent;
+    if (!is_absent && !NEXT(mallctlnametomib))
+        is_absent = true;
+    if (is_absent)
         return passes_calls_on() ? ENOENT : control_without_jemalloc(name, old, old_bytes);
     size_t path[LONGEST_PATH], length = LONGEST_PATH;
     int error = NEXT(mallctlnametomib)(name, path, &length);

@@ -10,7 +10,7 @@ enum { LEAST_GROWTH = 64 << 10, SLOTS_TRIED = 16 };
 /* Where the search for a free slot starts. Threads may race to move it; any value will do. */
 static _Atomic uintptr_t next_slot;
 
-/* Halfway down from the kernel's own choice, which keeps the randomness of that. */
+/* The kernel's own choice without its highest bit: far below that, and just as random. */
 static inline uintptr_t distant_address(void)
 {
     char *usual = system_map(NULL, page_bytes());

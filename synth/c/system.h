@@ -76,16 +76,6 @@ static inline char *system_remap(void *start, size_t old_bytes, size_t bytes)
     return mapping == MAP_FAILED ? NULL : mapping;
 }
 
-static inline bool system_is_resident(void *page)
-{
-    int saved_errno = errno;
-    COUNT(system_calls, 1);
-    unsigned char state = 0;
-    mincore(page, 1, &state);
-    errno = saved_errno;
-    return state & 1;
-}
-
 struct range {
     uintptr_t start, end; /* empty unless start < end */
 };
@@ -103,6 +93,40 @@ static inline bool system_release(struct range pages)
            system_advise((void *)pages.start, pages.end - pages.start, MADV_DONTNEED);
 }
 
+static inline size_t limit_on(int resource)
+{
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 ? (size_t)limit.rlim_cur : SIZE_MAX;
+}
+
+/* The least of the limits on what the process may map. */
+RARE_PATH size_t system_allowance(void)
+{
+    size_t bytes = smaller(limit_on(RLIMIT_AS), limit_on(RLIMIT_DATA));
+    char *page = system_map(NULL, page_bytes());
+    if (!page)
+        return 0;
+    /* After mlockall a new page cannot be released. The limit does not hold for root. */
+    if (!system_advise(page, page_bytes(), MADV_DONTNEED) && geteuid() != 0)
+        bytes = smaller(bytes, limit_on(RLIMIT_MEMLOCK));
+    system_unmap(page, page_bytes());
+    return bytes;
+}
+
+/* It looks at the contents, since sandboxes forbid mincore. */
+#ifndef IS_WRITTEN
+#define IS_WRITTEN(page) (*(page) || memcmp(page, (page) + 1, page_bytes() - 1) != 0)
+#endif
+
+static inline bool system_unprotect(void *start, size_t bytes)
+{
+    int saved_errno = errno;
+    COUNT(system_calls, 1);
+    bool is_done = mprotect(start, bytes, PROT_READ | PROT_WRITE) == 0;
+    errno = saved_errno;
+    return is_done;
+}
+
 /* Makes a page fault on any access. It costs a mapping, so it may fail, and is then left out. */
 static inline void system_guard(void *page, bool is_guarded)
 {
@@ -117,7 +141,8 @@ static inline uintptr_t system_random(void)
 {
     int saved_errno = errno;
     uintptr_t random;
-    if (getrandom(&random, sizeof random, GRND_NONBLOCK) != sizeof random)
+    /* A thread can be cancelled inside the library's getrandom, and the caller holds a lock. */
+    if (syscall(SYS_getrandom, &random, sizeof random, GRND_NONBLOCK) != sizeof random)
         random = (uintptr_t)&random;
     errno = saved_errno;
     return random | 1;

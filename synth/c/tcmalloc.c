@@ -47,11 +47,10 @@ REPLACEABLE struct mallinfo tc_mallinfo(void) { return mallinfo(); }
     FREES(name) FREES(name##_sized) FREES(name##_nothrow)                \
     FREES(name##_aligned) FREES(name##_sized_aligned) FREES(name##_aligned_nothrow)
 FREES(tc_cfree) FREES(tc_free_sized) DELETES(tc_delete) DELETES(tc_deletearray)
-    /* clang-format on */
 
-    /* Statistics and purging are virtual functions of one object, MallocExtension::instance(). It gets
+/* Statistics and purging are virtual functions of one object, MallocExtension::instance(). It gets
  * a copy of its table, in which these wrap tcmalloc's own. */
-    static struct {
+static struct { /* clang-format on */
     bool (*get_property)(void *object, const char *name, size_t *value);
     void (*get_stats)(void *object, char *text, int room);
     void (*release)(void *object, size_t bytes);

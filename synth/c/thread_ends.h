@@ -54,7 +54,8 @@ static inline void note_exit(void)
     may_be_exiting = true;
 }
 
-/* A handler that is registered before main runs too late, so the first threads each try again. */
+/* Unloading needs to know of an exit before the destructors run. A handler that was registered before
+ * main runs after them, so the first threads each register another. */
 static inline void watch_for_exit(void)
 {
     static _Atomic unsigned handlers;

@@ -22,8 +22,8 @@ __attribute__((constructor(101))) static void tell_plugin_from_library(void)
         watch_for_exit();
 }
 
-/* exit runs its handlers before the destructors of a library that was opened late. dlclose runs them
- * after those that have no priority. */
+/* Only dlclose may empty other threads' caches, and the order of calls tells it from exit. exit has
+ * run our handler by now, whereas dlclose runs it after the destructors that have no priority. */
 __attribute__((destructor)) static void tell_closing_from_exit(void)
 {
     is_closing = !may_be_exiting;

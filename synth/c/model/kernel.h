@@ -153,13 +153,8 @@ static inline void *simulated_mremap(void *start, size_t old_bytes, size_t bytes
     return mremap(start, old_bytes, bytes, target == start ? 0 : flags | MREMAP_FIXED, target);
 }
 
-static inline int simulated_mincore(void *page, UNUSED size_t bytes, unsigned char *state)
-{
-    *state = *residence_of((uintptr_t)page);
-    return 0;
-}
-
-#define mincore simulated_mincore
+#define IS_WRITTEN(page) *residence_of((uintptr_t)(page))
+#define getrlimit(resource, limit) ((void)(resource), (limit)->rlim_cur = RLIM_INFINITY, 0)
 #define mmap simulated_mmap
 #define madvise simulated_madvise
 #define munmap simulated_munmap

@@ -120,6 +120,12 @@ fn a_deeply_bound_plugin_shares_the_heap() {
 }
 
 #[test]
+fn a_program_with_its_own_malloc_gets_no_block_of_this_heap() {
+    let folder = generated();
+    run_preloaded(&folder, &build(&folder, "own_malloc", &[]));
+}
+
+#[test]
 fn prefixed_copies_work_in_plugins_that_come_and_go() {
     let folder = generated();
     compile_allocator(&folder, &[PREFIXED, "-shared", "-fPIC", "-o", "0.so"]);

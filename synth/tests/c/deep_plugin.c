@@ -19,6 +19,7 @@ __attribute__((constructor)) static void mix_blocks(void)
 int main(void)
 {
     mix_blocks();
+    CHECK(malloc(MIB / 8) && mallinfo2().uordblks > MIB / 8);
     /* As Python's ctypes does. */
     ((void (*)(void *))dlsym(dlopen("libc.so.6", RTLD_LAZY), "free"))(strdup("text"));
     return 0;

@@ -51,10 +51,9 @@ static void cycle(void *(*make)(size_t), size_t size, size_t shrinking)
 
 static void rising_sizes(void)
 {
-    for (size_t size = 3 * MIB; size < 48 * MIB; size += size)
+    for (size_t size = 3 * MIB; size < 32 * MIB; size += size)
         cycle(malloc, size, 0);
-    cycle(malloc, 32 * MIB, 0);
-    cycle(malloc, 47 * MIB, 0);
+    cycle(malloc, 31 * MIB, 0);
 }
 
 /* clang-format off */
@@ -68,7 +67,9 @@ static void *one_job(void *size)
 {
     for (int index = 0; index < 100; index++) /* so that the thread joins an arena */
         free(malloc(5000));
+    void *second = written(malloc(3 * MIB), 3 * MIB);
     free(written(malloc((size_t)size), (size_t)size));
+    free(second);
     return NULL;
 }
 
@@ -77,7 +78,21 @@ static void thread_after_thread(void)
     size_t size = 20 * MIB, before = faulted_bytes();
     for (int round = 0; round < ROUNDS; round++)
         in_thread(one_job, (void *)size);
-    CHECK(faulted_bytes() - before < 3 * size);
+    CHECK(faulted_bytes() - before < 4 * size);
+}
+
+static void several_at_once(void)
+{
+    size_t size = 20 * MIB, before = 0;
+    for (int round = 0; round < 6; round++) {
+        void *blocks[4];
+        before = faulted_bytes();
+        for (int index = 0; index < 4; index++)
+            blocks[index] = written(malloc(size), size);
+        for (int index = 0; index < 4; index++)
+            free(blocks[index]);
+    }
+    CHECK(faulted_bytes() - before < MIB);
 }
 
 static void sparse_and_zeroed(void)
@@ -109,6 +124,7 @@ static void too_large_to_keep(void)
     free(written(malloc(size), MIB));
     char *after_sparse = written(malloc(size), size);
     CHECK(!asks_for_huge_pages(after_sparse));
+    CHECK(mprotect(after_sparse, size, PROT_NONE) == 0);
     free(after_sparse);
     CHECK(resident_bytes() < start + MIB);
     int has_huge_pages = access("/sys/kernel/mm/transparent_hugepage", F_OK) == 0;
@@ -119,5 +135,5 @@ static void too_large_to_keep(void)
 int main(void)
 {
     RUN_EACH(rising_sizes, falling_sizes, with_alignment, with_calloc, with_realloc,
-             thread_after_thread, sparse_and_zeroed, too_large_to_keep);
+             thread_after_thread, several_at_once, sparse_and_zeroed, too_large_to_keep);
 }

@@ -104,6 +104,32 @@ static void threads(void)
     pthread_barrier_wait(&barrier);
 }
 
+static void *allocate_and_stay(void *unused)
+{
+    size_t total;
+    fill(2000, 100 * KIB, &total);
+    pthread_barrier_wait(&barrier);
+    pause();
+    return unused;
+}
+
+/* Nothing can take back what the heap has mapped ahead when a stack is mapped. */
+static void room_for_stacks(void)
+{
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 128 * KIB);
+    pthread_barrier_init(&barrier, NULL, 2);
+    lock_all(MCL_CURRENT | MCL_FUTURE);
+    CHECK(malloc(100));
+    size_t start = statm_bytes(ADDRESS_SPACE);
+    for (int index = 0; index < THREADS; index++) {
+        CHECK(pthread_create(&(pthread_t){0}, &small, allocate_and_stay, NULL) == 0);
+        pthread_barrier_wait(&barrier);
+    }
+    CHECK(statm_bytes(ADDRESS_SPACE) - start < THREADS * 280 * KIB);
+}
+
 static void *leave_a_hole(void *unused)
 {
     size_t total;
@@ -152,6 +178,6 @@ static void mapping_in_the_way(void)
 int main(int argument_count, char **arguments)
 {
     huge_page_bytes = argument_count > 1 && arguments[1] ? 2 * MIB : 0;
-    RUN_EACH(address_space, data, locked_first, locked_later, threads, free_memory_of_another_arena,
-             growth_needs_no_second_copy, mapping_in_the_way);
+    RUN_EACH(address_space, data, locked_first, locked_later, threads, room_for_stacks,
+             free_memory_of_another_arena, growth_needs_no_second_copy, mapping_in_the_way);
 }

@@ -37,6 +37,22 @@ static void many_at_once(void)
     CHECK(statm_bytes(DATA_AND_STACK) < 60 * MIB);
 }
 
+static void *use_while_cancelled(void *plugin)
+{
+    pthread_cancel(pthread_self());
+    return use(plugin);
+}
+
+/* The second heap has to look for a place of its own. */
+static void malloc_is_no_cancellation_point(void)
+{
+    void *result;
+    pthread_t thread;
+    use(open_plugin(0));
+    CHECK(pthread_create(&thread, NULL, use_while_cancelled, open_plugin(1)) == 0);
+    CHECK(pthread_join(thread, &result) == 0 && result != PTHREAD_CANCELED);
+}
+
 static void *use_and_close(void *kept)
 {
     void *plugin = open_plugin(0);
@@ -159,6 +175,7 @@ static void ended_threads_leave_nothing(void)
 
 int main(void)
 {
-    RUN_EACH(many_at_once, closing_leaves_only_live_blocks, closed_while_threads_end,
-             closed_while_threads_go_on, exit_while_threads_allocate, ended_threads_leave_nothing);
+    RUN_EACH(many_at_once, malloc_is_no_cancellation_point, closing_leaves_only_live_blocks,
+             closed_while_threads_end, closed_while_threads_go_on, exit_while_threads_allocate,
+             ended_threads_leave_nothing);
 }

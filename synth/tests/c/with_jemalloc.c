@@ -47,6 +47,22 @@ static void blocks_mix(void)
     }
 }
 
+static void growth_is_in_place(void)
+{
+    for (int log2 = 0; log2 < 9; log2 += 8) {
+        int flags = MALLOCX_LG_ALIGN(log2) | MALLOCX_ZERO, moves = 0;
+        char *block = mallocx(5000, flags);
+        for (size_t size = 5000; size < 200 * KIB; size += 256) {
+            char *grown = rallocx(block, size, flags);
+            moves += grown != block;
+            CHECK((block = grown)[size - 1] == 0);
+            block[size - 1] = 1;
+        }
+        CHECK(moves < 20);
+        free(block);
+    }
+}
+
 /* As Redis adds it up. */
 static size_t room_in_bins(void)
 {
@@ -117,6 +133,9 @@ static void paths_of_numbers(void)
 
 static void own_arenas_stay_with_jemalloc(void)
 {
+    void *ours = malloc(9);
+    CHECK(mallctl("arenas.lookup", &(unsigned){0}, &(size_t){sizeof(unsigned)}, &ours,
+                  sizeof ours) == EINVAL);
     unsigned arena = small_figure("arenas.create");
     int flags = MALLOCX_ARENA(arena) | MALLOCX_TCACHE_NONE;
     char name[60];
@@ -131,7 +150,7 @@ static void own_arenas_stay_with_jemalloc(void)
 
 int main(void)
 {
-    RUN_EACH(blocks_mix, statistics_and_purge, unknown_figures_are_refused);
+    RUN_EACH(blocks_mix, growth_is_in_place, statistics_and_purge, unknown_figures_are_refused);
 #ifndef ALONE
     RUN_EACH(paths_of_numbers, own_arenas_stay_with_jemalloc);
 #endif
