@@ -49,7 +49,7 @@ fn an_allocator_that_cannot_run_is_refused() {
         scratch.refuses(&format!("heapsmith compare good.hst --allocators {list}"), cause);
     }
     scratch.fill_trace("vast.hst", 4, 1 << 45);
-    scratch.refuses("heapsmith compare vast.hst --allocators glibc", "is available");
+    scratch.refuses("heapsmith compare vast.hst --allocators glibc", "not enough memory");
 }
 
 #[test]
