@@ -160,7 +160,7 @@ fn the_rounds_that_are_advised_settle_it() {
 }
 
 #[test]
-#[ignore = "it takes minutes, and prints the figures of docs/bench.md"]
+#[ignore = "it takes minutes, and prints the figures of docs/results/verdicts.md"]
 fn figures() {
     for (name, noise) in NOISES {
         let sizes = [(2, false), (4, false), (9, false), (3, true), (5, true), (9, true)];

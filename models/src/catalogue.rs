@@ -1,4 +1,4 @@
-//! Every model, with its parameters and how to build it. `docs/models.md` says how each was
+//! Every model, with its parameters and how to build it. `docs/results/models.md` says how each was
 //! checked and how the sizes of the real code were measured.
 
 use serde::Serialize;

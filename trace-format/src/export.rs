@@ -1,4 +1,4 @@
-//! Writes a trace as lines of text, which `docs/import.md` specifies.
+//! Writes a trace as lines of text, which `docs/reference/import.md` specifies.
 
 use std::io::{self, BufWriter, Write};
 

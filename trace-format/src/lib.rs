@@ -1,4 +1,4 @@
-//! Heap events and the `.hst` file that stores them; `docs/trace-format.md` is the specification.
+//! Heap events and the `.hst` file that stores them; `docs/reference/trace-format.md` is the specification.
 //!
 //! A [`TraceWriter`] numbers objects and appends [`Event`]s. A [`Trace`] is a file that has been
 //! opened and can be streamed any number of times. Both use memory in proportion to the objects

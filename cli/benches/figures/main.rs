@@ -1,4 +1,4 @@
-//! Measures the figures in `docs/benchmarks.md` and prints them as Markdown.
+//! Measures the figures in `docs/results/benchmarks.md` and prints them as Markdown.
 //!
 //! `cargo bench --bench figures [-- WORD...]`. Run nothing else meanwhile. Each word is one of:
 //!

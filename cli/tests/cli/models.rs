@@ -16,7 +16,7 @@ fn choice<'a>(output: &'a Value, goal: &str, basis: &str) -> &'a Value {
     choices.find(|choice| choice["goal"] == goal && choice["basis"] == basis).unwrap()
 }
 
-/// Each checksum is of logs in which the real code, run as `docs/models.md` describes, gave every
+/// Each checksum is of logs in which the real code, run as `docs/results/models.md` describes, gave every
 /// address too. If a change to a model alters one, the model no longer agrees with its original.
 #[test]
 fn models_give_the_addresses_that_the_real_code_gave() {

@@ -70,7 +70,7 @@ fn impossible_workloads_are_refused() {
     assert!(!scratch.path("t.hst").exists());
 }
 
-/// `docs/papers.md` explains those that differ.
+/// `docs/results/papers.md` explains those that differ.
 #[test]
 fn the_published_results_are_reproduced() {
     let output = Scratch::new().json("heapsmith reproduce --json");

@@ -1,4 +1,4 @@
-//! The published results that the models are held to. `docs/papers.md` explains the differences.
+//! The published results that the models are held to. `docs/results/papers.md` explains the differences.
 
 mod eftime;
 mod inserts;

@@ -1,4 +1,4 @@
-//! What the operating system charges; `docs/machines.md` has the sources.
+//! What the operating system charges; `docs/reference/machines.md` has the sources.
 
 use serde::Deserialize;
 use strum::VariantNames;

@@ -1,4 +1,4 @@
-//! The simulated machine; `docs/machines.md` describes its file.
+//! The simulated machine; `docs/reference/machines.md` describes its file.
 
 mod check;
 mod environment;

@@ -18,7 +18,7 @@ const NEAR_THE_STACK: u64 = 1 << 20;
 const SIZE_SHIFT: u32 = 48;
 const WRITE_SHIFT: u32 = 63;
 
-/// Runs a program so that each of its accesses is appended to a file, as `docs/accesses.md` has it.
+/// Runs a program so that each of its accesses is appended to a file, as `docs/internals/raw-records.md` has it.
 pub trait AccessTracer: std::fmt::Debug + Send + Sync {
     /// The command that runs `program` and fills `journal`.
     fn command(&self, program: &Path, journal: &Path) -> anyhow::Result<Command>;

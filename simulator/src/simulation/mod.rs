@@ -29,7 +29,7 @@ use crate::{Machine, MachineResult, Misses, SamplingError, Traffic};
 /// After a gap, this many accesses only bring the caches up to date.
 const WARM_UP: u64 = 1 << 13;
 /// The share by which a sampled count of L1 misses can be off even where all windows agree, since
-/// the cache is not quite as it would have been. `docs/validation.md` has the cases.
+/// the cache is not quite as it would have been. `docs/results/validation.md` has the cases.
 const SAMPLING_BIAS: f64 = 0.02;
 
 struct Watched {

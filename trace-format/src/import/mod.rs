@@ -1,4 +1,4 @@
-//! Turns other tools' logs into traces; `docs/import.md` describes each format.
+//! Turns other tools' logs into traces; `docs/reference/import.md` describes each format.
 //!
 //! `input` decompresses and `lines` splits. A format's [`Parser`] turns each line into calls on
 //! addresses, which a `heap` numbers and writes. The `session` holds one heap for each process.
