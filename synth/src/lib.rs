@@ -15,46 +15,27 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
-mod bare_replay;
-mod callers;
-mod calls;
-mod classes;
-mod compiler;
-mod contender;
 mod design;
 mod emit;
-mod generate;
 mod goal;
-mod groups;
-mod heap_size;
 mod layout;
-mod matching;
-mod model;
-mod optimise;
-mod placements;
 mod profile;
 mod program;
-mod race;
-mod reasons;
-mod recipe;
+mod replay;
 mod search;
-mod size_class;
-mod spans;
-mod staleness;
-mod target;
 
-pub use callers::Identity;
 pub use design::Design;
-pub use generate::{LIBRARY_FILE, MARKS_FILE, check_folder, generate, generate_for};
+pub use design::group::{Caller, Context, Group, Savings};
+pub use design::size_class::SizeClass;
+pub use emit::files::{LIBRARY_FILE, MARKS_FILE, check_folder, generate, generate_for};
+pub use emit::target::Target;
 pub use goal::Goal;
-pub use groups::{Caller, Context, Group, Savings};
-pub use heap_size::HeapSize;
 pub use layout::{Figures, Layout, LayoutWishes};
-pub use model::Cost;
 pub use profile::Profile;
 pub use program::Program;
-pub use race::Race;
+pub use replay::callers::Identity;
+pub use replay::estimator::Cost;
+pub use replay::heap_size::HeapSize;
+pub use search::race::Race;
+pub use search::staleness::Staleness;
 pub use search::{Finalist, Search, Wishes};
-pub use size_class::SizeClass;
-pub use staleness::Staleness;
-pub use target::Target;

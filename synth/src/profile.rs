@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use heapsmith_trace::{Event, ObjectId, Trace};
 
 use crate::design::LARGEST_SMALL;
-use crate::size_class::STEP;
+use crate::design::size_class::STEP;
 
 /// The largest size that may get a class.
 pub(crate) const LARGEST_CLASS: u32 = 128 << 10;

@@ -9,9 +9,9 @@ use heapsmith_trace::{Event, StackId};
 use rustc_hash::FxHashMap;
 
 use super::Input;
-use crate::callers::Callers;
-use crate::groups::MAX_CALLS;
-use crate::matching::request;
+use crate::design::group::MAX_CALLS;
+use crate::replay::callers::Callers;
+use crate::replay::matching::request;
 use crate::{Caller, Design, Identity};
 
 /// The meanings of long-lived that are tried.

@@ -10,9 +10,9 @@ use rustc_hash::FxHashMap;
 
 use super::census::{Census, USUAL_LIFETIME, Use};
 use super::{Input, LayoutWishes};
-use crate::calls::ContextOf;
-use crate::groups::MAX_CONTEXTS;
-use crate::matching::request;
+use crate::design::group::MAX_CONTEXTS;
+use crate::replay::calls::ContextOf;
+use crate::replay::matching::request;
 use crate::{Caller, Design, Identity, Target};
 
 /// Of the allocations, accesses, bytes or long-lived objects.

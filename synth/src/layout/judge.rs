@@ -6,10 +6,10 @@ use heapsmith_simulator::{Machine, Trial};
 use super::contexts::Contexts;
 use super::plan::{self, Grouping};
 use super::{Input, LayoutWishes};
-use crate::bare_replay::BareReplay;
-use crate::calls::Calls;
-use crate::model::Model;
-use crate::placements::Placements;
+use crate::replay::calls::Calls;
+use crate::replay::estimator::Estimator;
+use crate::replay::freestanding::FreestandingReplay;
+use crate::replay::placements::Placements;
 use crate::{Design, Target};
 
 /// Rough costs of asking who calls: for any allocation, for one whose class has contexts, and for
@@ -73,7 +73,7 @@ pub(super) struct Judge<'a> {
 
 enum Replayer {
     /// It stands in for the freestanding allocator too, which has the same spans and lists.
-    Linux(Model),
+    Linux(Estimator),
     Tiered {
         dram_bytes: u64,
     },
@@ -93,7 +93,7 @@ impl<'a> Judge<'a> {
             .collect::<Result<_>>()?;
         let replayer = match wishes.dram_bytes {
             Some(dram_bytes) => Replayer::Tiered { dram_bytes },
-            None => Replayer::Linux(Model::compile(plain)?),
+            None => Replayer::Linux(Estimator::compile(plain)?),
         };
         Ok(Self { plain, inputs, contexts, machine: &wishes.machine, calls, replayer })
     }
@@ -139,9 +139,11 @@ impl<'a> Judge<'a> {
                     let (placements, cost) = model.place(&design, calls, &classes)?;
                     (placements, cost.ns_per_call, cost.peak_bytes)
                 }
-                Replayer::Tiered { dram_bytes } => {
-                    (BareReplay::compile(&design)?.place(calls, &classes, *dram_bytes)?, 0.0, 0)
-                }
+                Replayer::Tiered { dram_bytes } => (
+                    FreestandingReplay::compile(&design)?.place(calls, &classes, *dram_bytes)?,
+                    0.0,
+                    0,
+                ),
             };
             let mut parts =
                 self.simulate(input, placements, &test_cycles, &mut verdict.l1d_misses)?;

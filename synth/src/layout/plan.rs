@@ -2,8 +2,8 @@
 
 use super::contexts::Contexts;
 use crate::design::MAX_CLASSES;
-use crate::size_class::STEP;
-use crate::spans::{MAX_SPAN_KIB, SpanChoices, blocks_in};
+use crate::design::size_class::STEP;
+use crate::design::spans::{MAX_SPAN_KIB, SpanChoices, blocks_in};
 use crate::{Context, Design, Group, Savings, SizeClass};
 
 const LINE_BYTES: u32 = 64;

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use super::sighting::Requests;
 use crate::SizeClass;
 use crate::design::LARGEST_SMALL;
-use crate::optimise::LEAST_CACHED_BLOCKS;
-use crate::size_class::STEP;
+use crate::design::size_class::STEP;
+use crate::search::optimise::LEAST_CACHED_BLOCKS;
 
 /// Nearly every program is busy with sizes up to this.
 const LARGEST_COMMON: u32 = 128;

@@ -13,7 +13,7 @@ use heapsmith_trace::Trace;
 use serde::{Deserialize, Serialize};
 
 use self::sighting::Sighting;
-use crate::groups::inline;
+use crate::design::inline;
 use crate::{Design, Goal, Profile};
 
 /// Fewer may be a library's or have common names, and so be in another program too.

@@ -6,9 +6,9 @@ use anyhow::Result;
 use heapsmith_trace::{Event, StackId, Trace};
 use rustc_hash::FxHashMap;
 
-use crate::callers::{Callers, Identity};
-use crate::calls::Calls;
 use crate::design::LARGEST_SMALL;
+use crate::replay::callers::{Callers, Identity};
+use crate::replay::calls::Calls;
 use crate::{Design, Target};
 
 /// For [`calls`], whose contexts are numbered as their classes are.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::spans::{MAX_SPAN_KIB, blocks_in};
+use crate::design::spans::{MAX_SPAN_KIB, blocks_in};
 
 /// The usual alignment, and that of the back end.
 pub(crate) const STEP: u32 = 16;

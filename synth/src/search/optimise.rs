@@ -2,12 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use crate::classes::{self, planned_objects};
+use super::classes::{self, planned_objects};
+use crate::design::size_class::STEP;
+use crate::design::spans::SpanChoices;
 use crate::design::{LARGEST_SMALL, MAX_POLICY_KIB, arenas_for};
 use crate::profile::{CACHE_LIMITS, SizeUse};
-use crate::recipe::{Knob, Recipe};
-use crate::size_class::STEP;
-use crate::spans::SpanChoices;
+use crate::search::recipe::{Knob, Recipe};
 use crate::{Design, Goal, Profile, SizeClass};
 
 /// What a refill or flush costs apart from its blocks, in cached calls.

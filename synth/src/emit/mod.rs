@@ -1,11 +1,16 @@
 //! Writes a design as C tables, and joins them with the building blocks into one file.
 
+pub(crate) mod compiler;
+pub(crate) mod files;
+mod groups;
+pub(crate) mod target;
+
 use std::fmt::Write;
 
 use anyhow::{Result, ensure};
 
 use crate::design::LARGEST_SMALL;
-use crate::groups::{self, Tree};
+use crate::design::tree::Tree;
 use crate::{Design, SizeClass, Target};
 
 /// Larger classes are few, and are found by comparing.
@@ -16,10 +21,10 @@ const PREFACE: &str = "\
  * distribute without conditions, and comes with no warranty.
  *";
 
-const CONTEXT: &str = include_str!("../c/common/context.h");
-const COUNTERS: &str = include_str!("../c/common/counters.h");
+const CONTEXT: &str = include_str!("../../c/common/context.h");
+const COUNTERS: &str = include_str!("../../c/common/counters.h");
 /// What a replay has in place of contexts.
-pub(crate) const REPLAYED: [&str; 2] = [COUNTERS, include_str!("../c/common/replayed.h")];
+pub(crate) const REPLAYED: [&str; 2] = [COUNTERS, include_str!("../../c/common/replayed.h")];
 
 /// The text of `heapsmith_alloc.c`.
 pub(crate) fn source(design: &Design, target: Target) -> Result<String> {
@@ -32,9 +37,9 @@ pub(crate) fn source(design: &Design, target: Target) -> Result<String> {
     );
     let tables = groups::tables(design, &target.tree(design)?);
     let finder = if design.modules.is_empty() {
-        include_str!("../c/common/marks.h")
+        include_str!("../../c/common/marks.h")
     } else {
-        include_str!("../c/callers.h")
+        include_str!("../../c/callers.h")
     };
     assemble(design, target, &[COUNTERS, CONTEXT, &tables, finder])
 }

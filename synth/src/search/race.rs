@@ -7,8 +7,8 @@ use heapsmith_simulator::{AllocatorResult, Comparer, Contender, Options, Progres
 use heapsmith_trace::Trace;
 use rayon::prelude::*;
 
-use crate::compiler::{Built, HOST};
-use crate::generate::shared_library;
+use crate::emit::compiler::{Built, HOST};
+use crate::emit::files::shared_library;
 use crate::{Cost, Finalist, Goal, Target, Wishes, emit};
 
 /// Of all timed replays of one allocator together.

@@ -6,10 +6,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::calls::{CALLS_HEADER, Calls};
-use crate::compiler::{Built, HOST, compile};
-use crate::placements::{PLACEMENTS_HEADER, Placements, class_list};
-use crate::target::LINUX_CORE;
+use crate::emit::compiler::{Built, HOST, compile};
+use crate::emit::target::LINUX_CORE;
+use crate::replay::calls::{CALLS_HEADER, Calls};
+use crate::replay::placements::{PLACEMENTS_HEADER, Placements, class_list};
 use crate::{Design, Target, emit};
 
 /// Nanoseconds for each thing that `c/model/replay.c` counts. They are rough figures from one
@@ -52,18 +52,18 @@ impl Cost {
     }
 }
 
-pub(crate) struct Model(Built);
+pub(crate) struct Estimator(Built);
 
-impl Model {
+impl Estimator {
     /// For designs that share with `like` what `c/model/design.h` does not vary.
     pub fn compile(like: &Design) -> Result<Self> {
-        let own = [include_str!("../c/model/kernel.h"), include_str!("../c/model/design.h")];
+        let own = [include_str!("../../c/model/kernel.h"), include_str!("../../c/model/design.h")];
         let blocks = [
             &Target::Linux.blocks().prelude[..],
             &own,
             &emit::REPLAYED,
             LINUX_CORE,
-            &[CALLS_HEADER.1, PLACEMENTS_HEADER.1, include_str!("../c/model/replay.c")],
+            &[CALLS_HEADER.1, PLACEMENTS_HEADER.1, include_str!("../../c/model/replay.c")],
         ];
         let fixed = [
             format!("-DCLASS_STEP={}", like.alignment),
@@ -129,8 +129,8 @@ mod tests {
     use rand::prelude::*;
 
     use super::*;
-    use crate::generate::{HEADER_FILE, SOURCE_FILE};
-    use crate::recipe::Recipe;
+    use crate::emit::files::{HEADER_FILE, SOURCE_FILE};
+    use crate::search::recipe::Recipe;
     use crate::{Goal, Profile};
 
     /// It grows past a segment and shrinks again, with every kind of call, on three threads.
@@ -172,11 +172,11 @@ mod tests {
                 (SOURCE_FILE, &*emit::source(&design, Target::Linux).unwrap()),
                 (HEADER_FILE, Target::Linux.blocks().header),
                 CALLS_HEADER,
-                ("checksum.c", include_str!("../tests/c/checksum.c")),
+                ("checksum.c", include_str!("../../tests/c/checksum.c")),
             ];
             let real = compile(HOST, &files, &["-DHEAPSMITH_NO_OVERRIDE"], &["-pthread"]).unwrap();
             let expected = calls.feed(Command::new(real.path()).arg(calls.objects())).unwrap();
-            let model = Model::compile(&design).unwrap();
+            let model = Estimator::compile(&design).unwrap();
             let counts = model.counts(&design, &calls).unwrap();
             assert_eq!(counts["checksum"].to_string(), expected.trim(), "{goal:?}");
             assert!(counts["peak_bytes"] > 32 << 20 && counts["released_pages"] > 0, "{counts:?}");

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::design::MAX_CLASSES;
-use crate::groups::Tree;
+use crate::design::tree::Tree;
 use crate::{Design, SizeClass};
 
 const PAGE: u32 = 4096;
@@ -37,50 +37,50 @@ pub(crate) struct Blocks {
 
 /// All that decides where a block goes. The search's model has these too.
 pub(crate) const LINUX_CORE: &[&str] = &[
-    include_str!("../c/common/classes.h"),
-    include_str!("../c/system.h"),
-    include_str!("../c/owners.h"),
-    include_str!("../c/symbols.h"),
-    include_str!("../c/host.h"),
-    include_str!("../c/foreign.h"),
-    include_str!("../c/locks.h"),
-    include_str!("../c/direct.h"),
-    include_str!("../c/layout.h"),
-    include_str!("../c/segments.h"),
-    include_str!("../c/paging.h"),
-    include_str!("../c/common/bins.h"),
-    include_str!("../c/common/chunks.h"),
-    include_str!("../c/heap.h"),
-    include_str!("../c/common/links.h"),
-    include_str!("../c/common/live.h"),
-    include_str!("../c/common/spans.h"),
-    include_str!("../c/arenas.h"),
-    include_str!("../c/thread_ends.h"),
-    include_str!("../c/fork.h"),
-    include_str!("../c/cache.h"),
-    include_str!("../c/routing.h"),
-    include_str!("../c/realloc.h"),
+    include_str!("../../c/common/classes.h"),
+    include_str!("../../c/system.h"),
+    include_str!("../../c/owners.h"),
+    include_str!("../../c/symbols.h"),
+    include_str!("../../c/host.h"),
+    include_str!("../../c/foreign.h"),
+    include_str!("../../c/locks.h"),
+    include_str!("../../c/direct.h"),
+    include_str!("../../c/layout.h"),
+    include_str!("../../c/segments.h"),
+    include_str!("../../c/paging.h"),
+    include_str!("../../c/common/bins.h"),
+    include_str!("../../c/common/chunks.h"),
+    include_str!("../../c/heap.h"),
+    include_str!("../../c/common/links.h"),
+    include_str!("../../c/common/live.h"),
+    include_str!("../../c/common/spans.h"),
+    include_str!("../../c/arenas.h"),
+    include_str!("../../c/thread_ends.h"),
+    include_str!("../../c/fork.h"),
+    include_str!("../../c/cache.h"),
+    include_str!("../../c/routing.h"),
+    include_str!("../../c/realloc.h"),
 ];
 
 const LINUX: Blocks = Blocks {
-    header: include_str!("../c/heapsmith_alloc.h"),
-    prelude: [include_str!("../c/base.h"), include_str!("../c/common/common.h")],
+    header: include_str!("../../c/heapsmith_alloc.h"),
+    prelude: [include_str!("../../c/base.h"), include_str!("../../c/common/common.h")],
     layers: &[
         LINUX_CORE,
         &[
-            include_str!("../c/interface.c"),
-            include_str!("../c/unloading.c"),
-            include_str!("../c/exceptions.h"),
-            include_str!("../c/cxx.c"),
-            include_str!("../c/deep_binding.c"),
-            include_str!("../c/usage.h"),
-            include_str!("../c/glibc.c"),
-            include_str!("../c/extensions.h"),
-            include_str!("../c/jemalloc.c"),
-            include_str!("../c/mallctl.c"),
-            include_str!("../c/tcmalloc.c"),
-            include_str!("../c/common/checker.h"),
-            include_str!("../c/inspection.c"),
+            include_str!("../../c/interface.c"),
+            include_str!("../../c/unloading.c"),
+            include_str!("../../c/exceptions.h"),
+            include_str!("../../c/cxx.c"),
+            include_str!("../../c/deep_binding.c"),
+            include_str!("../../c/usage.h"),
+            include_str!("../../c/glibc.c"),
+            include_str!("../../c/extensions.h"),
+            include_str!("../../c/jemalloc.c"),
+            include_str!("../../c/mallctl.c"),
+            include_str!("../../c/tcmalloc.c"),
+            include_str!("../../c/common/checker.h"),
+            include_str!("../../c/inspection.c"),
         ],
     ],
     overview:
@@ -97,26 +97,26 @@ const LINUX: Blocks = Blocks {
  * extensions of the allocators that this one displaces.",
 };
 
-const BARE_HEADER: &str = include_str!("../c/bare/heapsmith_alloc.h");
+const BARE_HEADER: &str = include_str!("../../c/bare/heapsmith_alloc.h");
 const BARE: Blocks = Blocks {
     header: BARE_HEADER,
-    prelude: [include_str!("../c/bare/base.h"), include_str!("../c/common/common.h")],
+    prelude: [include_str!("../../c/bare/base.h"), include_str!("../../c/common/common.h")],
     layers: &[&[
-        include_str!("../c/common/classes.h"),
-        include_str!("../c/bare/layout.h"),
-        include_str!("../c/common/bins.h"),
-        include_str!("../c/common/chunks.h"),
-        include_str!("../c/bare/heap.h"),
-        include_str!("../c/common/links.h"),
-        include_str!("../c/common/live.h"),
-        include_str!("../c/common/spans.h"),
-        include_str!("../c/bare/cache.h"),
-        include_str!("../c/bare/routing.h"),
-        include_str!("../c/bare/pages.h"),
-        include_str!("../c/common/checker.h"),
+        include_str!("../../c/common/classes.h"),
+        include_str!("../../c/bare/layout.h"),
+        include_str!("../../c/common/bins.h"),
+        include_str!("../../c/common/chunks.h"),
+        include_str!("../../c/bare/heap.h"),
+        include_str!("../../c/common/links.h"),
+        include_str!("../../c/common/live.h"),
+        include_str!("../../c/common/spans.h"),
+        include_str!("../../c/bare/cache.h"),
+        include_str!("../../c/bare/routing.h"),
+        include_str!("../../c/bare/pages.h"),
+        include_str!("../../c/common/checker.h"),
         // The file compiles alone, so it has the header's declarations.
         BARE_HEADER,
-        include_str!("../c/bare/interface.c"),
+        include_str!("../../c/bare/interface.c"),
     ]],
     overview: " *     cc -std=c11 -O2 -ffreestanding -c heapsmith_alloc.c
  *
@@ -128,11 +128,11 @@ const BARE: Blocks = Blocks {
 };
 
 const UNIKRAFT_FILES: [(&str, &str); 5] = [
-    ("Config.uk", include_str!("../c/unikraft/Config.uk")),
-    ("Makefile.uk", include_str!("../c/unikraft/Makefile.uk")),
-    ("exportsyms.uk", include_str!("../c/unikraft/exportsyms.uk")),
-    ("glue.c", include_str!("../c/unikraft/glue.c")),
-    ("README.md", include_str!("../c/unikraft/README.md")),
+    ("Config.uk", include_str!("../../c/unikraft/Config.uk")),
+    ("Makefile.uk", include_str!("../../c/unikraft/Makefile.uk")),
+    ("exportsyms.uk", include_str!("../../c/unikraft/exportsyms.uk")),
+    ("glue.c", include_str!("../../c/unikraft/glue.c")),
+    ("README.md", include_str!("../../c/unikraft/README.md")),
 ];
 
 impl Target {

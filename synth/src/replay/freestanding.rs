@@ -5,11 +5,11 @@ use std::process::Command;
 use anyhow::Result;
 use heapsmith_trace::Trace;
 
-use crate::calls::{CALLS_HEADER, Calls};
-use crate::compiler::{Built, HOST, compile};
-use crate::generate::{HEADER_FILE, SOURCE_FILE};
-use crate::matching::EACH_ITS_OWN_CLASS;
-use crate::placements::{PLACEMENTS_HEADER, Placements, class_list};
+use crate::emit::compiler::{Built, HOST, compile};
+use crate::emit::files::{HEADER_FILE, SOURCE_FILE};
+use crate::replay::calls::{CALLS_HEADER, Calls};
+use crate::replay::matching::EACH_ITS_OWN_CLASS;
+use crate::replay::placements::{PLACEMENTS_HEADER, Placements, class_list};
 use crate::{Design, Target, emit};
 
 /// Where the placements in fast memory begin. The rest begin at twice that.
@@ -20,16 +20,16 @@ pub(crate) fn roomy_bytes(trace: &Trace) -> u64 {
     trace.summary().peak_live_bytes.saturating_mul(64).saturating_add(1 << 30).min(FAST_MEMORY)
 }
 
-pub(crate) struct BareReplay(Built);
+pub(crate) struct FreestandingReplay(Built);
 
-impl BareReplay {
+impl FreestandingReplay {
     pub fn compile(design: &Design) -> Result<Self> {
         let files = [
             (SOURCE_FILE, &*emit::replayed_source(design, Target::Freestanding)?),
             (HEADER_FILE, Target::Freestanding.blocks().header),
             CALLS_HEADER,
             PLACEMENTS_HEADER,
-            ("replay.c", include_str!("../c/bare/replay.c")),
+            ("replay.c", include_str!("../../c/bare/replay.c")),
         ];
         compile(HOST, &files, &[], &[]).map(Self)
     }

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use heapsmith_trace::ObjectId;
 
-use crate::calls::Calls;
+use crate::replay::calls::Calls;
 
 pub(crate) const PLACEMENTS_HEADER: (&str, &str) =
-    ("placements.h", include_str!("../c/placements.h"));
+    ("placements.h", include_str!("../../c/placements.h"));
 const RECORD_BYTES: usize = 24;
 const RECORDS_AT_ONCE: u64 = 4096;
 

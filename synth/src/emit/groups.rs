@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
-use super::{Caller, Tree, Unwind};
-use crate::Design;
+use crate::design::tree::Tree;
+use crate::design::unwind::Unwind;
+use crate::{Caller, Design};
 
 /// Only what cannot end a comment, or join lines.
 fn comment(call: &Caller) -> String {

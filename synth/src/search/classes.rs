@@ -6,10 +6,10 @@
 use std::ops::RangeInclusive;
 
 use crate::design::MAX_CLASSES;
+use crate::design::size_class::STEP;
+use crate::design::spans::SpanChoices;
 use crate::profile::{Profile, SizeUse};
-use crate::recipe::{Knob, Recipe};
-use crate::size_class::STEP;
-use crate::spans::SpanChoices;
+use crate::search::recipe::{Knob, Recipe};
 
 /// What a call to the back end costs beyond a cached call, in cached calls.
 const BACK_END_CALL: f64 = 5.0;

@@ -6,8 +6,9 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use heapsmith_trace::{check_writable, write_folder};
 
-use crate::compiler::{Built, compile};
-use crate::{Design, Target, emit, groups};
+use crate::emit::compiler::{Built, compile};
+use crate::emit::{self, groups};
+use crate::{Design, Target};
 
 /// The name of the shared library in the output folder.
 pub const LIBRARY_FILE: &str = "libheapsmith_alloc.so";

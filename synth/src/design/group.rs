@@ -1,26 +1,15 @@
 //! Groups: further sets of classes, which some callers get in place of the usual ones.
 
-mod tables;
-mod text;
-mod tree;
-mod unwind;
-
 use std::collections::BTreeMap;
 
-use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::tables::{marks_file, tables};
-pub(crate) use self::text::{inline, to_toml};
-pub(crate) use self::tree::Tree;
-pub(crate) use self::unwind::Unwind;
-use crate::size_class::check_classes;
-use crate::{Design, SizeClass};
+use super::size_class::SizeClass;
+use super::unwind::Unwind;
 
 pub(crate) const MAX_CONTEXTS: usize = 255;
 /// A word holds this many marks.
 pub(crate) const MAX_CALLS: usize = 6;
-const MAX_MODULES: usize = 128;
 
 /// Objects that have spans of their own.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -108,30 +97,6 @@ impl Caller {
     pub(crate) fn unwind(&self, modules: &BTreeMap<String, String>) -> Option<Unwind> {
         Unwind::unseal(&self.unwind, modules.get(&self.module)?, self.offset?)
     }
-
-    fn check(&self, modules: &BTreeMap<String, String>, is_outermost: bool) -> Result<()> {
-        if modules.is_empty() {
-            ensure!(
-                self.offset.is_none(),
-                "a call has an `offset`, but the design has no `modules`"
-            );
-            let is_plain = |text: &str| !text.is_empty() && !text.contains(char::is_control);
-            ensure!(
-                is_plain(&self.function) && is_plain(&self.file) && self.line.is_some(),
-                "each call needs a `function` and a `file` without control characters, and a `line`"
-            );
-            return Ok(());
-        }
-        ensure!(
-            modules.contains_key(&self.module) && self.offset.is_some(),
-            "each call needs an `offset`, and a `module` that is among the design's `modules`"
-        );
-        ensure!(
-            is_outermost || self.unwind(modules).is_some(),
-            "a call's `unwind` is missing, or was not made for that offset and build id; with a wrong one the allocator would read outside the stack"
-        );
-        Ok(())
-    }
 }
 
 impl Group {
@@ -139,42 +104,4 @@ impl Group {
     pub(crate) fn class_for(&self, usual: &SizeClass) -> Option<usize> {
         self.classes.iter().position(|own| own.from <= usual.from && own.bytes >= usual.bytes)
     }
-
-    fn check(&self, design: &Design) -> Result<()> {
-        check_classes(&self.classes, design.alignment)?;
-        for Context { bytes, calls, .. } in &self.contexts {
-            ensure!(
-                *bytes == 0 || design.classes.iter().any(|class| class.bytes == *bytes),
-                "a context has `bytes = {bytes}`, and the design has no such class"
-            );
-            ensure!(calls.len() <= MAX_CALLS, "a context can have at most {MAX_CALLS} calls");
-            for (count, call) in (1..).zip(calls) {
-                call.check(&design.modules, count == calls.len())?;
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Design {
-    /// Whether the program must be built with `heapsmith cc --marks` for all its groups to apply.
-    pub fn has_marks(&self) -> bool {
-        let mut contexts = self.groups.iter().flat_map(|group| &group.contexts);
-        self.modules.is_empty() && contexts.any(|context| !context.calls.is_empty())
-    }
-}
-
-/// The rules that hold for every target.
-pub(crate) fn check(design: &Design) -> Result<()> {
-    ensure!(design.modules.len() <= MAX_MODULES, "it can have at most {MAX_MODULES} modules");
-    for (name, id) in &design.modules {
-        ensure!(
-            !id.is_empty() && id.bytes().all(|digit| digit.is_ascii_hexdigit()),
-            "the build id of the module {name:?} must be in hexadecimal"
-        );
-    }
-    for group in &design.groups {
-        group.check(design).with_context(|| format!("the group {:?} is unsound", group.name))?;
-    }
-    Tree::of(design, 0, false).map(drop)
 }

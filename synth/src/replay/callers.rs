@@ -7,7 +7,7 @@ use heapsmith_sites::{Symbolizer, UnwindTables};
 use heapsmith_trace::{CallStacks, FrameId, Module, StackId, Trace};
 use rustc_hash::FxHashSet;
 
-use crate::groups::Unwind;
+use crate::design::unwind::Unwind;
 use crate::{Caller, Design};
 
 /// Templates make names of any length, and a design is limited.

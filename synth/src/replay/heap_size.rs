@@ -4,8 +4,8 @@ use anyhow::{Result, bail};
 use heapsmith_trace::Trace;
 
 use crate::Design;
-use crate::bare_replay::{BareReplay, roomy_bytes};
-use crate::calls::Calls;
+use crate::replay::calls::Calls;
+use crate::replay::freestanding::{FreestandingReplay, roomy_bytes};
 use crate::{Target, matching};
 
 const STEP: u64 = 16 << 10;
@@ -23,7 +23,7 @@ pub struct HeapSize {
     pub with_margin_bytes: u64,
 }
 
-fn needed_bytes(program: &BareReplay, calls: &Calls) -> Result<u64> {
+fn needed_bytes(program: &FreestandingReplay, calls: &Calls) -> Result<u64> {
     let (trace, roomy) = (calls.trace, roomy_bytes(calls.trace));
     let Some(span) = program.extent(calls, roomy)? else {
         bail!(
@@ -42,7 +42,7 @@ fn needed_bytes(program: &BareReplay, calls: &Calls) -> Result<u64> {
 impl HeapSize {
     /// Compiles the design for [`Target::Freestanding`] with `$HOSTCC` or `cc`, and runs it here.
     pub fn of(design: &Design, traces: &[Trace]) -> Result<Self> {
-        let program = BareReplay::compile(design)?;
+        let program = FreestandingReplay::compile(design)?;
         let each = traces.iter().map(|trace| {
             needed_bytes(&program, &matching::calls(design, Target::Freestanding, trace)?)
         });

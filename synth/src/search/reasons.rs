@@ -37,7 +37,7 @@ impl Profile {
             format!("Blocks of {} bytes are the busiest, with {:.0} % of the calls; a thread caches up to {}.", class.bytes, calls(class), class.cached_blocks)
         }));
         reasons.extend(most(&held).filter(|class| held(class) > 0.0).map(|class| {
-            let blocks = crate::spans::blocks_in(class.span_kib, class.bytes);
+            let blocks = crate::design::spans::blocks_in(class.span_kib, class.bytes);
             let waste = 100.0 - f64::from(blocks * class.bytes) / f64::from(class.span_kib) / 10.24;
             format!(
                 "Blocks of {} bytes hold the most, {}; their spans of {} KiB waste {waste:.1} %.",

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
-use super::{Caller, Context, MAX_CONTEXTS};
+use super::group::{Caller, Context, MAX_CONTEXTS};
 use crate::design::MAX_CLASSES;
 use crate::{Design, SizeClass};
 

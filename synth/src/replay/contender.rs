@@ -12,10 +12,10 @@ use heapsmith_simulator::{Contender, Placement};
 use heapsmith_trace::Trace;
 use rustc_hash::FxHashSet;
 
-use crate::bare_replay::{BareReplay, FAST_MEMORY};
-use crate::matching::{self, EACH_ITS_OWN_CLASS};
-use crate::model::Model;
-use crate::placements::Placements;
+use crate::replay::estimator::Estimator;
+use crate::replay::freestanding::{FAST_MEMORY, FreestandingReplay};
+use crate::replay::matching::{self, EACH_ITS_OWN_CLASS};
+use crate::replay::placements::Placements;
 use crate::{Design, Target};
 
 /// Blocks on huge pages are moved up by this, so that one range holds them all.
@@ -47,11 +47,15 @@ impl Placement for Stored {
             backing.tiers =
                 vec![(FAST_MEMORY..2 * FAST_MEMORY, 0), (2 * FAST_MEMORY..3 * FAST_MEMORY, 1)];
             let calls = matching::calls(design, Target::Freestanding, trace)?;
-            BareReplay::compile(design)?.place(&calls, &EACH_ITS_OWN_CLASS, design.dram_bytes)?
+            FreestandingReplay::compile(design)?.place(
+                &calls,
+                &EACH_ITS_OWN_CLASS,
+                design.dram_bytes,
+            )?
         } else {
             backing.huge_pages.push(HUGE_PAGES..2 * HUGE_PAGES);
             let calls = matching::calls(design, Target::Linux, trace)?;
-            Model::compile(design)?.place(design, &calls, &EACH_ITS_OWN_CLASS)?.0
+            Estimator::compile(design)?.place(design, &calls, &EACH_ITS_OWN_CLASS)?.0
         };
         let playback = Playback {
             placements,

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use heapsmith_trace::Trace;
 
-use crate::calls::Calls;
-use crate::matching::idle_groups;
-use crate::model::Model;
+use crate::replay::calls::Calls;
+use crate::replay::estimator::Estimator;
+use crate::replay::matching::idle_groups;
 use crate::{Cost, Design, Search, Wishes};
 
 /// A smaller difference in memory is none.
@@ -39,7 +39,7 @@ impl Staleness {
         let wishes = Wishes { goal, alignment, hardened, max_heap_bytes, ..Wishes::default() };
         let finalists = Search::run(traces, &[], &wishes, progress)?.finalists;
         let calls: Vec<Calls> = traces.iter().map(Calls::of).collect::<Result<_>>()?;
-        let estimate = Model::compile(design)?.estimate(design, &calls)?;
+        let estimate = Estimator::compile(design)?.estimate(design, &calls)?;
 
         let fresh = || finalists.iter().map(|finalist| finalist.estimate);
         let slowest = fresh().map(|cost| cost.ns_per_call).fold(0.0, f64::max);

@@ -3,16 +3,23 @@
 //! Each recipe makes a design from the start of the traces, and is judged on the whole of them. So
 //! one that only suits what it has seen loses. The best are then made again from the whole.
 
+mod classes;
+pub(crate) mod optimise;
+pub(crate) mod race;
+mod reasons;
+pub(crate) mod recipe;
+pub(crate) mod staleness;
+
 use anyhow::{Result, ensure};
 use heapsmith_trace::Trace;
 use rand::prelude::*;
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
-use crate::calls::Calls;
 use crate::design::arenas_for;
-use crate::model::{Cost, Model};
-use crate::recipe::Recipe;
+use crate::replay::calls::Calls;
+use crate::replay::estimator::{Cost, Estimator};
+use crate::search::recipe::Recipe;
 use crate::{Design, Goal, Profile};
 
 /// It does not follow the number of cores, so that the result does not.
@@ -161,7 +168,7 @@ impl Search {
         let unpack =
             || traces.iter().chain(held_out).map(Calls::of).collect::<Result<Vec<Calls>>>();
         let (profiles, (calls, model)) =
-            rayon::join(|| wishes.profiles(traces), || (unpack(), Model::compile(&like)));
+            rayon::join(|| wishes.profiles(traces), || (unpack(), Estimator::compile(&like)));
         let ([start, whole], calls, model) = (profiles?, calls?, model?);
         for trace in held_out {
             ensure!(
