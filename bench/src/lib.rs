@@ -1,20 +1,21 @@
 //! Runs a real program under several allocators, and says which differences are real.
 //!
-//! A [`Plan`] names the program and how to judge it. [`Benchmark::run`] checks that each [`Candidate`]
+//! A [`Plan`] names the program and how to judge it. [`Benchmark::run`] checks that each contender
 //! takes over `malloc`, and then runs them all in shuffled rounds. Each [`Figure`] has an [`Estimate`],
 //! and between two allocators a [`Difference`].
 //!
 //! ```no_run
-//! use heapsmith_bench::{Benchmark, Candidate, Figure, Input, Plan};
+//! use heapsmith_bench::{Benchmark, Figure, Input, Plan};
+//! use heapsmith_simulator::Contender;
 //!
 //! let plan = Plan::new(vec!["ls".into(), "-R".into()], Input::none());
-//! let candidates = [Candidate::current(), Candidate::new("jemalloc", "libjemalloc.so.2".as_ref())];
-//! let found = Benchmark::run(&plan, &candidates, &|_, _| ())?;
+//! let contenders = [Contender::current(), Contender::parse("jemalloc")?];
+//! let found = Benchmark::run(&plan, &contenders, &|_, _| ())?;
 //! println!("{:?}", found.difference(&found.results[1], &found.results[0], Figure::WallTime));
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
-mod choice;
+mod decision;
 mod input;
 mod meter;
 mod output;
@@ -28,9 +29,9 @@ mod simulated;
 mod statistics;
 mod takeover;
 
-pub use choice::{Choice, Decision};
+pub use decision::Decision;
 pub use input::Input;
 pub use output::{Metric, OutputCheck};
-pub use plan::{Candidate, Plan};
+pub use plan::Plan;
 pub use results::{Benchmark, Change, Difference, Figure, NOTABLE_CHANGE, Outcome};
 pub use statistics::Estimate;

@@ -1,8 +1,7 @@
-//! What to run, and under which allocators.
+//! What to run, and how to judge it.
 
 use std::ffi::OsString;
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use heapsmith_runner::Drive;
@@ -29,11 +28,11 @@ pub struct Plan {
     pub budget: Duration,
     /// Go on even if the program fails under the first allocator.
     pub allows_failure: bool,
-    /// Leave out a candidate that the program uses already.
+    /// Leave out a contender that the program uses already.
     pub skips_duplicates: bool,
     /// Whether to hold each run's output to the baseline's.
     pub compares_output: bool,
-    /// Whether one candidate, the challenger, will also be compared with each of the others.
+    /// Whether one contender, the challenger, will also be compared with each of the others.
     pub has_challenger: bool,
     /// Hears what should not wait until the end.
     pub warn: fn(&str),
@@ -62,38 +61,5 @@ impl Plan {
     pub(crate) fn comparisons(&self, allocators: usize) -> usize {
         let peers = if self.has_challenger { allocators.saturating_sub(2) } else { 0 };
         (allocators - 1 + peers) * (3 + usize::from(self.metric.is_some()))
-    }
-}
-
-/// An allocator to run the program on.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Candidate {
-    /// As results show it.
-    pub name: String,
-    /// A path, or a name for the loader to search for. With none, the program runs as it is.
-    pub library: Option<PathBuf>,
-}
-
-impl Candidate {
-    /// The name of [`current`](Self::current).
-    pub const CURRENT: &str = "current";
-
-    /// One to preload.
-    pub fn new(name: &str, library: &Path) -> Self {
-        Self { name: name.to_owned(), library: Some(library.to_owned()) }
-    }
-
-    /// Whatever the program uses when left alone.
-    pub fn current() -> Self {
-        Self { name: Self::CURRENT.to_owned(), library: None }
-    }
-
-    /// Whether `file`, as the loader names it, is this one's library.
-    pub(crate) fn is(&self, file: &Path) -> bool {
-        self.library.as_deref().is_some_and(|library| match library.is_absolute() {
-            true => library.canonicalize().is_ok_and(|own| file.canonicalize().ok() == Some(own)),
-            false => file.ends_with(library),
-        })
     }
 }

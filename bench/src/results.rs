@@ -1,5 +1,6 @@
 //! What a benchmark finds, and which of its differences count.
 
+use heapsmith_choice::Spread;
 use serde::Serialize;
 
 use crate::statistics::Comparisons;
@@ -39,9 +40,9 @@ pub struct Benchmark {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// The candidate's name.
+    /// The contender's name.
     pub allocator: String,
-    /// For the current one: the candidate that it turned out to be.
+    /// For the current one: the contender that it turned out to be.
     pub same_as: Option<String>,
     /// The file that had the `malloc` in use.
     pub malloc_from: Option<String>,
@@ -140,7 +141,8 @@ impl Benchmark {
         }
         let ratio = self.comparisons.ratio(ours.samples(figure), theirs.samples(figure));
         let has_rounds = self.rounds >= self.least_rounds();
-        let is_clear = has_rounds && (ratio.high < 1.0 || ratio.low > 1.0);
+        let (spread, equal) = (Spread { low: ratio.low, high: ratio.high }, Spread::exactly(1.0));
+        let is_clear = has_rounds && (spread.is_below(equal) || equal.is_below(spread));
         let change = match is_clear && (ratio.mean - 1.0).abs() >= LEAST_DIFFERENCE {
             false => Change::NoMeasurableDifference,
             true if (ratio.mean < 1.0) == self.is_cost(figure) => Change::Better,

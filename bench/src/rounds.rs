@@ -1,40 +1,53 @@
 //! The warm-up and the timed rounds, with the checks on every run.
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use heapsmith_simulator::{Contender, Progress};
 use rand::seq::SliceRandom;
 
 use crate::run::{Run, Runner};
 use crate::statistics::{Comparisons, least_rounds};
 use crate::takeover::Provider;
-use crate::{Benchmark, Candidate, Outcome, OutputCheck, Plan};
+use crate::{Benchmark, Outcome, OutputCheck, Plan};
 
 const USUAL_ROUNDS: std::ops::RangeInclusive<usize> = 6..=200;
 /// A run that takes this many times as long as the first, and this much more, has hung.
 const PATIENCE: (u32, Duration) = (20, Duration::from_secs(30));
 
-/// A candidate and its runs, the warm-up included.
-struct Entrant<'a> {
-    candidate: &'a Candidate,
+/// One contender's runs, the warm-up included.
+struct Series<'a> {
+    name: &'a str,
+    /// What is preloaded for it, if anything.
+    library: Option<PathBuf>,
     runs: Vec<Run>,
     /// Why it is run no more.
     exclusion: Option<String>,
 }
 
-impl<'a> Entrant<'a> {
-    fn new(candidate: &'a Candidate) -> Self {
-        Self { candidate, runs: Vec::new(), exclusion: None }
+impl<'a> Series<'a> {
+    fn new(contender: &'a Contender) -> Result<Self> {
+        let library = contender.preload()?;
+        Ok(Self { name: contender.name(), library, runs: Vec::new(), exclusion: None })
     }
 
-    fn provider(&self) -> Option<&std::path::Path> {
+    /// Whether `file`, as the loader names it, is its library.
+    fn preloads(&self, file: &Path) -> bool {
+        self.library.as_deref().is_some_and(|library| match library.is_absolute() {
+            true => library.canonicalize().is_ok_and(|own| file.canonicalize().ok() == Some(own)),
+            false => file.ends_with(library),
+        })
+    }
+
+    fn provider(&self) -> Option<&Path> {
         self.runs.first()?.provider.as_ref()?.file()
     }
 
     /// `expected` is how the first allocator's first run failed, if it did.
     fn take_turn(&mut self, runner: &mut Runner, expected: Option<&str>) -> Result<()> {
         if self.exclusion.is_none() {
-            let run = runner.run(self.candidate, self.runs.is_empty())?;
+            let run = runner.run(self.library.as_deref(), self.runs.is_empty())?;
             self.accept(run, expected);
         }
         Ok(())
@@ -48,9 +61,9 @@ impl<'a> Entrant<'a> {
                 run.failure.as_deref().unwrap_or("it succeeded, unlike the first"),
                 run.last_words
             )),
-            (Some(Provider::File(file)), None | Some(Ok(_))) if self.candidate.is(file) => None,
+            (Some(Provider::File(file)), None | Some(Ok(_))) if self.preloads(file) => None,
             (_, Some(Err(error))) => Some(format!("in run {number} {error}")),
-            (Some(provider), _) if self.candidate.library.is_some() => Some(provider.excuse()),
+            (Some(provider), _) if self.library.is_some() => Some(provider.why_not_replaced()),
             _ => None,
         };
         self.runs.push(run);
@@ -63,11 +76,11 @@ impl<'a> Entrant<'a> {
             || self.runs.iter().skip(plan.warm_up.get()).filter(|_| self.exclusion.is_none());
         let usages = || timed().filter_map(|run| run.usage);
         Outcome {
-            allocator: self.candidate.name.clone(),
+            allocator: self.name.to_owned(),
             same_as: None,
             malloc_from: self.provider().map(|file| file.display().to_string()),
             flag: self.exclusion.clone().or((differing > 0).then(|| {
-                let (runs, other) = (self.runs.len(), &baseline.candidate.name);
+                let (runs, other) = (self.runs.len(), baseline.name);
                 format!("in {differing} of {runs} runs its output differs from that of {other}")
             })),
             samples: [
@@ -81,37 +94,32 @@ impl<'a> Entrant<'a> {
 }
 
 impl Benchmark {
-    /// The first candidate is the baseline: the others' exit status and output are held to its own.
+    /// The first contender is the baseline: the others' exit status and output are held to its own.
     /// One that differs or does not take over is a result; the baseline's failing at once is an error.
     ///
     /// `progress` hears the step and the share of it that is done, never during a run. SIGINT, SIGTERM,
     /// SIGHUP and SIGQUIT end the run and give an error. Their default actions are not restored.
-    pub fn run(
-        plan: &Plan,
-        candidates: &[Candidate],
-        progress: &dyn Fn(&'static str, f64),
-    ) -> Result<Self> {
-        ensure!(!candidates.is_empty(), "there is no allocator to run on");
+    pub fn run(plan: &Plan, contenders: &[Contender], progress: Progress) -> Result<Self> {
+        ensure!(!contenders.is_empty(), "there is no allocator to run on");
         ensure!(plan.rounds.is_none_or(|rounds| rounds >= 2), "an interval needs two rounds");
+        let mut all: Vec<Series> = contenders.iter().map(Series::new).collect::<Result<_>>()?;
         let mut runner = Runner::new(plan)?;
         progress("warming up", 0.0);
         let start = Instant::now();
-        let baseline = first_run(&mut runner, &candidates[0])?;
+        first_run(&mut runner, &mut all[0])?;
         runner.limit = Some(PATIENCE.0 * start.elapsed() + PATIENCE.1);
-        let expected = baseline.runs[0].failure.clone();
+        let expected = all[0].runs[0].failure.clone();
 
-        let in_use = baseline.provider().filter(|_| baseline.candidate.library.is_none());
-        let twin = candidates.iter().find(|other| in_use.is_some_and(|file| other.is(file)));
-        let is_skipped = |other: &Candidate| {
-            plan.skips_duplicates && twin.is_some_and(|twin| twin.name == other.name)
-        };
-        let others = candidates[1..].iter().filter(|other| !is_skipped(other));
-        let mut entrants: Vec<Entrant> =
-            [baseline].into_iter().chain(others.map(Entrant::new)).collect();
-        let (count, turns) = (entrants.len(), plan.warm_up.get().saturating_mul(entrants.len()));
+        let in_use = all[0].provider().filter(|_| all[0].library.is_none());
+        let twin = all.iter().position(|other| in_use.is_some_and(|file| other.preloads(file)));
+        let twin_name = twin.map(|index| all[index].name);
+        if let Some(index) = twin.filter(|_| plan.skips_duplicates) {
+            all.remove(index);
+        }
+        let (count, turns) = (all.len(), plan.warm_up.get().saturating_mul(all.len()));
         for turn in 1..turns {
             progress("warming up", turn as f64 / turns as f64);
-            entrants[turn % count].take_turn(&mut runner, expected.as_deref())?;
+            all[turn % count].take_turn(&mut runner, expected.as_deref())?;
         }
 
         // The number is fixed beforehand: stopping when the result looks good would bias it.
@@ -123,14 +131,14 @@ impl Benchmark {
             order.shuffle(&mut rand::rng());
             for (turn, &index) in order.iter().enumerate() {
                 progress("timing", (round as f64 + turn as f64 / count as f64) / rounds as f64);
-                entrants[index].take_turn(&mut runner, expected.as_deref())?;
+                all[index].take_turn(&mut runner, expected.as_deref())?;
             }
         }
-        Ok(Self::gather(plan, rounds, &entrants, twin))
+        Ok(Self::gather(plan, rounds, &all, twin_name))
     }
 
-    fn gather(plan: &Plan, rounds: usize, entrants: &[Entrant], twin: Option<&Candidate>) -> Self {
-        let baseline = &entrants[0];
+    fn gather(plan: &Plan, rounds: usize, all: &[Series], twin: Option<&str>) -> Self {
+        let baseline = &all[0];
         // A run that failed says nothing of how much the output varies.
         let sound = baseline.runs.iter().filter(|run| run.failure == baseline.runs[0].failure);
         let digests: Vec<_> = sound.map(|run| run.digest).collect();
@@ -139,9 +147,9 @@ impl Benchmark {
             false => OutputCheck::NotCompared,
         };
         let mut results: Vec<Outcome> =
-            entrants.iter().map(|entrant| entrant.finish(plan, baseline, output_check)).collect();
+            all.iter().map(|series| series.finish(plan, baseline, output_check)).collect();
         let built_in = || baseline.runs[0].provider.as_ref()?.name();
-        results[0].same_as = twin.map(|twin| twin.name.clone()).or_else(built_in);
+        results[0].same_as = twin.map(str::to_owned).or_else(built_in);
         Self {
             command: plan.command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
             client: plan.drive.as_ref().map(|drive| drive.client.clone()),
@@ -158,17 +166,17 @@ impl Benchmark {
 
 impl Plan {
     /// Runs the program once, and fails as [`Benchmark::run`] would with that baseline.
-    pub fn try_out(&self, candidate: &Candidate) -> Result<()> {
-        first_run(&mut Runner::new(self)?, candidate).map(drop)
+    pub fn try_out(&self, baseline: &Contender) -> Result<()> {
+        first_run(&mut Runner::new(self)?, &mut Series::new(baseline)?)
     }
 }
 
-fn first_run<'a>(runner: &mut Runner, candidate: &'a Candidate) -> Result<Entrant<'a>> {
-    let (run, mut entrant) = (runner.run(candidate, true)?, Entrant::new(candidate));
+fn first_run(runner: &mut Runner, baseline: &mut Series) -> Result<()> {
+    let run = runner.run(baseline.library.as_deref(), true)?;
     match (&run.failure, &run.metric) {
         (Some(failure), _) if run.usage.is_none() || !runner.plan.allows_failure => bail!(
             "the command fails on the {} allocator: {failure}{}{}",
-            candidate.name,
+            baseline.name,
             run.last_words,
             if run.usage.is_some() { "; if it is meant to, pass --allow-failure" } else { "" }
         ),
@@ -176,9 +184,9 @@ fn first_run<'a>(runner: &mut Runner, candidate: &'a Candidate) -> Result<Entran
         _ => {}
     }
     let expected = run.failure.clone();
-    entrant.accept(run, expected.as_deref());
-    if let Some(reason) = &entrant.exclusion {
-        bail!("{}: {reason}", candidate.name);
+    baseline.accept(run, expected.as_deref());
+    if let Some(reason) = &baseline.exclusion {
+        bail!("{}: {reason}", baseline.name);
     }
-    Ok(entrant)
+    Ok(())
 }

@@ -3,18 +3,18 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::{fs::FileExt, process::ExitStatusExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use heapsmith_runner::{Group, Interrupts, POLL, Preload};
 
+use crate::Plan;
 use crate::meter::{Meter, Reading, Span, Usage};
 use crate::output::{Digest, last_words, tail};
 use crate::probe::Probe;
 use crate::takeover::Provider;
-use crate::{Candidate, Plan};
 
 const SERVER_HINT_AFTER: Duration = Duration::from_secs(5);
 
@@ -66,10 +66,10 @@ impl<'a> Runner<'a> {
         Ok(Self { plan, interrupts: Interrupts::catch()?, limit: None })
     }
 
-    pub fn run(&mut self, candidate: &Candidate, is_probed: bool) -> Result<Run> {
+    pub fn run(&mut self, library: Option<&Path>, is_probed: bool) -> Result<Run> {
         let plan = self.plan;
         let (meter, probe) = (Meter::new()?, is_probed.then(Probe::new).transpose()?);
-        let preload = candidate.library.as_deref().map(Preload::of).transpose()?;
+        let preload = library.map(Preload::of).transpose()?;
         let libraries = probe.iter().map(Probe::library).chain(preload.iter().map(Preload::path));
         let settings: Vec<OsString> = preload_setting(libraries)
             .into_iter()
@@ -100,12 +100,12 @@ impl<'a> Runner<'a> {
             usage,
             digest: Digest::of(&streams.output)?,
             metric: plan.metric.as_ref().map(|metric| metric.find(&[&output, &errors])),
-            provider: provider.map(|found| match (found, &candidate.library) {
+            provider: provider.map(|found| match (found, library) {
                 // The path in /proc that stood in for it is about to close.
                 (Provider::File(file), Some(own))
                     if preload.is_some_and(|it| it.path() == file) =>
                 {
-                    Provider::File(own.clone())
+                    Provider::File(own.to_owned())
                 }
                 (found, _) => found,
             }),

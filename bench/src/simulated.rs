@@ -2,11 +2,12 @@
 
 use std::f64::consts::{PI, TAU};
 
+use heapsmith_choice::Goal;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
 use crate::statistics::Comparisons;
-use crate::{Benchmark, Change, Choice, Decision, Figure, Input, Outcome, OutputCheck, Plan};
+use crate::{Benchmark, Change, Decision, Figure, Input, Outcome, OutputCheck, Plan};
 
 const CHALLENGER: &str = "1";
 
@@ -102,7 +103,7 @@ impl Setting {
                 let change = |figure| found.difference(ours, theirs, figure).unwrap().change;
                 found.figures().any(|figure| change(figure) != Change::NoMeasurableDifference)
             };
-            let best_peer = Choice::new(found, 0.5).best_but(CHALLENGER).filter(|_| self.is_tuning);
+            let best_peer = found.best_but(Goal::Balanced, CHALLENGER).filter(|_| self.is_tuning);
             found.results[1..].iter().any(|it| differ(it, &found.results[0]))
                 || best_peer.is_some_and(|peer| differ(&found.results[1], peer))
                 || matches!(decision(found), Decision::Change(_))
@@ -111,7 +112,7 @@ impl Setting {
 }
 
 fn decision(benchmark: &Benchmark) -> Decision<'_> {
-    Choice::new(benchmark, 0.5).decide(|_| Some(0.0))
+    benchmark.decide(Goal::Balanced, |_| Some(0.0))
 }
 
 const QUIET: Noise = |random, _| 0.02 * normal(random);

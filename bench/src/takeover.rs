@@ -104,8 +104,8 @@ impl Provider {
         Some(format!("built-in {}", allocator.name()))
     }
 
-    /// Why a preloaded library is not this one.
-    pub fn excuse(&self) -> String {
+    /// Why a preloaded library did not take its place.
+    pub fn why_not_replaced(&self) -> String {
         let reason = match self {
             Self::File(file) => format!("malloc is that of {}", file.display()),
             Self::BuiltIn(file, allocator) => format!(

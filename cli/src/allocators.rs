@@ -11,14 +11,10 @@ use crate::arguments::{AllocatorsArguments, PlaceArguments};
 use crate::{out_of_memory, print};
 
 pub fn list(arguments: &AllocatorsArguments) -> Result<()> {
-    let comparer = Comparer::new(Options::default())?;
     let real: Vec<RealAllocator> = (Contender::all().iter())
         .filter(|contender| contender.basis() == Basis::Measured)
         .map(|real| {
-            RealAllocator::new(
-                real.name(),
-                comparer.check(real).err().map(|why| format!("{why:#}")),
-            )
+            RealAllocator::new(real.name(), real.check().err().map(|why| format!("{why:#}")))
         })
         .collect();
     print(&if arguments.json { allocators_json(&real) } else { allocators_text(&real) })

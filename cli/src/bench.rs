@@ -4,47 +4,37 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use heapsmith_bench::{Benchmark, Candidate, Input, Metric, Plan};
+use heapsmith_bench::{Benchmark, Input, Metric, Plan};
 use heapsmith_reports::{Report, benchmark_json, benchmark_text};
-use heapsmith_simulator::{Basis, Comparer, Contender, Options};
+use heapsmith_simulator::{Contender, Lineup};
 use heapsmith_synth::Design;
 
 use crate::arguments::{BenchArguments, Running};
-use crate::compare::choose_contenders;
+use crate::compare::lineup;
 use crate::progress::with_progress;
 use crate::{exit, print, record, tell};
 
 pub fn run(arguments: &BenchArguments) -> Result<ExitCode> {
     arguments.reporting.check()?;
-    let (mut plan, comparer) = (plan(&arguments.running)?, Comparer::new(Options::default())?);
+    let mut plan = plan(&arguments.running)?;
     plan.skips_duplicates = arguments.allocators.is_empty();
-    let (candidates, skipped) = if plan.skips_duplicates {
-        let (installed, skipped) = choose_contenders(&comparer, &[])?;
-        (current_and(&comparer, &installed)?, skipped)
+    let Lineup { contenders, skipped } = if plan.skips_duplicates {
+        let installed = lineup(&[])?;
+        let contenders = [Contender::current()].into_iter().chain(installed.real()).collect();
+        Lineup { contenders, ..installed }
     } else {
-        let names = Contender::names_in(&arguments.allocators.join(","))?;
-        (names.iter().map(|name| named(&comparer, name)).collect::<Result<_>>()?, Vec::new())
+        Lineup::named(&arguments.allocators, |name| {
+            match name.eq_ignore_ascii_case(Contender::CURRENT) {
+                true => Ok(Contender::current()),
+                false => Design::contender(name),
+            }
+        })?
     };
-    skipped.iter().for_each(|reason| tell(reason));
 
-    let found = with_progress(|progress| Benchmark::run(&plan, &candidates, progress))?;
+    let found = with_progress(|progress| Benchmark::run(&plan, &contenders, progress))?;
     print(&if arguments.json { benchmark_json(&found, &skipped) } else { benchmark_text(&found) })?;
     arguments.reporting.write(|| Report::of_benchmark(&found))?;
     Ok(exit_code(&found))
-}
-
-fn named(comparer: &Comparer, name: &str) -> Result<Candidate> {
-    if name.eq_ignore_ascii_case(Candidate::CURRENT) {
-        return Ok(Candidate::current());
-    }
-    Ok(Candidate::new(name, &comparer.library_of(&Design::contender(name)?)?))
-}
-
-/// The program's own allocator, and the real ones among `contenders`.
-pub fn current_and(comparer: &Comparer, contenders: &[Contender]) -> Result<Vec<Candidate>> {
-    let real = contenders.iter().filter(|contender| contender.basis() == Basis::Measured);
-    let real = real.map(|real| Ok(Candidate::new(real.name(), &comparer.library_of(real)?)));
-    [Ok(Candidate::current())].into_iter().chain(real).collect()
 }
 
 pub fn plan(given: &Running) -> Result<Plan> {

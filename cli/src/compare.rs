@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use heapsmith_reports::{Compared, Report, comparison_json, comparison_text};
-use heapsmith_simulator::{AccessTracer, Comparer, Contender, Machine, Options};
+use heapsmith_simulator::{AccessTracer, Comparer, Contender, Lineup, Machine, Options};
 use heapsmith_synth::Design;
 use heapsmith_trace::Trace;
 use heapsmith_tracer::DynamoRio;
@@ -33,8 +33,7 @@ pub fn run(arguments: &CompareArguments) -> Result<()> {
     }
     let comparer = Comparer::new(options)?;
 
-    let (contenders, skipped) = choose_contenders(&comparer, &arguments.allocators)?;
-    skipped.iter().for_each(|reason| tell(reason));
+    let Lineup { contenders, skipped } = lineup(&arguments.allocators)?;
     let compared: Vec<Compared> = traces
         .into_iter()
         .map(|trace| compare(&comparer, trace, &contenders))
@@ -76,27 +75,11 @@ pub fn show_machine(arguments: &MachineArguments) -> Result<()> {
     print(&Machine::source(&arguments.machine).context("changes such as +vm are for `compare`")?)
 }
 
-/// One that was asked for must run; one that is only a default is skipped, with the reason.
-pub fn choose_contenders(
-    comparer: &Comparer,
-    lists: &[String],
-) -> Result<(Vec<Contender>, Vec<String>)> {
-    let by_default = lists.is_empty();
-    let (mut contenders, mut skipped) = (Vec::new(), Vec::new());
-    let named = || {
-        Contender::names_in(&lists.join(","))?
-            .iter()
-            .map(|name| Design::contender(name))
-            .collect::<Result<_>>()
-    };
-    for contender in if by_default { Contender::all() } else { named()? } {
-        match comparer.check(&contender) {
-            Ok(()) => contenders.push(contender),
-            Err(reason) if by_default => skipped.push(format!("{reason:#}")),
-            Err(reason) => return Err(reason),
-        }
-    }
-    Ok((contenders, skipped))
+/// Those that `--allocators` names. A default that is skipped is reported.
+pub fn lineup(lists: &[String]) -> Result<Lineup> {
+    let lineup = Lineup::named(lists, Design::contender)?;
+    lineup.skipped.iter().for_each(|reason| tell(reason));
+    Ok(lineup)
 }
 
 pub fn compare(comparer: &Comparer, trace: Trace, contenders: &[Contender]) -> Result<Compared> {

@@ -4,14 +4,14 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
-use heapsmith_simulator::{Basis, Comparer, Contender, Options};
+use heapsmith_simulator::{Basis, Contender};
 use heapsmith_synth::LIBRARY_FILE;
 use heapsmith_tracer::DynamoRio;
 
 use crate::arguments::DemoArguments;
-use crate::compare::choose_contenders;
+use crate::compare::lineup;
 use crate::folder::Folder;
-use crate::{demo_misses, print, tell};
+use crate::{demo_misses, print};
 
 const TRAINING: [&str; 3] = ["demo-workload", "30000", "1"];
 const HELD_OUT: [&str; 3] = ["demo-workload", "50000", "2"];
@@ -42,8 +42,7 @@ pub fn run(arguments: &DemoArguments) -> Result<()> {
     print(generated.split_inclusive('\n').next().unwrap_or_default())?;
 
     print("\n3. Compare it with the others on the second.\n")?;
-    let (installed, skipped) = choose_contenders(&Comparer::new(Options::default())?, &[])?;
-    skipped.iter().for_each(|reason| tell(reason));
+    let installed = lineup(&[])?.contenders;
     let others: Vec<&str> = installed
         .iter()
         .filter(|other| other.basis() == Basis::Measured)
@@ -68,8 +67,8 @@ pub fn run(arguments: &DemoArguments) -> Result<()> {
     } else {
         print(demo_misses::unpack_stored(&accesses)?)?;
     }
-    let generated = Contender::parse(&format!("lib:{}", folder.path().join(&library).display()))?;
-    let mut contenders = vec![generated.renamed("generated")];
+    let generated = Contender::library("generated", &folder.path().join(&library))?;
+    let mut contenders = vec![generated];
     contenders.extend(installed.iter().filter(|it| it.basis() == Basis::Measured).cloned());
     contenders.extend(Contender::parse_list(&MODELS.join(","))?);
     print(&demo_misses::table(&accesses, &contenders)?)?;

@@ -33,23 +33,26 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use heapsmith_tracer::Language;
-use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 
 use crate::arguments::{Arguments, Command};
 use crate::supervision::{Starts, supervised};
 
 fn main() -> ExitCode {
-    share_one_arena_under_a_limit();
+    spare_address_space();
     exit::code_of(start(Arguments::given().command))
 }
 
-/// glibc reserves 64 MiB for each thread's heap. Where `ulimit -v` leaves no room for that, it takes
-/// a page for every block.
-fn share_one_arena_under_a_limit() {
-    #[cfg(target_env = "gnu")]
-    if getrlimit(Resource::RLIMIT_AS).is_ok_and(|(limit, _)| limit < 1 << 30) {
-        // SAFETY: it takes no pointers, and no other thread is running yet.
-        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+/// `ulimit -v` and `-d` count addresses, used or not. glibc would reserve 64 MiB of them for each
+/// thread, and keep those of the tables that an earlier replay has freed.
+fn spare_address_space() {
+    let is_limited = |kind| getrlimit(kind).is_ok_and(|(limit, _)| limit != RLIM_INFINITY);
+    if is_limited(Resource::RLIMIT_AS) || is_limited(Resource::RLIMIT_DATA) {
+        #[cfg(target_env = "gnu")]
+        for (setting, value) in [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 256 << 10)] {
+            // SAFETY: it takes two numbers, and no other thread is running yet.
+            unsafe { libc::mallopt(setting, value) };
+        }
     }
 }
 

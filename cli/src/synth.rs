@@ -8,7 +8,7 @@ use heapsmith_reports::{
     bare_design_text, command_line, design_reasons, design_text, heap_size_text, layout_text,
     search_text,
 };
-use heapsmith_simulator::{Basis, Comparer, Options};
+use heapsmith_simulator::Basis;
 use heapsmith_synth::{
     Design, Goal, HeapSize, LIBRARY_FILE, Layout, Program, Race, Search, Target, Wishes,
     check_folder, generate_for,
@@ -16,7 +16,6 @@ use heapsmith_synth::{
 use heapsmith_trace::Trace;
 
 use crate::arguments::{self, LayoutArguments, SearchArguments, SynthArguments};
-use crate::compare::choose_contenders;
 use crate::progress::with_progress;
 use crate::{layout, print};
 
@@ -183,8 +182,8 @@ fn keep_to_limit(bytes: u64, arguments: &SynthArguments) -> Result<()> {
 fn search(traces: &[Trace], learnt_from: usize, arguments: &SynthArguments) -> Result<Made> {
     let (given, wishes) = (&arguments.search, wishes(arguments));
     let is_timed = !given.no_timing && given.finalist.is_none();
-    let (mut peers, _) = if is_timed {
-        choose_contenders(&Comparer::new(Options::default())?, &given.peers)?
+    let mut peers = if is_timed {
+        heapsmith_simulator::Lineup::named(&given.peers, Design::contender)?.contenders
     } else {
         Default::default()
     };

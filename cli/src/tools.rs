@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use heapsmith_simulator::{Comparer, Contender, Options};
+use heapsmith_simulator::Contender;
 use heapsmith_tracer::{Clang, DynamoRio, Language};
 
 use crate::arguments::{CompilerArguments, DoctorArguments};
@@ -42,9 +42,8 @@ pub fn doctor(arguments: &DoctorArguments) -> Result<()> {
     };
     let mut report = format!("Tracers\n{}", line("preload", Ok("ready".into())));
     report += &(line("dynamorio", dynamorio) + &line("llvm", llvm) + "Allocators\n");
-    let comparer = Comparer::new(Options::default())?;
     for contender in Contender::all() {
-        report += &line(contender.name(), comparer.check(&contender).map(|()| "ready".into()));
+        report += &line(contender.name(), contender.check().map(|()| "ready".into()));
     }
     print(&report)?;
     ensure!(has_tracers || !arguments.build, "a tracer could not be built");

@@ -5,14 +5,14 @@ use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use heapsmith_bench::{Benchmark, Candidate, Plan};
+use heapsmith_bench::{Benchmark, Plan};
 use heapsmith_reports::{Report, Tuning, tuning_json};
 use heapsmith_simulator::{Basis, Comparer, Contender, Options};
 use heapsmith_synth::{LIBRARY_FILE, Target, check_folder};
 use heapsmith_trace::{StagedFile, Trace, undivided, write_folder};
 
 use crate::arguments::{SynthArguments, TuneArguments};
-use crate::compare::{choose_contenders, compare};
+use crate::compare::{compare, lineup};
 use crate::folder::Folder;
 use crate::progress::{with_progress, with_spinner};
 use crate::{bench, print, record, synth, tell};
@@ -29,17 +29,16 @@ pub fn run(arguments: &TuneArguments) -> Result<ExitCode> {
         (bench::plan(&arguments.running)?, Comparer::new(Options::default())?);
     (plan.skips_duplicates, plan.has_challenger) = (true, true);
     check_inputs(arguments)?;
-    let (mut contenders, skipped) = choose_contenders(&comparer, &arguments.allocators)?;
+    let heapsmith_simulator::Lineup { mut contenders, skipped } = lineup(&arguments.allocators)?;
     if arguments.allocators.is_empty() {
         contenders.retain(|it| it.basis() == Basis::Measured || it.name() == USUAL_MODEL);
     }
-    skipped.iter().for_each(|reason| tell(reason));
     let work = Folder::new(None)?;
     let (trace, allocator) = (work.path().join(TRACE_FILE), work.path().join("allocator"));
 
     tell("1/4 recording the program");
     // A command that fails, or a metric that is not found, should not show only in the last step.
-    with_spinner("trying", || plan.try_out(&Candidate::current()))?;
+    with_spinner("trying", || plan.try_out(&Contender::current()))?;
     with_spinner("recording", || record_quietly(&plan, arguments, &trace))?;
 
     tell("2/4 generating its allocator");
@@ -55,14 +54,17 @@ pub fn run(arguments: &TuneArguments) -> Result<ExitCode> {
         harden: arguments.harden,
         ..SynthArguments::default()
     })?;
-    let generated = Contender::parse(&format!("lib:{}", allocator.join(LIBRARY_FILE).display()))?;
-    contenders.insert(0, generated.renamed(Tuning::GENERATED));
+    let generated = Contender::library(Tuning::GENERATED, &allocator.join(LIBRARY_FILE))?;
+    contenders.insert(0, generated);
 
     tell("3/4 replaying the trace on each allocator");
     let compared = compare(&comparer, Trace::open(&trace)?, &contenders)?;
 
     tell("4/4 running the program on each");
-    let candidates = bench::current_and(&comparer, &contenders)?;
+    let candidates = [Contender::current()]
+        .into_iter()
+        .chain(contenders.into_iter().filter(|it| it.basis() == Basis::Measured))
+        .collect::<Vec<_>>();
     let mut benchmark = with_progress(|progress| Benchmark::run(&plan, &candidates, progress))?;
 
     let folder = std::path::absolute(&arguments.output)?;

@@ -11,7 +11,7 @@ pub(crate) const INCONCLUSIVE: &str = "inconclusive";
 
 pub(crate) fn label(outcome: &Outcome) -> String {
     let file = outcome.malloc_from.as_deref().and_then(|path| path.rsplit('/').next());
-    let file = file.filter(|_| outcome.allocator == heapsmith_bench::Candidate::CURRENT);
+    let file = file.filter(|_| outcome.allocator == heapsmith_simulator::Contender::CURRENT);
     match outcome.same_as.as_deref().or(file) {
         Some(name) => format!("{} ({name})", outcome.allocator),
         None => outcome.allocator.clone(),

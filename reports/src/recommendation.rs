@@ -3,7 +3,8 @@
 //! Measured and simulated times cannot be set side by side, so real allocators and models each get
 //! their own choices. An allocator is chosen only if it would lead in another run too.
 
-use heapsmith_simulator::{AllocatorResult, Basis, Comparison, Spread};
+use heapsmith_choice::Spread;
+use heapsmith_simulator::{AllocatorResult, Basis, Comparison};
 use heapsmith_trace::Summary;
 use serde::Serialize;
 

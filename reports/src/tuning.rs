@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use heapsmith_bench::{Benchmark, Change, Choice, Decision, Outcome, OutputCheck};
+use heapsmith_bench::{Benchmark, Change, Decision, Outcome, OutputCheck};
 use heapsmith_simulator::{AllocatorResult, Basis};
-use heapsmith_synth::{Design, Goal, LIBRARY_FILE};
+use heapsmith_synth::{Design, LIBRARY_FILE};
 use serde::Serialize;
 
 use crate::Compared;
@@ -89,21 +89,18 @@ impl<'a> Tuning<'a> {
 
     pub(crate) fn verdict(&self) -> Verdict {
         let (results, current) = (&self.benchmark.results, &self.benchmark.results[0]);
-        let memory_share = match self.design.goal {
-            Goal::Speed => 0.1,
-            Goal::Memory => 0.9,
-            _ => 0.5,
+        let goal = self.design.goal;
+        let (winner, rounds_to_settle) = match self
+            .benchmark
+            .decide(goal, |it| self.keeps_to_limit(it).then(|| self.added_seconds(it)))
+        {
+            Decision::Change(winner) => (Some(winner), None),
+            Decision::Keep => (None, None),
+            Decision::Inconclusive { rounds } => (None, Some(rounds)),
         };
-        let choice = Choice::new(self.benchmark, memory_share);
-        let (winner, rounds_to_settle) =
-            match choice.decide(|it| self.keeps_to_limit(it).then(|| self.added_seconds(it))) {
-                Decision::Change(winner) => (Some(winner), None),
-                Decision::Keep => (None, None),
-                Decision::Inconclusive { rounds } => (None, Some(rounds)),
-            };
         let generated = results.iter().find(|outcome| outcome.allocator == Self::GENERATED);
         let winning_peer = winner.filter(|winner| winner.allocator != Self::GENERATED);
-        let peer = winning_peer.or_else(|| choice.best_but(Self::GENERATED));
+        let peer = winning_peer.or_else(|| self.benchmark.best_but(goal, Self::GENERATED));
 
         let output_check = self.benchmark.output_check;
         let pairs = [

@@ -2,10 +2,10 @@
 
 use std::io::Write;
 use std::num::NonZero;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use heapsmith_choice::Spread;
 use heapsmith_models::{Allocator, HEAP_BASE};
 use heapsmith_sites::Usage;
 use heapsmith_trace::Trace;
@@ -17,11 +17,11 @@ use crate::cycles::add_cycles;
 use crate::native::{Launcher, NativeAllocator};
 use crate::placement::place;
 use crate::placer::Placer;
-use crate::room::{HeapSize, Need, Turns, Watch, share_done, spare_address_space};
+use crate::room::{HeapSize, Need, Turns, Watch, share_done};
 use crate::simulation::Simulation;
 use crate::smallest_heap::{add_smallest_heaps, try_limit};
 use crate::{
-    AccessTracer, AllocatorResult, Basis, Comparison, Contender, Machine, Spread, addresses, halo,
+    AccessTracer, AllocatorResult, Basis, Comparison, Contender, Machine, addresses, halo,
     start_up, timing,
 };
 
@@ -78,29 +78,7 @@ pub struct Comparer {
 impl Comparer {
     /// Unpacks the replayer into memory.
     pub fn new(options: Options) -> Result<Self> {
-        spare_address_space()?;
         Ok(Self { options, launcher: Launcher::new()? })
-    }
-
-    /// Fails, saying what to do, if the contender is not installed or does not take over `malloc`.
-    pub fn check(&self, contender: &Contender) -> Result<()> {
-        match &contender.implementation {
-            Implementation::Model(_) | Implementation::Placed(_) => Ok(()),
-            Implementation::Halo(_) => (self.launcher.launch(&halo::base(), false).map(drop))
-                .context("halo leaves all but its groups to jemalloc"),
-            Implementation::Native(library) => self.launcher.launch(library, false).map(drop),
-        }
-    }
-
-    /// A real allocator's path, or the name by which the loader finds it. It fails as [`check`](Self::check) does.
-    pub fn library_of(&self, contender: &Contender) -> Result<PathBuf> {
-        match &contender.implementation {
-            Implementation::Native(library) => self.launcher.locate(library),
-            _ => bail!(
-                "{} is a model, and a program can run only on real code; `heapsmith compare` takes models",
-                contender.name()
-            ),
-        }
     }
 
     /// Replays `trace` on every contender. One that runs out of memory or crashes is a result.
@@ -207,7 +185,7 @@ impl Comparer {
             Implementation::Halo(training) => {
                 halo::allocators(&self.launcher, training.as_deref(), trace, 1)?.remove(0)
             }
-            Implementation::Placed(placement) => placement.allocators(trace, 1)?.remove(0),
+            Implementation::External(placement) => placement.allocators(trace, 1)?.remove(0),
         };
         let shift = base.map_or(0, |base| base.wrapping_sub(HEAP_BASE));
         let write = |_, watch: &mut Watch| {
@@ -227,7 +205,7 @@ impl Comparer {
         let is_traced = self.options.allocator_tracer.is_some() && !machines.is_empty();
         let instances = machines.len().max(1);
         let allocators = match contender.implementation {
-            Implementation::Model(_) | Implementation::Placed(_) => heap.model().times(instances),
+            Implementation::Model(_) | Implementation::External(_) => heap.model().times(instances),
             Implementation::Native(_) => heap.real_allocator().times(1 + usize::from(is_traced)),
             Implementation::Halo(_) => (heap.model() + heap.real_allocator()).times(instances),
         };
@@ -299,7 +277,7 @@ impl Comparer {
             Implementation::Halo(training) => {
                 (halo::allocators(&self.launcher, training.as_deref(), trace, count)?, None)
             }
-            Implementation::Placed(placement) => (placement.allocators(trace, count)?, None),
+            Implementation::External(placement) => (placement.allocators(trace, count)?, None),
         };
         let reports_own =
             assembly.is_some() || tracer.is_some() && contender.basis() == Basis::Measured;

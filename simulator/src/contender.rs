@@ -1,7 +1,7 @@
-//! The names that `--allocators` takes.
+//! The allocators to try, and the names that `--allocators` takes for them.
 
 use std::fmt::Debug;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,10 +9,10 @@ use heapsmith_models::{Allocator, SpecError, model_names, suggestion};
 use heapsmith_trace::Trace;
 
 use crate::assembly::Assembly;
-use crate::native::{Library, PEERS};
-use crate::{Basis, Machine, StartUp, start_up};
+use crate::native::{KNOWN_LIBRARIES, Launcher, Library};
+use crate::{Basis, Machine, StartUp, halo, start_up};
 
-/// An allocator to replay a trace on.
+/// An allocator to try: in a replay of a trace or, if it is real code, under a program.
 #[derive(Clone, Debug)]
 pub struct Contender {
     name: String,
@@ -25,11 +25,11 @@ pub(crate) enum Implementation {
     Native(Library),
     /// With the trace to learn from, if that is not the one that it replays.
     Halo(Option<PathBuf>),
-    Placed(Arc<dyn Placement>),
+    External(Arc<dyn TraceAllocator>),
 }
 
 /// A simulated allocator from outside this crate, which has to see the whole trace first.
-pub trait Placement: Debug + Send + Sync {
+pub trait TraceAllocator: Debug + Send + Sync {
     /// As many as `count`, each for one replay of `trace`.
     fn allocators(&self, trace: &Trace, count: usize) -> Result<Vec<Box<dyn Allocator>>>;
 }
@@ -49,7 +49,7 @@ fn halo_named(name: &str) -> Result<Option<Implementation>> {
 }
 
 fn known_names() -> impl Iterator<Item = &'static str> {
-    ["glibc"].into_iter().chain(PEERS.iter().map(|peer| peer.name)).chain(model_names())
+    ["glibc"].into_iter().chain(KNOWN_LIBRARIES.iter().map(|known| known.name)).chain(model_names())
 }
 
 fn library_named(name: &str) -> Result<Option<Library>> {
@@ -60,7 +60,10 @@ fn library_named(name: &str) -> Result<Option<Library>> {
             Some(Library::File(path))
         }
         _ if name.eq_ignore_ascii_case("glibc") => Some(Library::Glibc),
-        _ => PEERS.iter().find(|peer| name.eq_ignore_ascii_case(peer.name)).map(Library::Peer),
+        _ => KNOWN_LIBRARIES
+            .iter()
+            .find(|known| name.eq_ignore_ascii_case(known.name))
+            .map(Library::Known),
     })
 }
 
@@ -101,6 +104,9 @@ fn assembly_named(text: &str) -> Result<Assembly> {
 }
 
 impl Contender {
+    /// The name of [`current`](Self::current).
+    pub const CURRENT: &str = "current";
+
     /// Every allocator that has a name of its own, installed or not.
     pub fn all() -> Vec<Self> {
         known_names().map(|name| Self::parse(name).expect("known names parse")).collect()
@@ -128,9 +134,27 @@ impl Contender {
         Ok(names)
     }
 
-    /// One that `placement` stands for.
-    pub fn placed(name: &str, placement: Arc<dyn Placement>) -> Self {
-        Self { name: name.to_owned(), implementation: Implementation::Placed(placement) }
+    /// Whatever a program uses when nothing is preloaded.
+    pub fn current() -> Self {
+        Self {
+            name: Self::CURRENT.to_owned(),
+            implementation: Implementation::Native(Library::Current),
+        }
+    }
+
+    /// The shared library at `path`.
+    pub fn library(name: &str, path: &Path) -> Result<Self> {
+        let path =
+            path.canonicalize().with_context(|| format!("cannot open {}", path.display()))?;
+        Ok(Self {
+            name: name.to_owned(),
+            implementation: Implementation::Native(Library::File(path)),
+        })
+    }
+
+    /// One that another crate simulates.
+    pub fn external(name: &str, allocator: Arc<dyn TraceAllocator>) -> Self {
+        Self { name: name.to_owned(), implementation: Implementation::External(allocator) }
     }
 
     /// Parses one name, such as `mimalloc`, `tinyalloc:blocks=200000`, `lib:./libmine.so` or
@@ -142,6 +166,30 @@ impl Contender {
             _ => Implementation::Model(assembly_named(name)?),
         };
         Ok(Self { name: name.to_owned(), implementation })
+    }
+
+    /// Fails, saying what to do, if it is not installed or does not take over `malloc`.
+    pub fn check(&self) -> Result<()> {
+        let launch = |library| Launcher::new()?.launch(library, false).map(drop);
+        match &self.implementation {
+            Implementation::Model(_) | Implementation::External(_) => Ok(()),
+            Implementation::Halo(_) => {
+                launch(&halo::base()).context("halo leaves all but its groups to jemalloc")
+            }
+            Implementation::Native(library) => launch(library),
+        }
+    }
+
+    /// What to preload for it: a path, or a name that the loader finds. The current allocator needs
+    /// nothing. It fails as [`check`](Self::check) does, and for all but real code.
+    pub fn preload(&self) -> Result<Option<PathBuf>> {
+        match &self.implementation {
+            Implementation::Native(library) => Launcher::new()?.locate(library),
+            _ => bail!(
+                "{} is a model, and a program can run only on real code; `heapsmith compare` takes models",
+                self.name
+            ),
+        }
     }
 
     /// A model's start-up in a heap of `heap_bytes`. That of real code can only be measured.
@@ -160,11 +208,6 @@ impl Contender {
         matches!(self.implementation, Implementation::Native(_) | Implementation::Halo(_))
     }
 
-    /// The same one, under another name in results.
-    pub fn renamed(self, name: &str) -> Self {
-        Self { name: name.to_owned(), ..self }
-    }
-
     /// As the user wrote it.
     pub fn name(&self) -> &str {
         &self.name
@@ -176,6 +219,47 @@ impl Contender {
             Implementation::Native(_) => Basis::Measured,
             _ => Basis::Simulated,
         }
+    }
+}
+
+/// The contenders of one command, each of which has been seen to work.
+#[derive(Clone, Debug, Default)]
+pub struct Lineup {
+    /// In the order asked for.
+    pub contenders: Vec<Contender>,
+    /// Why each default that is not among them was left out.
+    pub skipped: Vec<String>,
+}
+
+impl Lineup {
+    /// Every allocator that has a name of its own and works here.
+    pub fn installed() -> Self {
+        let mut lineup = Self::default();
+        for contender in Contender::all() {
+            match contender.check() {
+                Ok(()) => lineup.contenders.push(contender),
+                Err(reason) => lineup.skipped.push(format!("{reason:#}")),
+            }
+        }
+        lineup
+    }
+
+    /// Those in the comma-separated `lists`, which must all work; with no lists, those installed.
+    /// `parse` is [`Contender::parse`], or a function that knows more names.
+    pub fn named(lists: &[String], parse: fn(&str) -> Result<Contender>) -> Result<Self> {
+        if lists.is_empty() {
+            return Ok(Self::installed());
+        }
+        let names = Contender::names_in(&lists.join(","))?;
+        let contenders: Vec<Contender> =
+            names.iter().map(|name| parse(name)).collect::<Result<_>>()?;
+        contenders.iter().try_for_each(Contender::check)?;
+        Ok(Self { contenders, skipped: Vec::new() })
+    }
+
+    /// Those that are real code.
+    pub fn real(&self) -> impl Iterator<Item = Contender> {
+        self.contenders.iter().filter(|it| it.basis() == Basis::Measured).cloned()
     }
 }
 

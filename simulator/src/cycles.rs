@@ -1,7 +1,9 @@
 //! Adds up what a run would cost on a machine.
 
+use heapsmith_choice::Spread;
+
 use crate::machine::{Machine, page_fault};
-use crate::{AllocatorResult, Basis, Spread};
+use crate::{AllocatorResult, Basis};
 
 /// A real allocator's addresses differ from run to run, and its stalls with them by about this share.
 const STALL_NOISE: f64 = 0.1;

@@ -32,18 +32,16 @@ mod results;
 mod room;
 mod simulation;
 mod smallest_heap;
-mod spread;
 mod start_up;
 mod timing;
 mod trial;
 
 pub use compare::{Comparer, Options, Progress};
-pub use contender::{Contender, Placement};
+pub use contender::{Contender, Lineup, TraceAllocator};
 pub use machine::Machine;
 pub use native::AccessTracer;
 pub use results::{
     AllocatorResult, Basis, CallCost, Comparison, Failure, Fragmentation, HeapMap, Latency,
     MachineResult, Misses, Sample, SamplingError, SiteMisses, StartUp, Traffic,
 };
-pub use spread::Spread;
 pub use trial::{Stalls, Trial};

@@ -1,11 +1,10 @@
 //! What a comparison finds. Field names are those of `compare --json`.
 
 use hdrhistogram::Histogram;
+use heapsmith_choice::Spread;
 use heapsmith_models::{Cause, Stop};
 use heapsmith_sites::Place;
 use serde::Serialize;
-
-use crate::Spread;
 
 /// With fewer, the 99.9th percentile is one of the slowest twenty, which a few interrupts decide.
 const CALLS_FOR_A_TAIL: u64 = 20_000;

@@ -3,13 +3,14 @@
 
 use anyhow::Result;
 use hdrhistogram::Histogram;
+use heapsmith_choice::Spread;
 use heapsmith_trace::Trace;
 
 use crate::batches::Batches;
 use crate::native::{BATCH, Launcher, Library, Mode, Replayer};
 use crate::results::latency_histogram;
 use crate::room::{Need, Turns, share_done};
-use crate::{Failure, Latency, Spread};
+use crate::{Failure, Latency};
 
 const START_UPS: usize = 9;
 

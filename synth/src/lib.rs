@@ -17,7 +17,6 @@
 
 mod design;
 mod emit;
-mod goal;
 mod layout;
 mod profile;
 mod program;
@@ -29,7 +28,7 @@ pub use design::group::{Caller, Context, Group, Savings};
 pub use design::size_class::SizeClass;
 pub use emit::files::{LIBRARY_FILE, MARKS_FILE, check_folder, generate, generate_for};
 pub use emit::target::Target;
-pub use goal::Goal;
+pub use heapsmith_choice::Goal;
 pub use layout::{Figures, Layout, LayoutWishes};
 pub use profile::Profile;
 pub use program::Program;

@@ -32,8 +32,9 @@ impl Folder {
     pub fn create(options: &Options) -> Result<Self> {
         let folder = Self::fill(options).context("cannot make a temporary folder (see TMPDIR)")?;
         ensure!(
-            !folder.path().to_string_lossy().contains([' ', ':']),
-            "LD_PRELOAD cannot name a file in {}; set TMPDIR to a path with no space or colon",
+            heapsmith_runner::Preload::can_name(folder.path()),
+            "{}, such as {}; set TMPDIR to another",
+            heapsmith_runner::Preload::LIMIT,
             folder.path().display()
         );
         Ok(folder)

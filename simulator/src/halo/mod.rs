@@ -11,13 +11,15 @@ use heapsmith_models::{Allocator, Block, Call, CallKind, Footprint, Observer, St
 use heapsmith_trace::Trace;
 
 use self::chunks::Chunks;
-use crate::native::{Launcher, Library, NativeAllocator, PEERS};
+use crate::native::{KNOWN_LIBRARIES, Launcher, Library, NativeAllocator};
 
 const LARGEST_GROUPED: u64 = 4096;
 
 /// For all that is in no group, as in the paper.
 pub(crate) fn base() -> Library {
-    Library::Peer(PEERS.iter().find(|peer| peer.name == "jemalloc").expect("it is a peer"))
+    Library::Known(
+        KNOWN_LIBRARIES.iter().find(|known| known.name == "jemalloc").expect("it is listed"),
+    )
 }
 
 pub(crate) fn allocators(

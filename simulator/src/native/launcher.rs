@@ -15,21 +15,25 @@ const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/replayer"));
 
 /// A well-known allocator that the system may have.
 #[derive(Debug)]
-pub(crate) struct Peer {
+pub(crate) struct KnownLibrary {
     pub name: &'static str,
     /// Tried in order on the loader's search path.
     sonames: &'static [&'static str],
     debian_package: &'static str,
 }
 
-pub(crate) const PEERS: &[Peer] = &[
-    Peer { name: "jemalloc", sonames: &["libjemalloc.so.2"], debian_package: "libjemalloc2" },
-    Peer {
+pub(crate) const KNOWN_LIBRARIES: &[KnownLibrary] = &[
+    KnownLibrary {
+        name: "jemalloc",
+        sonames: &["libjemalloc.so.2"],
+        debian_package: "libjemalloc2",
+    },
+    KnownLibrary {
         name: "mimalloc",
         sonames: &["libmimalloc.so.3", "libmimalloc.so.2"],
         debian_package: "libmimalloc-dev",
     },
-    Peer {
+    KnownLibrary {
         name: "tcmalloc",
         sonames: &["libtcmalloc_minimal.so.4", "libtcmalloc.so.4"],
         debian_package: "libtcmalloc-minimal4",
@@ -38,8 +42,10 @@ pub(crate) const PEERS: &[Peer] = &[
 
 #[derive(Clone, Debug)]
 pub(crate) enum Library {
+    /// Whatever a program uses when nothing is preloaded.
+    Current,
     Glibc,
-    Peer(&'static Peer),
+    Known(&'static KnownLibrary),
     File(PathBuf),
 }
 
@@ -66,12 +72,13 @@ impl Launcher {
     }
 
     /// What to preload for it, once it has been seen to take over.
-    pub fn locate(&self, library: &Library) -> Result<PathBuf> {
-        match library {
-            Library::Glibc => Ok("libc.so.6".into()),
-            Library::Peer(peer) => Ok(Self::start_peer(&|| Ok(self.command()), peer)?.1.into()),
-            Library::File(path) => self.launch(library, false).map(|_| path.clone()),
-        }
+    pub fn locate(&self, library: &Library) -> Result<Option<PathBuf>> {
+        Ok(Some(match library {
+            Library::Current => return Ok(None),
+            Library::Glibc => "libc.so.6".into(),
+            Library::Known(known) => Self::start_known(&|| Ok(self.command()), known)?.1.into(),
+            Library::File(path) => self.launch(library, false).map(|_| path.clone())?,
+        }))
     }
 
     /// In nanoseconds.
@@ -97,8 +104,8 @@ impl Launcher {
 
     fn launch_as(program: Program, library: &Library, threaded: bool) -> Result<Replayer> {
         let mut replayer = match library {
-            Library::Glibc => Self::start(program, None)?,
-            Library::Peer(peer) => Self::start_peer(program, peer)?.0,
+            Library::Current | Library::Glibc => Self::start(program, None)?,
+            Library::Known(known) => Self::start_known(program, known)?.0,
             Library::File(path) => Self::start_file(program, path)?,
         };
         if threaded {
@@ -111,17 +118,17 @@ impl Launcher {
         Replayer::start(program()?, preload).context("cannot start a replay")
     }
 
-    fn start_peer(program: Program, peer: &Peer) -> Result<(Replayer, &'static str)> {
-        for soname in peer.sonames {
-            let replayer = Self::start(program, Some(Path::new(soname))).context(peer.name)?;
+    fn start_known(program: Program, known: &KnownLibrary) -> Result<(Replayer, &'static str)> {
+        for soname in known.sonames {
+            let replayer = Self::start(program, Some(Path::new(soname))).context(known.name)?;
             if replayer.header().library_loaded != 0 {
                 return Ok((taken_over(replayer, Path::new(soname))?, soname));
             }
         }
         bail!(
             "{} is not installed: on Debian or Ubuntu, `apt install {}`; or name a build of it as lib:PATH",
-            peer.name,
-            peer.debian_package
+            known.name,
+            known.debian_package
         )
     }
 
@@ -154,11 +161,14 @@ mod tests {
 
     #[test]
     fn a_missing_peer_is_named_with_its_package() {
-        const ABSENT: Peer =
-            Peer { name: "absent", sonames: &["libabsent.so.9"], debian_package: "libabsent9" };
+        const ABSENT: KnownLibrary = KnownLibrary {
+            name: "absent",
+            sonames: &["libabsent.so.9"],
+            debian_package: "libabsent9",
+        };
         let error = Launcher::new()
             .unwrap()
-            .launch(&Library::Peer(&ABSENT), false)
+            .launch(&Library::Known(&ABSENT), false)
             .err()
             .unwrap()
             .to_string();

@@ -7,7 +7,7 @@ mod protocol;
 mod replayer;
 
 pub(crate) use allocator::{NativeAllocator, resident_noise};
-pub(crate) use launcher::{Launcher, Library, PEERS};
+pub(crate) use launcher::{KNOWN_LIBRARIES, Launcher, Library};
 pub use own_accesses::AccessTracer;
 pub(crate) use protocol::{BATCH, Mode};
 pub(crate) use replayer::Replayer;

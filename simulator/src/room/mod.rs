@@ -23,18 +23,6 @@ pub(crate) use self::need::{HeapSize, Need};
 const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
 const EVENTS_BETWEEN_LOOKS: usize = 1 << 16;
 
-/// Call before any thread starts. `ulimit -v` and `-d` count addresses, used or not. glibc would
-/// reserve 64 MiB of them for each thread, and keep those of tables that an earlier turn has freed.
-pub(crate) fn spare_address_space() -> Result<()> {
-    if Limits::find()?.bound_each_process() {
-        for (setting, value) in [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 256 << 10)] {
-            // SAFETY: it takes two numbers, and only changes where later blocks come from.
-            unsafe { libc::mallopt(setting, value) };
-        }
-    }
-    Ok(())
-}
-
 impl Room {
     /// What is kept back for the growth between two looks.
     fn reserve(self) -> Self {

@@ -165,7 +165,7 @@ impl Choice {
 fn gain(design: &Design, start: &Verdict, before: &Verdict, after: &Verdict) -> Option<f64> {
     let gain_in = |part: fn(&Verdict) -> Figures| {
         let (start, before, after) = (part(start), part(before), part(after));
-        let memory_price = design.goal.memory_weight() * start.allocator_cycles;
+        let memory_price = design.goal.cost_in_replay(0.0, 1.0) * start.allocator_cycles;
         let saved = before.cycles() - after.cycles()
             + memory_price * (before.peak_bytes / after.peak_bytes).ln();
         let least = if start.accesses > 0.0 { LEAST_GAIN } else { LEAST_GAIN_WITHOUT_ACCESSES };

@@ -8,7 +8,7 @@ use anyhow::Result;
 use heapsmith_models::{
     Allocator, Backing, Block, Call, CallKind, Cause, Footprint, Observer, Stop, slot_of,
 };
-use heapsmith_simulator::{Contender, Placement};
+use heapsmith_simulator::{Contender, TraceAllocator};
 use heapsmith_trace::Trace;
 use rustc_hash::FxHashSet;
 
@@ -33,14 +33,14 @@ impl Design {
         let path = Path::new(path);
         let design =
             Self::load(&if path.is_dir() { path.join("design.toml") } else { path.to_owned() })?;
-        Ok(Contender::placed(name, Arc::new(Stored(design))))
+        Ok(Contender::external(name, Arc::new(Stored(design))))
     }
 }
 
 #[derive(Debug)]
 struct Stored(Design);
 
-impl Placement for Stored {
+impl TraceAllocator for Stored {
     fn allocators(&self, trace: &Trace, count: usize) -> Result<Vec<Box<dyn Allocator>>> {
         let (design, mut backing) = (&self.0, Backing::default());
         let placements = if design.dram_bytes > 0 {

@@ -4,9 +4,10 @@ use anyhow::{Result, bail};
 use heapsmith_trace::Trace;
 
 use crate::Design;
+use crate::Target;
 use crate::replay::calls::Calls;
 use crate::replay::freestanding::{FreestandingReplay, roomy_bytes};
-use crate::{Target, matching};
+use crate::replay::matching;
 
 const STEP: u64 = 16 << 10;
 /// For other inputs, and for memory that comes in several regions.

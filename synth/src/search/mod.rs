@@ -63,7 +63,7 @@ impl Wishes {
     pub(crate) fn score(&self, cost: Cost, weight_factor: f64) -> f64 {
         let memory = ((cost.peak_bytes + UNPRICED_BYTES) as f64).ln();
         if self.allows(cost) {
-            cost.ns_per_call.ln() + self.goal.memory_weight() * weight_factor * memory
+            self.goal.cost_in_replay(cost.ns_per_call.ln(), weight_factor * memory)
         } else {
             1e9 * memory
         }
@@ -157,7 +157,7 @@ impl Search {
         progress: &dyn Fn(f64),
     ) -> Result<Self> {
         let like = Design {
-            direct_kib: wishes.goal.direct_kib(),
+            direct_kib: optimise::direct_kib(wishes.goal),
             alignment: wishes.alignment,
             hardened: wishes.hardened,
             arenas: arenas_for(

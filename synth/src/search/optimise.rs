@@ -22,6 +22,20 @@ const SMALLEST_HUGE_HEAP_KIB: u32 = 5 << 10;
 /// Below this, a heap is too small for its size to set the price of time.
 const SMALLEST_PRICED_HEAP: u64 = 256 << 10;
 
+/// No trace shows what a larger heap would want, so the goal decides.
+fn huge_from_kib(goal: Goal) -> u32 {
+    match goal {
+        Goal::Speed => 2 << 10,
+        Goal::Balanced => 48 << 10,
+        Goal::Memory => 256 << 10,
+    }
+}
+
+/// A mapping costs system calls, and gives its memory back at once.
+pub(super) fn direct_kib(goal: Goal) -> u32 {
+    if goal == Goal::Speed { 16 << 10 } else { 256 }
+}
+
 impl Design {
     /// The design that is usual for the goal, with no search. The same profile always gives the same one.
     pub fn optimise(profile: &Profile, goal: Goal) -> Self {
@@ -46,7 +60,7 @@ impl Design {
             share_kib(profile.dense_peak_bytes(), Knob::HugeShare).min(MAX_POLICY_KIB);
         Self {
             goal: recipe.goal,
-            direct_kib: recipe.goal.direct_kib(),
+            direct_kib: direct_kib(recipe.goal),
             huge_pages: whole(Knob::HugeEverywhere) == 1,
             retained_kib: whole(Knob::LeastRetainedKib).max(dip_kib),
             scavenge_kib: whole(Knob::ScavengeKib),
@@ -56,7 +70,7 @@ impl Design {
             } else {
                 huge_below_kib
             },
-            huge_from_kib: recipe.goal.huge_from_kib(),
+            huge_from_kib: huge_from_kib(recipe.goal),
             populated_kib: whole(Knob::PopulatedKib),
             newest_span_first: whole(Knob::NewestSpanFirst) == 1,
             realloc_room_sixteenths: whole(Knob::ReallocRoomSixteenths),

@@ -3,7 +3,8 @@
 use std::num::NonZero;
 
 use anyhow::{Result, bail};
-use heapsmith_simulator::{AllocatorResult, Comparer, Contender, Options, Progress, Spread};
+use heapsmith_choice::Spread;
+use heapsmith_simulator::{AllocatorResult, Comparer, Contender, Options, Progress};
 use heapsmith_trace::Trace;
 use rayon::prelude::*;
 
@@ -14,8 +15,8 @@ use crate::{Cost, Finalist, Goal, Target, Wishes, emit};
 /// Of all timed replays of one allocator together.
 const BUDGET_CALLS: u64 = 30_000_000;
 const MOST_ROUNDS: u64 = 7;
-/// The model's choice stands unless another finalist's score is better by this much, which noise seldom gives.
-const NOISE: f64 = 0.02;
+/// How far noise moves a finalist's score. They share their code and their rounds, so it is little.
+const NOISE: f64 = 0.01;
 
 /// Measured costs.
 #[derive(Clone, Debug)]
@@ -56,9 +57,7 @@ impl Race {
         let libraries: Vec<Built> = (finalists.par_iter())
             .map(|finalist| shared_library(HOST, &emit::source(&finalist.design, Target::Linux)?))
             .collect::<Result<_>>()?;
-        let own = libraries
-            .iter()
-            .map(|library| Contender::parse(&format!("lib:{}", library.path().display())));
+        let own = libraries.iter().map(|library| Contender::library("finalist", &library.path()));
         let contenders: Vec<Contender> =
             own.chain(peers.iter().cloned().map(Ok)).collect::<Result<_>>()?;
         let calls: u64 = traces.iter().map(|trace| trace.summary().calls()).sum();
@@ -110,20 +109,24 @@ impl Race {
         };
         let rank = |&index: &usize| {
             let cost = self.finalists[index];
-            let score = wishes.score(cost, 1.0) - if index == 0 { NOISE } else { 0.0 };
-            (!wishes.allows(cost), lost_counts(cost), score)
+            (!wishes.allows(cost), lost_counts(cost))
         };
-        let by_rank = |a: &usize, b: &usize| {
-            rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal)
-        };
-        (0..self.finalists.len()).min_by(by_rank).unwrap_or(0)
+        let indices = 0..self.finalists.len();
+        let best_rank = indices.clone().map(|index| rank(&index)).min();
+        let mut best = (indices.filter(|index| Some(rank(index)) == best_rank))
+            .map(|index| (index, Spread::around(wishes.score(self.finalists[index], 1.0), NOISE)));
+        // The first is the estimator's choice, which stands unless the timing shows another to be better.
+        best.next().map_or(0, |(first, spread)| spread.best_challenger(best).unwrap_or(first))
     }
 
     /// The peers that suit the wishes better than that finalist does, beyond the noise.
     pub fn better_peers(&self, finalist: usize, wishes: &Wishes) -> Vec<&str> {
-        let [own_best, _] = self.bounds[finalist];
+        let spread = |&[best, worst]: &[Cost; 2]| Spread {
+            low: wishes.score(best, 1.0),
+            high: wishes.score(worst, 1.0),
+        };
         (self.peers.iter().zip(&self.bounds[self.finalists.len()..]))
-            .filter(|(_, [_, worst])| wishes.score(*worst, 1.0) < wishes.score(own_best, 1.0))
+            .filter(|(_, bounds)| spread(bounds).is_below(spread(&self.bounds[finalist])))
             .map(|((name, _), _)| name.as_str())
             .collect()
     }

@@ -42,6 +42,13 @@ impl Spread {
         self.high < other.low
     }
 
+    /// The rival to change to from this one: of those that are below it, the one whose worst case is
+    /// the lowest. None if it should be kept.
+    pub fn best_challenger<T>(self, rivals: impl IntoIterator<Item = (T, Self)>) -> Option<T> {
+        let better = rivals.into_iter().filter(|(_, rival)| rival.is_below(self));
+        better.min_by(|one, other| one.1.high.total_cmp(&other.1.high)).map(|(rival, _)| rival)
+    }
+
     /// The indices of those that could be the least in some run. Of equal exact figures, only the first.
     pub fn leaders(spreads: &[Self]) -> Vec<usize> {
         let is_beaten = |index: usize| {
