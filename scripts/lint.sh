@@ -10,33 +10,37 @@ cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 shellcheck .ci/run scripts/*.sh examples/*.sh examples/*/*.sh cli/benches/figures/scripts/*.sh
 
 strict="-O2 -Wall -Wextra -Werror -fPIC -fno-builtin -idirafter tracer/c -DHEAPSMITH_CHECKER -DHEAPSMITH_STATISTICS -c -o /dev/null"
-linux="-Isynth/c -Isynth/c/common -Isynth/tests/c"
-bare="-DHEAPSMITH_PAGES -Isynth/c/bare -Isynth/c/common -Isynth/tests/c -Isynth/c"
-model="-UHEAPSMITH_STATISTICS -DARENA_COUNT=8 -DCLASS_STEP=16 -DHARDENED=false -DDIRECT_BYTES=1048576 -Isynth/c/model $linux"
+linux="-Isynth/c -Isynth/c/linux -Isynth/c/linux/memory -Isynth/tests/c"
+freestanding="-DHEAPSMITH_PAGES -Isynth/c -Isynth/c/freestanding -Isynth/tests/c -Itracer/guest -Iexamples/unikernel -Icli/tests/guests"
+estimator="-UHEAPSMITH_STATISTICS -DARENA_COUNT=8 -DCLASS_STEP=16 -DHARDENED=false -DDIRECT_BYTES=1048576 -Isynth/c/replay/estimator -Wno-unused-function -include kernel.h $linux"
 dynamorio=${DYNAMORIO_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/heapsmith/dynamorio-11.90.1}
-# shellcheck disable=SC2086 # one word per flag
+
+flags_for() {
+    case $1 in
+    *freestanding* | *guest* | *unikernel*) echo "$freestanding" ;;
+    */estimator/*) echo "$estimator" ;;
+    # Each is only a part of the allocator. Tests compile the whole of it with this warning on.
+    */c/linux/*) echo "$linux -Wno-unused-function" ;;
+    *) echo "$linux -Isynth/c/replay" ;;
+    esac
+}
+
+# Unikraft's glue needs Unikraft's headers.
+blocks=$(find ./*/c -name '*.[ch]' ! -path '*/unikraft/*')
+# shellcheck disable=SC2046,SC2086 # one word per flag
 for compiler in gcc clang; do
-    for file in */c/*.c */tests/*/*.c cli/benches/figures/inputs/*.c synth/c/bare/*.c \
+    for file in $blocks */tests/*/*.c cli/benches/figures/inputs/*.c \
         tracer/guest/*.c tracer/guest/unikraft/*.c examples/unikernel/*.c examples/builds/*/*.c; do
         case $file in
-        *bare* | *guest* | *unikernel*) includes="$bare -Itracer/guest -Iexamples/unikernel -Icli/tests/guests" ;;
-        *) includes=$linux ;;
+        *.c) $compiler -std=c11 $strict $(flags_for "$file") "$file" ;;
+        # A layer's functions and variables are for the layers above it to use.
+        *.h) echo "#include \"$file\"" |
+            $compiler -std=c11 $strict $(flags_for "$file") -Wno-unused-function -Wno-unused-variable -x c - ;;
         esac
-        $compiler -std=c11 $strict $includes "$file"
     done
     for file in tracer/dynamorio/*.c; do
         $compiler -std=gnu11 $strict -DIN_DYNAMORIO -DLINUX -DX86_64 -DDR_DO_NOT_DEFINE_bool \
             -isystem "$dynamorio/include" -isystem "$dynamorio/ext/include" "$file"
-    done
-    $compiler -std=c11 $strict $model -Wno-unused-function -include kernel.h synth/c/model/replay.c
-    # A layer's functions and variables are for the layers above it to use.
-    for file in */c/*.h synth/c/*/*.h; do
-        case $file in
-        *bare*) includes=$bare ;;
-        *model*) includes=$model ;;
-        *) includes=$linux ;;
-        esac
-        echo "#include \"$file\"" | $compiler -std=c11 $strict $includes -Wno-unused-function -Wno-unused-variable -x c -
     done
     for variant in -UOWN_POOL -DOWN_POOL; do
         $compiler -std=c++17 -fsized-deallocation $strict $variant cli/tests/programs/new_forms.cpp

@@ -72,7 +72,7 @@ impl Profile {
         Ok([start, whole])
     }
 
-    /// What was live at the peak in the sizes that `c/paging.h` takes for dense.
+    /// What was live at the peak in the sizes that `c/linux/memory/paging.h` takes for dense.
     pub(crate) fn dense_peak_bytes(&self) -> u64 {
         let steps: f64 = self.sizes[..=(LARGEST_DENSE / self.step) as usize]
             .iter()
@@ -101,7 +101,7 @@ impl Profile {
     }
 }
 
-/// Follows the fill of a thread-cache list as `c/cache.h` would run it.
+/// Follows the fill of a thread-cache list as `c/linux/threads/cache.h` would run it.
 #[derive(Clone, Copy, Default)]
 struct CacheTrial {
     blocks: u16,

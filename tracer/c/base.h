@@ -1,4 +1,11 @@
-/* What every file of the recorder needs. */
+/* What every file of the recorder needs. Each folder uses only those before it:
+ *
+ *     system/   system calls, and memory that does not count against the program's limits
+ *     ring/     finds heapsmith, and writes the records of protocol.h to the memory shared with it
+ *     calls/    turns an allocation call into a record, with its stack
+ *     hooks/    the functions that the program calls
+ *
+ * Each library_*.c includes what one library needs, so that it is compiled as a single unit. */
 #ifndef HEAPSMITH_BASE_H
 #define HEAPSMITH_BASE_H
 
@@ -27,7 +34,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 #define COLD __attribute__((cold, noinline))
 #define HOT inline __attribute__((always_inline))
-/* Other TLS models allocate on first use. */
+/* Other kinds of thread-local storage allocate on first use. */
 #define PER_THREAD _Thread_local __attribute__((tls_model("initial-exec")))
 
 /* The registers of the code that called an entry point, where unwinding starts. */

@@ -2,9 +2,9 @@
 #define INTERNAL static
 #define LINKED 1
 
-#include "log.c"
-#include "modules.c"
-#include "report.c"
-#include "ring.c"
-#include "settings.c"
-#include "unwinder.c"
+#include "calls/log.c"
+#include "calls/modules.c"
+#include "hooks/report.c"
+#include "ring/ring.c"
+#include "ring/settings.c"
+#include "calls/unwinder.c"

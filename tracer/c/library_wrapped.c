@@ -4,10 +4,10 @@
 #define LINKED 1
 #define WRAPPERS_ONLY
 
-#include "interpose_c.c"
-#include "interpose_mmap.c"
-#include "locking.c"
-#include "sizes.c"
+#include "hooks/interpose_c.c"
+#include "hooks/interpose_mmap.c"
+#include "system/locking.c"
+#include "calls/sizes.c"
 
 INTERNAL bool resolve(void)
 {

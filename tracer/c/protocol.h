@@ -1,5 +1,5 @@
 /* The shared memory between a traced process and heapsmith. src/folder.rs and src/ring.rs mirror
- * this layout. */
+ * these structures. */
 #ifndef HEAPSMITH_PROTOCOL_H
 #define HEAPSMITH_PROTOCOL_H
 
@@ -105,6 +105,6 @@ struct ring {
 };
 
 _Static_assert(sizeof(struct record) == 32 && sizeof(struct ring) == 8192,
-               "src/ring.rs relies on this layout");
+               "src/ring.rs relies on these sizes");
 
 #endif

@@ -1,7 +1,7 @@
 #include "calls.h"
 
-#include "../c/log.h"
-#include "../c/sizes.h"
+#include "../c/calls/log.h"
+#include "../c/calls/sizes.h"
 #include "instrument.h"
 #include "program_modules.h"
 #include "sections.h"
@@ -56,7 +56,7 @@ static enum function function_named(const char *name)
         if (strcmp(name, known[index].name) == 0)
             return known[index].function;
     }
-    /* Placement forms, and a compiler's clones such as `.cold`, are not entry points. */
+    /* Forms of new that are given their memory, and clones such as `.cold`, are not entry points. */
     bool is_new = strncmp(name, "_Znwm", 5) == 0 || strncmp(name, "_Znam", 5) == 0;
     bool is_delete = strncmp(name, "_ZdlPv", 6) == 0 || strncmp(name, "_ZdaPv", 6) == 0;
     if (!is_new && !is_delete)

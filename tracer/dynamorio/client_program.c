@@ -4,14 +4,14 @@
 #define LINKED 1
 #define IN_DYNAMORIO 1
 
-#include "../c/locking.c"
-#include "../c/log.c"
-#include "../c/modules.c"
-#include "../c/ring.c"
-#include "../c/sampling.c"
-#include "../c/settings.c"
-#include "../c/sizes.c"
-#include "../c/unwinder.c"
+#include "../c/system/locking.c"
+#include "../c/calls/log.c"
+#include "../c/calls/modules.c"
+#include "../c/ring/ring.c"
+#include "../c/ring/sampling.c"
+#include "../c/ring/settings.c"
+#include "../c/calls/sizes.c"
+#include "../c/calls/unwinder.c"
 #include "calls.c"
 #include "instrument.c"
 #include "mlockall.c"

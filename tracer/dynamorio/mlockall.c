@@ -1,6 +1,6 @@
 #include "mlockall.h"
 
-#include "../c/locking.h"
+#include "../c/system/locking.h"
 
 #include <dr_api.h>
 #include <drmgr.h>

@@ -1,8 +1,8 @@
 #include "program_modules.h"
 
 #include "../c/protocol.h"
-#include "../c/system.h"
-#include "../c/unwinder.h"
+#include "../c/system/system.h"
+#include "../c/calls/unwinder.h"
 #include "sections.h"
 
 #include <dlfcn.h>

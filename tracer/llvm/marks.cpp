@@ -1,5 +1,5 @@
 // Marks the calls that a design's groups are told apart by. For as long as one lasts, its mark is
-// shifted into a variable that the allocator reads. synth/c/common/marks.h is the other end.
+// shifted into a variable that the allocator reads. synth/c/core/marks.h is the other end.
 #include "marks.hpp"
 
 #include <llvm/IR/DebugInfoMetadata.h>

@@ -3,7 +3,7 @@
 // Code is cut into stretches that end at a call, an atomic operation or a branch. Each subtracts
 // its accesses from the thread's allowance, and reports them only if that runs out, which it does
 // at every stretch while a window is open. With no recorder loaded, the allowance is endless.
-#include "../c/llvm_hooks.h"
+#include "../c/hooks/llvm_hooks.h"
 #include "marks.hpp"
 
 #include <llvm/ADT/StringMap.h>

@@ -49,7 +49,7 @@ pub(crate) fn obstacle(program: &Path) -> Option<String> {
 /// recorder: the program is static, or takes foreign pointers itself. One with the recorder linked in
 /// needs no tracer.
 pub fn needs_dynamorio(program: &Path) -> bool {
-    /// From `c/settings.c`.
+    /// From `c/ring/settings.c`.
     const IN_THE_RECORDER: &str = "%s/outdated";
     let binary = which::which(program).ok().and_then(|path| Binary::open(&path));
     binary.is_some_and(|binary| {

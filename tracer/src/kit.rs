@@ -8,7 +8,7 @@ use heapsmith_trace::write_folder;
 
 const ARCHIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libheapsmith_record.a"));
 const HEADER: &[u8] = include_bytes!("../c/heapsmith_record.h");
-/// The entry points of `c/interpose_c.c` and `c/interpose_mmap.c`.
+/// The entry points of `c/hooks/interpose_c.c` and `c/hooks/interpose_mmap.c`.
 const WRAPPED: &str = "malloc calloc realloc reallocarray free free_sized free_aligned_sized aligned_alloc memalign \
     posix_memalign valloc pvalloc malloc_usable_size mmap mmap64 munmap mremap mlockall";
 

@@ -1,4 +1,4 @@
-//! Chooses span sizes. `c/common/spans.h` has the layout.
+//! Chooses span sizes. `c/core/spans.h` has the layout.
 
 /// The segment map has one byte for the distance to a span's end.
 pub(crate) const MAX_SPAN_KIB: u32 = 256;

@@ -1,4 +1,4 @@
-//! A design's contexts as the allocator walks them. `c/common/context.h` is the other end.
+//! A design's contexts as the allocator walks them. `c/core/context.h` is the other end.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -21,10 +21,10 @@ const PREFACE: &str = "\
  * distribute without conditions, and comes with no warranty.
  *";
 
-const CONTEXT: &str = include_str!("../../c/common/context.h");
-const COUNTERS: &str = include_str!("../../c/common/counters.h");
+const CONTEXT: &str = include_str!("../../c/core/context.h");
+const COUNTERS: &str = include_str!("../../c/core/counters.h");
 /// What a replay has in place of contexts.
-pub(crate) const REPLAYED: [&str; 2] = [COUNTERS, include_str!("../../c/common/replayed.h")];
+pub(crate) const REPLAYED: [&str; 2] = [COUNTERS, include_str!("../../c/replay/contexts.h")];
 
 /// The text of `heapsmith_alloc.c`.
 pub(crate) fn source(design: &Design, target: Target) -> Result<String> {
@@ -37,9 +37,9 @@ pub(crate) fn source(design: &Design, target: Target) -> Result<String> {
     );
     let tables = groups::tables(design, &target.tree(design)?);
     let finder = if design.modules.is_empty() {
-        include_str!("../../c/common/marks.h")
+        include_str!("../../c/core/marks.h")
     } else {
-        include_str!("../../c/callers.h")
+        include_str!("../../c/linux/callers.h")
     };
     assemble(design, target, &[COUNTERS, CONTEXT, &tables, finder])
 }
@@ -134,7 +134,7 @@ fn rows(design: &Design, page_classes: &[SizeClass], tree: &Tree) -> Vec<Row> {
     usual.chain(tree.classes.iter().copied()).collect()
 }
 
-/// The design as `c/model/design.h` reads it.
+/// The design as `c/replay/estimator/design.h` reads it.
 pub(crate) fn numbers(design: &Design) -> Result<Vec<u64>> {
     let constants = searched_constants(design).into_iter().flatten().map(|(_, value, _)| value);
     let rows = rows(design, &[], &Target::Linux.tree(design)?);

@@ -37,50 +37,50 @@ pub(crate) struct Blocks {
 
 /// All that decides where a block goes. The search's model has these too.
 pub(crate) const LINUX_CORE: &[&str] = &[
-    include_str!("../../c/common/classes.h"),
-    include_str!("../../c/system.h"),
-    include_str!("../../c/owners.h"),
-    include_str!("../../c/symbols.h"),
-    include_str!("../../c/host.h"),
-    include_str!("../../c/foreign.h"),
-    include_str!("../../c/locks.h"),
-    include_str!("../../c/direct.h"),
-    include_str!("../../c/layout.h"),
-    include_str!("../../c/segments.h"),
-    include_str!("../../c/paging.h"),
-    include_str!("../../c/common/bins.h"),
-    include_str!("../../c/common/chunks.h"),
-    include_str!("../../c/heap.h"),
-    include_str!("../../c/common/links.h"),
-    include_str!("../../c/common/live.h"),
-    include_str!("../../c/common/spans.h"),
-    include_str!("../../c/arenas.h"),
-    include_str!("../../c/thread_ends.h"),
-    include_str!("../../c/fork.h"),
-    include_str!("../../c/cache.h"),
-    include_str!("../../c/routing.h"),
-    include_str!("../../c/realloc.h"),
+    include_str!("../../c/core/classes.h"),
+    include_str!("../../c/linux/process/system.h"),
+    include_str!("../../c/linux/process/owners.h"),
+    include_str!("../../c/linux/process/symbols.h"),
+    include_str!("../../c/linux/process/host.h"),
+    include_str!("../../c/linux/process/foreign.h"),
+    include_str!("../../c/linux/process/locks.h"),
+    include_str!("../../c/linux/memory/direct.h"),
+    include_str!("../../c/linux/memory/geometry.h"),
+    include_str!("../../c/linux/memory/segments.h"),
+    include_str!("../../c/linux/memory/paging.h"),
+    include_str!("../../c/core/bins.h"),
+    include_str!("../../c/core/chunks.h"),
+    include_str!("../../c/linux/memory/heap.h"),
+    include_str!("../../c/core/links.h"),
+    include_str!("../../c/core/live.h"),
+    include_str!("../../c/core/spans.h"),
+    include_str!("../../c/linux/threads/arenas.h"),
+    include_str!("../../c/linux/threads/thread_ends.h"),
+    include_str!("../../c/linux/threads/fork.h"),
+    include_str!("../../c/linux/threads/cache.h"),
+    include_str!("../../c/linux/routing.h"),
+    include_str!("../../c/linux/realloc.h"),
 ];
 
 const LINUX: Blocks = Blocks {
-    header: include_str!("../../c/heapsmith_alloc.h"),
-    prelude: [include_str!("../../c/base.h"), include_str!("../../c/common/common.h")],
+    header: include_str!("../../c/linux/heapsmith_alloc.h"),
+    prelude: [include_str!("../../c/linux/base.h"), include_str!("../../c/core/common.h")],
     layers: &[
         LINUX_CORE,
         &[
-            include_str!("../../c/interface.c"),
-            include_str!("../../c/unloading.c"),
-            include_str!("../../c/exceptions.h"),
-            include_str!("../../c/cxx.c"),
-            include_str!("../../c/deep_binding.c"),
-            include_str!("../../c/usage.h"),
-            include_str!("../../c/glibc.c"),
-            include_str!("../../c/extensions.h"),
-            include_str!("../../c/jemalloc.c"),
-            include_str!("../../c/mallctl.c"),
-            include_str!("../../c/tcmalloc.c"),
-            include_str!("../../c/common/checker.h"),
-            include_str!("../../c/inspection.c"),
+            include_str!("../../c/linux/interface.c"),
+            include_str!("../../c/linux/compat/unloading.c"),
+            include_str!("../../c/linux/compat/exceptions.h"),
+            include_str!("../../c/linux/compat/cxx.c"),
+            include_str!("../../c/linux/compat/deep_binding.c"),
+            include_str!("../../c/linux/compat/usage.h"),
+            include_str!("../../c/linux/compat/glibc.c"),
+            include_str!("../../c/linux/compat/extensions.h"),
+            include_str!("../../c/linux/compat/jemalloc.c"),
+            include_str!("../../c/linux/compat/mallctl.c"),
+            include_str!("../../c/linux/compat/tcmalloc.c"),
+            include_str!("../../c/core/checker.h"),
+            include_str!("../../c/linux/inspection.c"),
         ],
     ],
     overview:
@@ -97,26 +97,26 @@ const LINUX: Blocks = Blocks {
  * extensions of the allocators that this one displaces.",
 };
 
-const BARE_HEADER: &str = include_str!("../../c/bare/heapsmith_alloc.h");
-const BARE: Blocks = Blocks {
-    header: BARE_HEADER,
-    prelude: [include_str!("../../c/bare/base.h"), include_str!("../../c/common/common.h")],
+const FREESTANDING_HEADER: &str = include_str!("../../c/freestanding/heapsmith_alloc.h");
+const FREESTANDING: Blocks = Blocks {
+    header: FREESTANDING_HEADER,
+    prelude: [include_str!("../../c/freestanding/base.h"), include_str!("../../c/core/common.h")],
     layers: &[&[
-        include_str!("../../c/common/classes.h"),
-        include_str!("../../c/bare/layout.h"),
-        include_str!("../../c/common/bins.h"),
-        include_str!("../../c/common/chunks.h"),
-        include_str!("../../c/bare/heap.h"),
-        include_str!("../../c/common/links.h"),
-        include_str!("../../c/common/live.h"),
-        include_str!("../../c/common/spans.h"),
-        include_str!("../../c/bare/cache.h"),
-        include_str!("../../c/bare/routing.h"),
-        include_str!("../../c/bare/pages.h"),
-        include_str!("../../c/common/checker.h"),
+        include_str!("../../c/core/classes.h"),
+        include_str!("../../c/freestanding/geometry.h"),
+        include_str!("../../c/core/bins.h"),
+        include_str!("../../c/core/chunks.h"),
+        include_str!("../../c/freestanding/heap.h"),
+        include_str!("../../c/core/links.h"),
+        include_str!("../../c/core/live.h"),
+        include_str!("../../c/core/spans.h"),
+        include_str!("../../c/freestanding/cache.h"),
+        include_str!("../../c/freestanding/routing.h"),
+        include_str!("../../c/freestanding/pages.h"),
+        include_str!("../../c/core/checker.h"),
         // The file compiles alone, so it has the header's declarations.
-        BARE_HEADER,
-        include_str!("../../c/bare/interface.c"),
+        FREESTANDING_HEADER,
+        include_str!("../../c/freestanding/interface.c"),
     ]],
     overview: " *     cc -std=c11 -O2 -ffreestanding -c heapsmith_alloc.c
  *
@@ -137,7 +137,7 @@ const UNIKRAFT_FILES: [(&str, &str); 5] = [
 
 impl Target {
     pub(crate) fn blocks(self) -> &'static Blocks {
-        if self == Self::Linux { &LINUX } else { &BARE }
+        if self == Self::Linux { &LINUX } else { &FREESTANDING }
     }
 
     /// Those that are the same for every design, with their names.

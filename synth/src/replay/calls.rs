@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use heapsmith_trace::{Event, Trace};
 
-pub(crate) const CALLS_HEADER: (&str, &str) = ("calls.h", include_str!("../../c/calls.h"));
+pub(crate) const CALLS_HEADER: (&str, &str) = ("calls.h", include_str!("../../c/replay/calls.h"));
 /// Each takes 16 bytes in the temporary folder.
 const MOST_STORED_CALLS: u64 = 32 << 20;
 /// A trace does not say when a thread ends, so later ones stand in for these.

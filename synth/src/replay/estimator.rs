@@ -12,7 +12,7 @@ use crate::replay::calls::{CALLS_HEADER, Calls};
 use crate::replay::placements::{PLACEMENTS_HEADER, Placements, class_list};
 use crate::{Design, Target, emit};
 
-/// Nanoseconds for each thing that `c/model/replay.c` counts. They are rough figures from one
+/// Nanoseconds for each thing that `c/replay/estimator/main.c` counts. They are rough figures from one
 /// virtual machine, and only rank designs.
 const COSTS: [(&str, f64); 15] = [
     ("allocations", 3.5),
@@ -55,15 +55,18 @@ impl Cost {
 pub(crate) struct Estimator(Built);
 
 impl Estimator {
-    /// For designs that share with `like` what `c/model/design.h` does not vary.
+    /// For designs that share with `like` what `c/replay/estimator/design.h` does not vary.
     pub fn compile(like: &Design) -> Result<Self> {
-        let own = [include_str!("../../c/model/kernel.h"), include_str!("../../c/model/design.h")];
+        let own = [
+            include_str!("../../c/replay/estimator/kernel.h"),
+            include_str!("../../c/replay/estimator/design.h"),
+        ];
         let blocks = [
             &Target::Linux.blocks().prelude[..],
             &own,
             &emit::REPLAYED,
             LINUX_CORE,
-            &[CALLS_HEADER.1, PLACEMENTS_HEADER.1, include_str!("../../c/model/replay.c")],
+            &[CALLS_HEADER.1, PLACEMENTS_HEADER.1, include_str!("../../c/replay/estimator/main.c")],
         ];
         let fixed = [
             format!("-DCLASS_STEP={}", like.alignment),

@@ -1,4 +1,4 @@
-//! Replays traces on a freestanding allocator's real code, through `c/bare/replay.c`.
+//! Replays traces on a freestanding allocator's real code, through `c/replay/freestanding.c`.
 
 use std::process::Command;
 
@@ -29,7 +29,7 @@ impl FreestandingReplay {
             (HEADER_FILE, Target::Freestanding.blocks().header),
             CALLS_HEADER,
             PLACEMENTS_HEADER,
-            ("replay.c", include_str!("../../c/bare/replay.c")),
+            ("replay.c", include_str!("../../c/replay/freestanding.c")),
         ];
         compile(HOST, &files, &[], &[]).map(Self)
     }

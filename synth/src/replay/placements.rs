@@ -1,4 +1,4 @@
-//! Where a replay put each block. `c/placements.h` is the other end.
+//! Where a replay put each block. `c/replay/placements.h` is the other end.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -11,7 +11,7 @@ use heapsmith_trace::ObjectId;
 use crate::replay::calls::Calls;
 
 pub(crate) const PLACEMENTS_HEADER: (&str, &str) =
-    ("placements.h", include_str!("../../c/placements.h"));
+    ("placements.h", include_str!("../../c/replay/placements.h"));
 const RECORD_BYTES: usize = 24;
 const RECORDS_AT_ONCE: u64 = 4096;
 

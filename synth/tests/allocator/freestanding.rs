@@ -1,4 +1,4 @@
-//! The allocator for bare metal, run in a process.
+//! The freestanding allocator, run in a process.
 
 use std::process::Command;
 
@@ -54,9 +54,9 @@ fn it_builds_for_a_kernel_and_needs_only_three_functions() {
 fn every_function_keeps_its_contract() {
     let folder = generated(&trained());
     for time in TIMES {
-        run(&mut Command::new(build(&folder, "bare_contract", &[SOURCE, time])));
+        run(&mut Command::new(build(&folder, "freestanding_contract", &[SOURCE, time])));
     }
-    run(&mut Command::new(build(&generated(&arbitrary(0)), "bare_contract", &[SOURCE])));
+    run(&mut Command::new(build(&generated(&arbitrary(0)), "freestanding_contract", &[SOURCE])));
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn pages_are_freed_piecemeal_and_used_again() {
         let folder = generated(&design);
         let flags =
             [SOURCE, "-DHEAPSMITH_PAGES", "-DHEAPSMITH_CHECKER", TIMES[usize::from(hardened)]];
-        let program = build(&folder, "bare_pages", &flags);
+        let program = build(&folder, "freestanding_pages", &flags);
         run(&mut Command::new(&program));
         let complaint = if hardened { "double or invalid free of pages" } else { "" };
         assert_eq!(run(Command::new(&program).arg("twice")), complaint);
@@ -75,7 +75,7 @@ fn pages_are_freed_piecemeal_and_used_again() {
 }
 
 fn shadow(design: &Design, sanitizer: &str, time: &str, seed: u64) {
-    let (folder, host) = (generated(design), source_of("bare_host"));
+    let (folder, host) = (generated(design), source_of("freestanding_host"));
     let flags =
         [shadow_flags(design, sanitizer), vec![&host, "-DHEAPSMITH_LOCK_HOOKS", time]].concat();
     run_sanitized(&build(&folder, "shadow", &flags), &[seed.to_string(), "15000".into()]);
@@ -96,7 +96,7 @@ fn the_lock_hooks_leave_no_data_race() {
 
 #[test]
 fn it_runs_on_aarch64() {
-    let (folder, host) = (generated(&trained()), source_of("bare_host"));
+    let (folder, host) = (generated(&trained()), source_of("freestanding_host"));
     let flags = [SOURCE, &host, "-DHEAPSMITH_LOCK_HOOKS", "-static"];
     let program = build_with("aarch64-linux-gnu-gcc", &folder, "shadow", &flags);
     run(Command::new("timeout").args(["120", "qemu-aarch64"]).arg(program).args(["1", "5000"]));

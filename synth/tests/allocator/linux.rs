@@ -45,16 +45,11 @@ fn the_one_file_compiles_alone_without_warnings() {
 #[test]
 fn the_lower_layers_hold_their_invariants_alone() {
     let folder = tempfile::tempdir().unwrap();
-    let includes =
-        ["c", "c/common", "tests/c"].map(|path| format!("-I{}/{path}", env!("CARGO_MANIFEST_DIR")));
+    let includes = ["c", "c/linux", "c/linux/memory", "tests/c"]
+        .map(|path| format!("-I{}/{path}", env!("CARGO_MANIFEST_DIR")));
+    let mut flags = vec!["-fsanitize=address,undefined", "-fno-sanitize-recover=all"];
+    flags.extend(includes.iter().map(String::as_str));
     for name in ["heap_alone", "spans_alone"] {
-        let flags = [
-            &includes[0],
-            &includes[1],
-            &includes[2],
-            "-fsanitize=address,undefined",
-            "-fno-sanitize-recover=all",
-        ];
         run_sanitized(&build(&folder, name, &flags), &[]);
     }
 }

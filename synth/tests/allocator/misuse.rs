@@ -15,7 +15,7 @@ const SIZES: [&str; 3] = ["48", "3000", "2000000"];
 fn program(target: Target, hardened: bool) -> TempDir {
     let mut design = trained();
     design.hardened = hardened;
-    let (folder, host) = (generated_for(target, &design), source_of("bare_host"));
+    let (folder, host) = (generated_for(target, &design), source_of("freestanding_host"));
     let own = if target == Target::Linux { "-DHEAPSMITH_NO_OVERRIDE" } else { &host };
     build(&folder, "misuse", &["heapsmith_alloc.c", "-DHEAPSMITH_CHECKER", own]);
     folder

@@ -1,6 +1,6 @@
 /* Stands in for the generated tables of a design with groups. */
 #pragma once
-#include "context.h"
+#include "core/context.h"
 #include "design.h"
 
 static const struct context contexts_by_mark[LAST_CLASS_BY_SIZE + 1];

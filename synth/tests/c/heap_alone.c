@@ -1,6 +1,6 @@
 /* The back end by itself: after random calls, its chunks still tile each segment, no two free
  * ones touch, and the bins hold exactly the free ones. */
-#include "heap.h"
+#include "memory/heap.h"
 
 #include "check.h"
 

@@ -1,6 +1,6 @@
 /* Spans over the back end: blocks have no header, a batch is of neighbours however the frees were
  * shuffled, and an empty span leaves nothing behind. */
-#include "spans.h"
+#include "core/spans.h"
 
 #include "check.h"
 

@@ -23,8 +23,11 @@ pub(super) fn folder(name: &str) -> Result<PathBuf> {
 /// A folder for what is built from the embedded sources, which changes with them and with `inputs`.
 pub(super) fn folder_for(name: &str, inputs: impl Hash) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
-    let files = SOURCES.iter().flat_map(|(_, sources)| sources.files());
-    files.for_each(|file| file.contents().hash(&mut hasher));
+    let mut unread: Vec<&Dir> = SOURCES.iter().map(|(_, sources)| sources).collect();
+    while let Some(sources) = unread.pop() {
+        sources.files().for_each(|file| file.contents().hash(&mut hasher));
+        unread.extend(sources.dirs());
+    }
     inputs.hash(&mut hasher);
     folder(&format!("{name}-{:016x}", hasher.finish()))
 }

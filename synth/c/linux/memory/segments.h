@@ -1,0 +1,143 @@
+#pragma once
+#include "geometry.h"
+
+/* ==== Mapping segments: memory is committed as it is needed ===================================
+ * A segment needs room to grow that it has not reserved. So segments lie far from where the kernel
+ * puts other mappings. If one turns up there all the same, that segment just stops growing. */
+
+enum { LEAST_GROWTH = 64 << 10, SLOTS_TRIED = 16 };
+
+/* Where the search for a free slot starts. Threads may race to move it; any value will do. */
+static _Atomic uintptr_t next_slot;
+
+/* The kernel's own choice without its highest bit: far below that, and just as random. */
+static inline uintptr_t distant_address(void)
+{
+    char *usual = system_map(NULL, page_bytes());
+    if (!usual)
+        return 0;
+    system_unmap(usual, page_bytes());
+    return (uintptr_t)usual - ((uintptr_t)1 << (63 - __builtin_clzll((uintptr_t)usual)));
+}
+
+static inline size_t last_page_bytes(void)
+{
+    return (HARDENED ? 2 : 1) * page_bytes(); /* with a guard */
+}
+
+static inline enum map_outcome map_both_ends(char *slot, size_t bytes)
+{
+    enum map_outcome outcome = system_map_at(slot, bytes);
+    if (outcome != IS_MAPPED)
+        return outcome;
+    outcome = system_map_at(slot + LAST_PAGE_OFFSET, last_page_bytes());
+    if (outcome == IS_MAPPED && claim_slot(slot))
+        return IS_MAPPED;
+    if (outcome == IS_MAPPED)
+        system_unmap(slot + LAST_PAGE_OFFSET, last_page_bytes());
+    system_unmap(slot, bytes);
+    return outcome == IS_REFUSED ? IS_REFUSED : IS_OCCUPIED;
+}
+
+/* Maps and claims a slot. Raises `*bytes` if it had to map all of it. */
+static inline char *map_slot(size_t *bytes)
+{
+    if (!next_slot)
+        next_slot = round_up(distant_address() + 1, SEGMENT_BYTES);
+    uintptr_t origin = next_slot, offset = 0;
+    for (size_t attempt = 0; attempt < SLOTS_TRIED; attempt++) {
+        char *slot = (char *)(origin + offset);
+        for (size_t passed = 0; slot_entry(slot) && passed < SLOT_ENTRIES; passed++)
+            slot += SEGMENT_BYTES;
+        enum map_outcome outcome = map_both_ends(slot, *bytes);
+        if (outcome == IS_REFUSED)
+            return NULL;
+        if (outcome == IS_MAPPED) {
+            next_slot = (uintptr_t)slot + SEGMENT_BYTES;
+            return slot;
+        }
+        /* Other copies of this allocator may be in the way, so look further and further afield. */
+        offset = system_random() / 2 % (16 << attempt) * SEGMENT_BYTES;
+    }
+    /* This system takes no hints. */
+    char *slot = system_map_aligned(LAST_PAGE_OFFSET + last_page_bytes(), SEGMENT_BYTES, 0);
+    if (slot && !claim_slot(slot)) {
+        system_unmap(slot, LAST_PAGE_OFFSET + last_page_bytes());
+        return NULL;
+    }
+    *bytes = LAST_PAGE_OFFSET;
+    return slot;
+}
+
+/* Huge pages are asked for where they pay, even if the system would give them everywhere. */
+static inline void advise_page_size(char *start, size_t bytes)
+{
+    system_advise(start, bytes, HUGE_PAGES ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
+/* A segment shrinks but stays, so that a look at an owned slot's map is always safe. */
+RARE_PATH struct segment *segment_create(bool starts_huge)
+{
+    size_t header_bytes = round_up(sizeof(struct segment) + 2 * ALIGNMENT, page_bytes());
+    size_t bytes = starts_huge ? HUGE_PAGE_BYTES : header_bytes + LEAST_GROWTH;
+    char *slot = map_slot(&bytes);
+    if (!slot)
+        return NULL;
+    advise_page_size(slot, bytes);
+    if (starts_huge && !HUGE_PAGES)
+        system_advise(slot, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+    if (HARDENED)
+        system_guard(slot + LAST_PAGE_OFFSET + page_bytes(), true);
+    struct segment *segment = (struct segment *)slot;
+    segment->mapped_bytes = (uint32_t)bytes;
+    segment->prepared_bytes = (uint32_t)(starts_huge ? HUGE_PAGE_BYTES : header_bytes);
+    segment->asks_for_huge_pages = starts_huge && !HUGE_PAGES;
+    segment->is_fixed = bytes == LAST_PAGE_OFFSET;
+    return segment;
+}
+
+/* Maps the first `needed_bytes`, and about `spare_bytes` more if the system allows. */
+SLOW_PATH bool segment_grow(struct segment *segment, size_t needed_bytes, size_t spare_bytes)
+{
+    size_t start = segment->mapped_bytes, least = round_up(needed_bytes, page_bytes());
+    if (least <= start || segment->is_fixed)
+        return least <= start;
+    size_t step = HUGE_PAGES && least > HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : LEAST_GROWTH;
+    size_t end = smaller(round_up(least + spare_bytes, step), LAST_PAGE_OFFSET);
+    enum map_outcome outcome = system_map_at((char *)segment + start, end - start);
+    if (outcome != IS_MAPPED && end > least)
+        outcome = system_map_at((char *)segment + start, (end = least) - start);
+    segment->is_fixed = outcome == IS_OCCUPIED;
+    if (outcome != IS_MAPPED)
+        return false;
+    advise_page_size((char *)segment + start, end - start);
+    segment->mapped_bytes = (uint32_t)end;
+    return true;
+}
+
+/* Unmaps all but the first `kept_bytes`, which works on locked memory too. */
+static inline void segment_shrink(struct segment *segment, size_t kept_bytes)
+{
+    size_t mapped_bytes = segment->mapped_bytes;
+    if (kept_bytes >= mapped_bytes)
+        return;
+    /* First, since others may map these addresses as soon as they are free. */
+    segment->mapped_bytes = (uint32_t)kept_bytes;
+    system_unmap((char *)segment + kept_bytes, mapped_bytes - kept_bytes);
+    segment->prepared_bytes = (uint32_t)smaller(segment->prepared_bytes, kept_bytes);
+    segment->untouched = smaller(segment->untouched, (uintptr_t)segment + kept_bytes);
+    memset((char *)segment + LAST_PAGE_OFFSET, 0, ALIGNMENT / 2); /* the end of the last payload */
+    system_release(whole_pages_in(&segment->map[kept_bytes / GRANULE_BYTES],
+                                  &segment->map[mapped_bytes / GRANULE_BYTES]));
+    if (HARDENED)
+        system_release(whole_pages_in(live_word((char *)segment + kept_bytes),
+                                      live_word((char *)segment + mapped_bytes)));
+}
+
+/* For a segment that holds no block. */
+static inline void segment_destroy(struct segment *segment)
+{
+    give_up_slot(segment);
+    system_unmap((char *)segment + LAST_PAGE_OFFSET, last_page_bytes());
+    system_unmap(segment, segment->mapped_bytes);
+}

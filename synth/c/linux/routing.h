@@ -1,0 +1,178 @@
+#pragma once
+#include "threads/cache.h"
+#include "core/classes.h"
+#include "process/foreign.h"
+#include "core/live.h"
+
+/* ==== Routing: which layer serves a request ===================================================
+ * Each fast path has one exit, to a slow path that handles everything else. */
+
+/* Leaves known zeroes alone, so that their pages need not become resident. */
+static inline void clear_except(char *block, size_t size, struct range zeroes)
+{
+    uintptr_t start = (uintptr_t)block;
+    size_t head = smaller(larger(zeroes.start, start) - start, size);
+    size_t tail = smaller(larger(zeroes.end, start + head) - start, size);
+    memset(block, 0, head);
+    memset(block + tail, 0, size - tail);
+}
+
+static inline void *try_allocate(size_t size, size_t size_class, size_t alignment, bool zeroed)
+{
+    struct range zeroes = {0, 0};
+    void *block;
+    if (size_class) {
+        block = cache_refill((unsigned)size_class);
+    } else if (belongs_in_heap(size, alignment)) {
+        struct arena *arena = lock_own_arena();
+        block = arena_take_large(arena, size, alignment, zeroed ? &zeroes : NULL);
+        unlock_after_growth(arena, 0);
+    } else {
+        prepare_process();
+        return size <= PTRDIFF_MAX ? direct_allocate(size, alignment) : NULL;
+    }
+    if (block && zeroed)
+        clear_except(block, size, zeroes);
+    return block;
+}
+
+SLOW_PATH void trim(void)
+{
+    cache_flush_all();
+    arenas_trim();
+}
+
+/* In any arena, and for a class in the smallest span that holds a block. */
+static inline void *allocate_in_any_arena(size_t size, unsigned size_class, size_t alignment)
+{
+    size_t granules =
+        round_up(size_classes[size_class].bytes + SPAN_OVERHEAD, GRANULE_BYTES) / GRANULE_BYTES;
+    void *block = NULL;
+    for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS && !block; arena++) {
+        struct span_pool *pool = &arena->pools[size_class];
+        lock(&arena->lock);
+        if (arena->heap.segments && !size_class)
+            block = arena_take_large(arena, size, alignment, NULL);
+        else if (arena->heap.segments &&
+                 (pool->first || span_create_of(&arena->heap, pool, size_class, granules)))
+            block = arena_take_small(arena, size_class, 1).first;
+        unlock(&arena->lock);
+    }
+    return block;
+}
+
+/* The system has refused memory. Other routes may have some, and then all that is spare goes back. */
+RARE_PATH void *allocate_in_need(size_t size, size_t size_class, size_t alignment, bool zeroed)
+{
+    void *block = NULL;
+    for (int attempt = 0; attempt < 2 && !block && size <= PTRDIFF_MAX; attempt++) {
+        if (attempt) {
+            trim();
+            block = try_allocate(size, size_class, alignment, zeroed);
+        }
+        if (!block && fits_below(HEAP_LIMIT, size, alignment) &&
+            (block = allocate_in_any_arena(size, (unsigned)size_class, alignment)) && zeroed)
+            memset(block, 0, size);
+    }
+    if (!block && !size_class && belongs_in_heap(size, alignment))
+        block = direct_allocate(size, alignment);
+    if (!block)
+        errno = ENOMEM;
+    return block;
+}
+
+/* `size_class` is 0, or one whose list is empty. */
+SLOW_PATH void *allocate_slowly(size_t size, size_t size_class, size_t alignment, bool zeroed)
+{
+    if (UNLIKELY(cache.state != CACHE_OPEN) && passes_calls_on())
+        return host_allocate(size, alignment, zeroed);
+    void *block = try_allocate(size, size_class, alignment, zeroed);
+    return handed_out(LIKELY(block) ? block
+                                    : allocate_in_need(size, size_class, alignment, zeroed));
+}
+
+/* A table look-up and a pop: no lock, no atomic, no header. */
+FAST_PATH void *allocate_in(size_t size_class, size_t size, size_t alignment, bool zeroed)
+{
+    if (UNLIKELY(!list_heads[size_class]))
+        return allocate_slowly(size, size_class, alignment, zeroed);
+    void *block = handed_out(cache_pop(size_class));
+    return zeroed ? memset(block, 0, size) : block;
+}
+
+FAST_PATH void *allocate(size_t size, bool zeroed)
+{
+    return allocate_in(class_in_context(class_for(size)), size, ALIGNMENT, zeroed);
+}
+
+static inline void *allocate_overaligned(size_t size, size_t alignment)
+{
+    return allocate_in(class_for_aligned(size, alignment), size, alignment, false);
+}
+
+FAST_PATH void *allocate_aligned(size_t size, size_t alignment)
+{
+    return alignment <= CLASS_STEP ? allocate(size, false) : allocate_overaligned(size, alignment);
+}
+
+SLOW_PATH void free_outside_heap(void *block)
+{
+    if (!is_direct(block)) {
+        foreign_free(block);
+        return;
+    }
+    /* If the heap has to find these bytes next, it learns at once to keep them. */
+    size_t bytes = direct_free(block);
+    if (bytes) {
+        struct arena *arena = lock_own_arena();
+        arena->heap.released_bytes = larger(arena->heap.released_bytes, bytes);
+        unlock(&arena->lock);
+    }
+}
+
+SLOW_PATH void free_slowly(void *block)
+{
+    if (has_granule(block) && granule_of(block)->size_class)
+        cache_overflow(granule_of(block)->size_class, block);
+    else if (is_in_heap(block))
+        arenas_free_large(block);
+    else if (block)
+        free_outside_heap(block);
+}
+
+/* Two look-ups and a push, whichever thread the block came from. */
+FAST_PATH void deallocate(void *block)
+{
+    COUNT(frees, block != NULL);
+    if (LIKELY(has_granule(block))) {
+        taken_back(block);
+        size_t size_class = granule_of(block)->size_class;
+        if (LIKELY(list_rooms[size_class])) {
+            cache_push(size_class, block);
+            return;
+        }
+    }
+    free_slowly(block);
+}
+
+/* 0 unless the block is in a span. */
+FAST_PATH size_t class_of(const void *block)
+{
+    if (UNLIKELY(!has_granule(block)))
+        return 0;
+    must_be_live(block);
+    return granule_of(block)->size_class;
+}
+
+SLOW_PATH size_t usable_bytes_outside_heap(void *block)
+{
+    return is_direct(block) ? direct_usable_bytes(block) : block ? foreign_usable_bytes(block) : 0;
+}
+
+FAST_PATH size_t usable_bytes(void *block)
+{
+    size_t size_class = class_of(block);
+    if (LIKELY(size_class))
+        return size_classes[size_class].bytes;
+    return is_in_heap(block) ? chunk_usable_bytes(block) : usable_bytes_outside_heap(block);
+}

@@ -1,0 +1,22 @@
+/* The writing side of the ring. */
+#ifndef HEAPSMITH_RING_H
+#define HEAPSMITH_RING_H
+
+#include "../protocol.h"
+
+/* Gives this process its ring, if it has none yet. Returns whether it is being recorded. */
+INTERNAL bool ring_attach(void);
+/* Differs between a process and its forked children. */
+INTERNAL uint64_t ring_identity(void);
+INTERNAL void ring_set_flag(enum ring_flag flag);
+
+/* These need a successful ring_attach. */
+INTERNAL void ring_append(enum record_kind kind, uint64_t address, uint64_t size, uint64_t stack,
+                          uint8_t align_log2);
+INTERNAL void ring_append_text(enum record_kind kind, uint64_t address, uint64_t stack,
+                               const void *text, size_t length);
+#if IN_DYNAMORIO
+INTERNAL void ring_append_accesses(const uint64_t *words, size_t count);
+#endif
+
+#endif
