@@ -22,16 +22,23 @@ impl TryFrom<String> for Goal {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        let mut goals = [Self::Balanced, Self::Speed, Self::Memory].into_iter();
+        let mut goals = Self::ALL.into_iter();
         (goals.find(|goal| goal.name().eq_ignore_ascii_case(&name)))
             .ok_or_else(|| format!("unknown goal {name:?}; choose from balanced, speed and memory"))
     }
 }
 
 impl Goal {
+    /// The default first.
+    pub const ALL: [Self; 3] = [Self::Balanced, Self::Speed, Self::Memory];
+
     /// As `--goal` and `design.toml` spell it.
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Balanced => "balanced",
+            Self::Speed => "speed",
+            Self::Memory => "memory",
+        }
     }
 
     /// The per cent of a program's time that one per cent of its memory is worth.

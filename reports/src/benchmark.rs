@@ -2,9 +2,9 @@
 
 use heapsmith_bench::{Benchmark, Change, Difference, Estimate, Figure, Outcome, OutputCheck};
 
-use crate::table::{Cell, Table};
-use crate::text::{printable, whole_command_line};
-use crate::units::{MIB, bytes};
+use crate::format::table::{Cell, Table};
+use crate::format::text::{printable, whole_command_line};
+use crate::format::units::{MIB, bytes};
 
 pub(crate) const NO_DIFFERENCE: &str = "no measurable difference";
 pub(crate) const INCONCLUSIVE: &str = "inconclusive";

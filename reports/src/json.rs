@@ -5,16 +5,18 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use heapsmith_bench::{Benchmark, Difference, Estimate, Figure, Outcome};
-use heapsmith_simulator::{AllocatorResult, MachineResult};
+use heapsmith_simulator::{AllocatorResult, Basis, Criterion, MachineResult};
 use heapsmith_sites::{Distribution, Site, Usage};
+use heapsmith_synth::Staleness;
 use heapsmith_trace::{Origin, Summary, Trace};
+use heapsmith_tuning::Tuning;
 use serde::Serialize;
 
 use crate::Compared;
-use crate::miss_tables::object_accesses;
-use crate::recommendation::{Recommendation, recommendations};
-use crate::tuning::{Tuning, Verdict};
-use crate::usage::top_sites;
+use crate::comparison::miss_tables::object_accesses;
+use crate::comparison::recommendation::{leader_names, reason};
+use crate::trace::usage::top_sites;
+use crate::tuning::{Advice, advice};
 
 pub(crate) fn pretty(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).expect("all keys are strings") + "\n"
@@ -32,11 +34,6 @@ struct Totals<'a> {
 fn totals(trace: &Trace) -> Totals<'_> {
     let (origin, summary) = (trace.origin(), trace.summary());
     Totals { origin, summary, mostly_bypasses_malloc: summary.mostly_bypasses_malloc() }
-}
-
-/// The totals of `info --json`.
-pub fn trace_json(trace: &Trace) -> String {
-    pretty(&totals(trace))
 }
 
 /// The output of `info --json`, with the `top` first sites by each measure.
@@ -78,8 +75,11 @@ fn comparison<'a>(
     #[derive(Serialize)]
     struct Choice<'a> {
         trace: Cow<'a, str>,
-        #[serde(flatten)]
-        recommendation: Recommendation<'a>,
+        goal: Criterion,
+        basis: Basis,
+        allocator: Option<&'a str>,
+        tied: Vec<&'a str>,
+        reason: String,
     }
     #[derive(Serialize)]
     struct Output<'a> {
@@ -89,11 +89,14 @@ fn comparison<'a>(
     }
     let (mut results, mut choices) = (Vec::new(), Vec::new());
     for (trace, comparison) in compared {
-        let choice = |recommendation| Choice {
+        choices.extend(comparison.recommendations(trace.summary()).iter().map(|found| Choice {
             trace: shown(trace.path()).to_string_lossy(),
-            recommendation,
-        };
-        choices.extend(recommendations(trace.summary(), comparison).into_iter().map(choice));
+            goal: found.criterion,
+            basis: found.basis,
+            allocator: found.choice().map(|result| result.allocator.as_str()),
+            tied: found.choice().map_or_else(|| leader_names(found), |_| Vec::new()),
+            reason: reason(found, trace.summary(), comparison),
+        }));
         let machines = comparison.results.first().map_or(0, |result| result.machines.len());
         for index in 0..machines.max(1) {
             for original in &comparison.results {
@@ -157,21 +160,35 @@ fn measurements<'a>(benchmark: &'a Benchmark, skipped: &'a [String]) -> impl Ser
     Output { benchmark, rounds_to_settle: benchmark.rounds_to_settle(), results, skipped }
 }
 
-/// The output of `tune --json`, with `skipped` as for [`comparison_json`].
-pub fn tuning_json(tuning: &Tuning, skipped: &[String]) -> String {
+/// The output of `tune --json`.
+pub fn tuning_json(tuning: &Tuning) -> String {
     #[derive(Serialize)]
     struct Output<Bench, Compare> {
-        verdict: Verdict,
+        verdict: Advice,
         held_out: bool,
         bench: Bench,
         compare: Compare,
     }
     pretty(&Output {
-        verdict: tuning.verdict(),
+        verdict: advice(tuning),
         held_out: tuning.is_held_out,
-        bench: measurements(tuning.benchmark, skipped),
-        compare: comparison(std::slice::from_ref(tuning.compared), skipped, |path| {
+        bench: measurements(&tuning.benchmark, &tuning.skipped),
+        compare: comparison(std::slice::from_ref(&tuning.compared), &tuning.skipped, |path| {
             path.file_name().map_or(path, Path::new)
         }),
     })
+}
+
+/// The output of `check --json`.
+pub fn staleness_json(found: Staleness, is_stale: bool) -> String {
+    pretty(&serde_json::json!({
+        "stale": is_stale,
+        "over_limit": found.is_over_limit,
+        "idle_groups": found.idle_groups,
+        "foreign_traces": found.foreign_traces,
+        "time_ratio": found.time_ratio,
+        "memory_ratio": found.memory_ratio,
+        "estimated_ns_per_call": found.estimate.ns_per_call,
+        "estimated_peak_bytes": found.estimate.peak_bytes,
+    }))
 }

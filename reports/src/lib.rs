@@ -6,33 +6,26 @@
 mod benchmark;
 mod catalogue;
 mod charts;
-mod comparison_tables;
+mod comparison;
+mod design;
 mod findings;
+mod format;
 mod json;
-mod layout;
-mod miss_tables;
-mod recommendation;
-mod remarks;
 mod report;
-mod search;
-mod table;
-mod text;
+mod trace;
 mod tuning;
-mod units;
-mod usage;
 
 pub use benchmark::benchmark_text;
 pub use catalogue::{RealAllocator, allocators_json, allocators_text};
+pub use comparison::{comparison_text, overview_text};
+pub use design::search::staleness_text;
+pub use design::{design_text, synthesis_text};
 pub use findings::{findings_json, findings_text};
-pub use json::{benchmark_json, comparison_json, info_json, trace_json, tuning_json};
-pub use layout::layout_text;
+pub use format::text::{command_line, quoted};
+pub use json::{benchmark_json, comparison_json, info_json, staleness_json, tuning_json};
 pub use report::{Report, comparison_page};
-pub use search::{design_reasons, search_text, staleness_text};
-pub use text::{
-    bare_design_text, command_line, comparison_text, design_text, heap_size_text, info_text,
-    misses_text, trace_text,
-};
-pub use tuning::Tuning;
+pub use trace::info_text;
+pub use tuning::verdict_text;
 
 /// A trace and its results.
 pub type Compared = (heapsmith_trace::Trace, heapsmith_simulator::Comparison);

@@ -11,19 +11,17 @@ use heapsmith_sites::Usage;
 use heapsmith_trace::Trace;
 use rayon::prelude::*;
 
-use crate::assembly::Assembly;
 use crate::contender::Implementation;
-use crate::cycles::add_cycles;
+use crate::contender::assembly::Assembly;
 use crate::native::{Launcher, NativeAllocator};
-use crate::placement::place;
-use crate::placer::Placer;
+use crate::passes::placement::place;
+use crate::passes::placer::Placer;
+use crate::passes::smallest_heap::{add_smallest_heaps, try_limit};
+use crate::passes::{addresses, start_up, timing};
+use crate::results::cycles::add_cycles;
 use crate::room::{HeapSize, Need, Turns, Watch, share_done};
 use crate::simulation::Simulation;
-use crate::smallest_heap::{add_smallest_heaps, try_limit};
-use crate::{
-    AccessTracer, AllocatorResult, Basis, Comparison, Contender, Machine, addresses, halo,
-    start_up, timing,
-};
+use crate::{AccessTracer, AllocatorResult, Basis, Comparison, Contender, Machine, halo};
 
 /// Hears the name of the current pass and the share of it that is done. It is never called while
 /// a batch is being timed.

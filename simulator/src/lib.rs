@@ -14,34 +14,24 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
-mod addresses;
-mod assembly;
-mod batches;
 mod compare;
 mod contender;
-mod cycles;
-mod fragmentation;
 mod halo;
-mod lower_bound;
 mod machine;
 mod memory;
 mod native;
-mod placement;
-mod placer;
+mod passes;
 mod results;
 mod room;
 mod simulation;
-mod smallest_heap;
-mod start_up;
-mod timing;
-mod trial;
 
 pub use compare::{Comparer, Options, Progress};
 pub use contender::{Contender, Lineup, TraceAllocator};
 pub use machine::Machine;
 pub use native::AccessTracer;
+pub use results::recommendation::{Criterion, Grounds, Measure, Recommendation};
 pub use results::{
     AllocatorResult, Basis, CallCost, Comparison, Failure, Fragmentation, HeapMap, Latency,
     MachineResult, Misses, Sample, SamplingError, SiteMisses, StartUp, Traffic,
 };
-pub use trial::{Stalls, Trial};
+pub use simulation::trial::{Stalls, Trial};

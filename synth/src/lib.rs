@@ -1,23 +1,25 @@
 //! Designs and generates a C allocator for the program behind a trace.
 //!
-//! Traces become a [`Profile`]; the profile becomes a [`Design`], which is plain data and is
-//! stored as `design.toml`; [`generate`] turns the design into tables and joins them with the
+//! A [`Request`] runs the whole pipeline. Traces become a [`Profile`]; a [`Search`] tries many designs
+//! on the estimator, which is the allocator's own C on a simulated kernel; a [`Race`] times the best of
+//! them; and a [`Layout`] adds the [`Group`]s that pay. The result is a [`Design`], which is plain data
+//! and is stored as `design.toml`. [`generate_for`] turns it into tables, and joins them with the
 //! building blocks in `c/`. The design decides speed and memory, never correctness.
-//! A [`Search`] tries many designs on a model, and a [`Race`] times the best of them. A [`Layout`] adds
-//! the [`Group`]s that pay.
 //!
 //! ```no_run
-//! use heapsmith_synth::{Design, Goal, Profile, generate};
+//! use heapsmith_synth::{Request, Requirements, Target, generate_for};
 //!
 //! let trace = heapsmith_trace::Trace::open("sqlite.hst".as_ref())?;
-//! let design = Design::optimise(&Profile::of(&[trace])?, Goal::Balanced);
-//! generate(&design, "allocator".as_ref())?;
+//! let request = Request::new(Requirements::new(None, None, Target::Linux));
+//! let synthesis = request.run(vec![trace], Vec::new(), &|_, _| ())?;
+//! generate_for(&synthesis.design, Target::Linux, "allocator".as_ref())?;
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
 mod design;
 mod emit;
 mod layout;
+mod pipeline;
 mod profile;
 mod program;
 mod replay;
@@ -29,7 +31,8 @@ pub use design::size_class::SizeClass;
 pub use emit::files::{LIBRARY_FILE, MARKS_FILE, check_folder, generate, generate_for};
 pub use emit::target::Target;
 pub use heapsmith_choice::Goal;
-pub use layout::{Figures, Layout, LayoutWishes};
+pub use layout::{Figures, Layout, LayoutOptions};
+pub use pipeline::{Request, Selected, Selection, Synthesis};
 pub use profile::Profile;
 pub use program::Program;
 pub use replay::callers::Identity;
@@ -37,4 +40,4 @@ pub use replay::estimator::Cost;
 pub use replay::heap_size::HeapSize;
 pub use search::race::Race;
 pub use search::staleness::Staleness;
-pub use search::{Finalist, Search, Wishes};
+pub use search::{Finalist, Requirements, Search};

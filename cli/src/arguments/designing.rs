@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
+use heapsmith_synth::Goal;
 
 use super::Reading;
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct SynthArguments {
     /// Traces to design for, or one design.toml to build as it stands; off Linux, traces after it size its heap
     #[arg(value_name = "T.hst", required = true)]
@@ -18,7 +19,7 @@ pub struct SynthArguments {
     #[arg(short, long, value_name = "DIR")]
     pub output: PathBuf,
     /// How to trade time against memory [default: balanced]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = goal_parser())]
     pub goal: Option<Goal>,
     /// Where the allocator will run
     #[arg(long, default_value = "linux", ignore_case = true)]
@@ -40,16 +41,12 @@ pub struct SynthArguments {
     pub reading: Reading,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Goal {
-    Balanced,
-    Speed,
-    Memory,
+pub fn goal_parser() -> impl TypedValueParser<Value = Goal> {
+    PossibleValuesParser::new(Goal::ALL.map(Goal::name)).try_map(Goal::try_from)
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 pub enum Target {
-    #[default]
     Linux,
     /// No C library, system calls or thread-local storage
     Freestanding,
@@ -66,7 +63,7 @@ pub struct SearchArguments {
     /// The same traces and seed give the same finalists [default: 0]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// Take the model's choice, so that the C is the same on every run
+    /// Take the estimator's choice, so that the C is the same on every run
     #[arg(long)]
     pub no_timing: bool,
     /// Take this finalist, as an earlier run numbered it, with no timing

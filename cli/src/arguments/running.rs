@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use clap::Args;
+use heapsmith_synth::Goal;
 
-use super::{Accesses, Goal, Reporting};
+use super::{Accesses, Reporting, goal_parser};
 
 #[derive(Args)]
 pub struct DemoArguments {
@@ -46,7 +47,7 @@ pub struct TuneArguments {
     #[arg(short, long, value_name = "DIR")]
     pub output: PathBuf,
     /// How to trade time against memory [default: balanced]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = goal_parser())]
     pub goal: Option<Goal>,
     /// Design from this trace of another input, so that the command is a fair test; may be repeated
     #[arg(long, value_name = "T.hst")]

@@ -2,17 +2,32 @@
 
 use crate::support::Scratch;
 
+fn assert_fits_one_screen(text: &str) {
+    assert!(text.lines().count() <= 24 && text.lines().all(|line| line.len() <= 100), "{text}");
+    let row = text.lines().find(|line| line.trim_start().starts_with("generated "));
+    assert!(row.is_some_and(|row| row.contains("measured") && !row.contains(" -")), "{text}");
+    assert!(text.lines().last().unwrap().contains("heapsmith tune"), "{text}");
+}
+
+#[test]
+fn the_demo_needs_no_access_tracer() {
+    let screen = Scratch::new().run("XDG_CACHE_HOME=$PWD/empty heapsmith demo 2>&1");
+    assert_fits_one_screen(&screen);
+    assert!(screen.contains("stored recording") && screen.contains("Verified"), "{screen}");
+}
+
 #[test]
 fn the_demo_verifies_its_allocator() {
     let scratch = Scratch::new();
-    let story = scratch.run("heapsmith demo -o 'kept here'");
+    let screen = scratch.run("heapsmith demo -o 'kept here' 2>&1");
+    assert_fits_one_screen(&screen);
     assert!(
-        story.contains("50000 orders")
-            && story.contains("integrity check: ok")
-            && story.contains("from recorded object accesses")
-            && !story.contains("stored recording")
-            && story.contains("Verified"),
-        "{story}"
+        screen.contains("50000 orders")
+            && screen.contains("integrity check: ok")
+            && screen.contains("every access of a short run")
+            && !screen.contains("stored recording")
+            && screen.contains("Verified"),
+        "{screen}"
     );
     assert_eq!(
         scratch.run("LC_ALL=C ls 'kept here/allocator'"),

@@ -5,7 +5,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
 use super::{svg, width_of, write};
-use crate::units::count;
+use crate::format::units::count;
 
 const ROW_HEIGHT: i32 = 20;
 const TOP: i32 = 40;

@@ -19,7 +19,7 @@ pub(crate) use self::lines::{Line, Plot, lines};
 pub(crate) use self::palette::{NEUTRAL, Palette};
 pub(crate) use self::scatter::{Point, scatter};
 pub(crate) use self::strips::{Strip, strips};
-use crate::text::printable;
+use crate::format::text::printable;
 
 const WIDTH: u32 = 960;
 const FONT: (&str, u32) = ("sans-serif", 16);

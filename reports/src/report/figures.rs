@@ -10,8 +10,8 @@ use crate::benchmark::{label, unit};
 use crate::charts::{
     Axis, Bars, Line, NEUTRAL, Palette, Plot, Point, Strip, bars, lines, scatter, strips,
 };
-use crate::units::{MIB, bytes};
-use crate::usage::ranges;
+use crate::format::units::{MIB, bytes};
+use crate::trace::usage::ranges;
 
 const TIME: &str = "time, in allocator calls";
 

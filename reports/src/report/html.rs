@@ -3,8 +3,8 @@
 use html_escape::encode_text;
 
 use super::Block;
-use crate::table::Table;
-use crate::text::printable;
+use crate::format::table::Table;
+use crate::format::text::printable;
 
 /// The policy keeps the page offline, and would stop a name that had slipped through as a script.
 const HEAD: &str = r#"<!doctype html>

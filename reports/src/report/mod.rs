@@ -9,12 +9,16 @@ use std::collections::HashMap;
 use anyhow::Result;
 use heapsmith_bench::Benchmark;
 use heapsmith_simulator::Machine;
-use heapsmith_synth::Design;
+use heapsmith_synth::{Design, Synthesis, Target};
+use heapsmith_tuning::Tuning;
 
 use crate::benchmark::{self, command_text};
 use crate::charts::Palette;
-use crate::table::{Cell, Table};
-use crate::{Compared, Tuning, design_text};
+use crate::design::layout_text;
+use crate::design::search::design_reasons;
+use crate::format::table::{Cell, Table};
+use crate::tuning::advice;
+use crate::{Compared, design_text};
 
 /// Results to read at leisure.
 pub struct Report {
@@ -127,7 +131,8 @@ impl Report {
 
     /// For `tune`.
     pub fn of_tuning(tuning: &Tuning) -> Result<Self> {
-        let (compared, verdict) = (std::slice::from_ref(tuning.compared), tuning.verdict());
+        let (compared, verdict) = (std::slice::from_ref(&tuning.compared), advice(tuning));
+        let Synthesis { design, selected, layout, .. } = &tuning.synthesis;
         let benched = tuning.benchmark.results.iter().map(figures::colour_key);
         let palette = Palette::of(replayed_names(compared).chain(benched));
         let mut blocks = vec![
@@ -138,17 +143,17 @@ impl Report {
         for (what, line) in verdict.instructions() {
             blocks.extend([Block::Text(what.into()), Block::Code(line.into())]);
         }
-        blocks.extend(whole_program(tuning.benchmark, &palette)?);
-        blocks.extend(replay::sections(tuning.compared, &palette)?);
+        blocks.extend(whole_program(&tuning.benchmark, &palette)?);
+        blocks.extend(replay::sections(&tuning.compared, &palette)?);
         blocks.extend([
             heading("The design"),
-            Block::Text(format!("It has {}.", design_text(tuning.design))),
-            Block::List(tuning.reasons.to_vec()),
+            Block::Text(format!("It has {}.", design_text(design, Target::Linux))),
+            Block::List(selected.iter().flat_map(design_reasons).collect()),
         ]);
-        blocks.extend(tuning.layout.map(|text| Block::Code(text.trim_end().into())));
-        blocks.push(Block::LongTable(classes_table(tuning.design)));
-        blocks.extend(method(benchmark_facts(tuning.benchmark).chain(replay::facts(compared))));
-        Ok(Self { title: format!("An allocator for {}", program_name(tuning.benchmark)), blocks })
+        blocks.extend(layout.iter().map(|it| Block::Code(layout_text(it).trim_end().into())));
+        blocks.push(Block::LongTable(classes_table(design)));
+        blocks.extend(method(benchmark_facts(&tuning.benchmark).chain(replay::facts(compared))));
+        Ok(Self { title: format!("An allocator for {}", program_name(&tuning.benchmark)), blocks })
     }
 
     /// One page that needs no other file, and no script.

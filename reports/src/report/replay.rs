@@ -6,11 +6,11 @@ use heapsmith_sites::Usage;
 use super::figures::{self, Replayed};
 use super::{Block, heading};
 use crate::charts::Palette;
-use crate::comparison_tables::{headline, tables};
-use crate::miss_tables::object_accesses;
-use crate::recommendation::recommendation_lines;
-use crate::remarks::remarks;
-use crate::usage::sites_table;
+use crate::comparison::miss_tables::object_accesses;
+use crate::comparison::recommendation::recommendation_lines;
+use crate::comparison::remarks::remarks;
+use crate::comparison::tables::{headline, tables};
+use crate::trace::usage::sites_table;
 use crate::{Compared, command_line};
 
 const SITES_BY_EACH_MEASURE: usize = 8;

@@ -4,7 +4,7 @@ use heapsmith_models::{Block, Call, CallKind, Observer, slot_of};
 use heapsmith_trace::{AccessBatch, Run, StackId};
 
 use super::{Simulation, Watched, marked};
-use crate::batches::Batches;
+use crate::passes::batches::Batches;
 
 /// In a gap between windows, a new object is taken to be used up to this size. Otherwise each would
 /// seem to come from memory when a window first sees it.

@@ -6,6 +6,7 @@ mod call_costs;
 mod feed;
 mod journal;
 mod tier_use;
+pub(crate) mod trial;
 mod walks;
 mod windows;
 

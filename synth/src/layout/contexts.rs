@@ -9,7 +9,7 @@ use heapsmith_trace::{Event, StackId};
 use rustc_hash::FxHashMap;
 
 use super::census::{Census, USUAL_LIFETIME, Use};
-use super::{Input, LayoutWishes};
+use super::{Input, LayoutOptions};
 use crate::design::group::MAX_CONTEXTS;
 use crate::replay::calls::ContextOf;
 use crate::replay::matching::request;
@@ -102,19 +102,19 @@ fn pick(census: &Census, subtrees: &[Subtree], can_group_unclassed: bool) -> Vec
 }
 
 impl Contexts {
-    pub fn choose(design: &Design, inputs: &[Input], wishes: &LayoutWishes) -> Result<Self> {
-        let is_rebuilt = wishes.target != Target::Linux
+    pub fn choose(design: &Design, inputs: &[Input], options: &LayoutOptions) -> Result<Self> {
+        let is_rebuilt = options.target != Target::Linux
             || inputs.iter().any(|input| input.trace.origin().tracer == "llvm");
-        let identity = wishes.identity.unwrap_or(if is_rebuilt {
+        let identity = options.identity.unwrap_or(if is_rebuilt {
             Identity::Marks
         } else {
             Identity::Addresses
         });
         let pools: Vec<Selector> =
-            wishes.pools.iter().map(|pool| pool.parse()).collect::<Result<_>>()?;
+            options.pools.iter().map(|pool| pool.parse()).collect::<Result<_>>()?;
         let census = Census::take(design, inputs, identity, &pools)?;
         let subtrees = subtrees(&census, pools.len());
-        let is_picked = pick(&census, &subtrees, wishes.dram_bytes.is_some());
+        let is_picked = pick(&census, &subtrees, options.dram_bytes.is_some());
 
         let (mut all, mut number_of_node) = (vec![Known::default()], Vec::<u8>::new());
         for (index, node) in census.nodes.iter().enumerate() {

@@ -5,7 +5,7 @@ use heapsmith_simulator::{Machine, Trial};
 
 use super::contexts::Contexts;
 use super::plan::{self, Grouping};
-use super::{Input, LayoutWishes};
+use super::{Input, LayoutOptions};
 use crate::replay::calls::Calls;
 use crate::replay::estimator::Estimator;
 use crate::replay::freestanding::FreestandingReplay;
@@ -84,18 +84,18 @@ impl<'a> Judge<'a> {
         plain: &'a Design,
         inputs: &'a [Input],
         contexts: &'a Contexts,
-        wishes: &'a LayoutWishes,
+        options: &'a LayoutOptions,
     ) -> Result<Self> {
         let calls = (inputs.iter().enumerate())
             .map(|(index, input)| {
                 Calls::in_contexts(input.trace, Some(contexts.numbering(plain, index)))
             })
             .collect::<Result<_>>()?;
-        let replayer = match wishes.dram_bytes {
+        let replayer = match options.dram_bytes {
             Some(dram_bytes) => Replayer::Tiered { dram_bytes },
             None => Replayer::Linux(Estimator::compile(plain)?),
         };
-        Ok(Self { plain, inputs, contexts, machine: &wishes.machine, calls, replayer })
+        Ok(Self { plain, inputs, contexts, machine: &options.machine, calls, replayer })
     }
 
     pub fn plain(&self) -> &Design {

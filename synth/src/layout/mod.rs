@@ -33,13 +33,13 @@ const MOST_MEMORY_RATIO: f64 = 1.08;
 /// What to lay out for.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct LayoutWishes {
-    /// Where the allocator will run.
-    pub target: Target,
+pub struct LayoutOptions {
+    /// The pipeline sets it from the requirements.
+    pub(crate) target: Target,
     /// By default, marks if the target is not Linux or a trace is from the `llvm` tracer.
     pub identity: Option<Identity>,
-    /// Whether to look for groups, beyond the `pools`.
-    pub searches: bool,
+    /// Whether to look for groups, beyond the `pools`. By default, if a trace has accesses.
+    pub searches: Option<bool>,
     /// Components that get a group whether it pays or not, as [`heapsmith_sites::Selector`]s.
     pub pools: Vec<String>,
     /// Fast memory to fill with the most used objects, in place of the search. Not for Linux.
@@ -48,12 +48,12 @@ pub struct LayoutWishes {
     pub machine: Machine,
 }
 
-impl Default for LayoutWishes {
+impl Default for LayoutOptions {
     fn default() -> Self {
         Self {
             target: Target::Linux,
             identity: None,
-            searches: true,
+            searches: None,
             pools: Vec::new(),
             dram_bytes: None,
             machine: Machine::generic(),
@@ -67,6 +67,8 @@ impl Default for LayoutWishes {
 pub struct Layout {
     /// The plain design, with any groups.
     pub design: Design,
+    /// What was asked for.
+    pub options: LayoutOptions,
     /// How many layouts it replayed.
     pub tried: usize,
     /// Simulated on the held-out data, without the groups.
@@ -180,14 +182,13 @@ fn gain(design: &Design, start: &Verdict, before: &Verdict, after: &Verdict) -> 
 impl Layout {
     /// Adds groups to a design that has none. It compiles with `$HOSTCC` or `cc`, and for return
     /// addresses reads the traced binaries. `progress` hears the share done.
-    pub fn search(
+    pub(crate) fn search(
         plain: &Design,
         traces: &[Trace],
         held_out: &[Trace],
-        wishes: &LayoutWishes,
+        options: &LayoutOptions,
         progress: &dyn Fn(f64),
     ) -> Result<Self> {
-        wishes.check(traces)?;
         plain.check()?;
         ensure!(plain.groups.is_empty(), "the design has groups already");
         let is_split = !held_out.iter().any(has_accesses);
@@ -199,31 +200,33 @@ impl Layout {
                 Ok(Input { trace, sample: AccessSample::of(trace)?, is_held_out, is_split })
             })
             .collect::<Result<_>>()?;
-        let contexts = Contexts::choose(plain, &inputs, wishes)?;
-        let judge = Judge::new(plain, &inputs, &contexts, wishes)?;
+        let contexts = Contexts::choose(plain, &inputs, options)?;
+        let judge = Judge::new(plain, &inputs, &contexts, options)?;
 
         let start = judge.verdict(&[])?;
         let saw_every_access =
             traces.iter().any(has_accesses) && inputs.iter().all(|input| input.sample.is_whole());
         let mut choice =
             Choice { groupings: Vec::new(), verdict: start.clone(), tried: 0, saw_every_access };
-        for (pool, selector) in wishes.pools.iter().enumerate() {
+        for (pool, selector) in options.pools.iter().enumerate() {
             let members = contexts.matching(|context| context.pool == Some(pool));
             let grouping = Grouping::new(format!("pool for {selector}"), members, Shape::Own);
             if !grouping.members.is_empty() {
                 choice.keep(grouping.clone(), choice.judge_with(&judge, &grouping)?);
             }
         }
-        if let Some(dram_bytes) = wishes.dram_bytes {
+        if let Some(dram_bytes) = options.dram_bytes {
             tiers::fill(&mut choice, &judge, &contexts, dram_bytes)?;
-        } else if wishes.searches {
-            let candidates = candidates::propose(plain, &contexts, &inputs, &start, wishes.target)?;
+        } else if options.searches_in(traces) {
+            let candidates =
+                candidates::propose(plain, &contexts, &inputs, &start, options.target)?;
             choice.search(&judge, candidates, progress)?;
         }
         let mut design = plan::design(plain, &contexts, &choice.groupings);
-        design.dram_bytes = wishes.dram_bytes.unwrap_or(0).min(i64::MAX as u64);
+        design.dram_bytes = options.dram_bytes.unwrap_or(0).min(i64::MAX as u64);
         Ok(Self {
             design,
+            options: options.clone(),
             tried: choice.tried,
             plain: start.held_out,
             grouped: choice.verdict.held_out,
@@ -234,9 +237,18 @@ impl Layout {
     }
 }
 
-impl LayoutWishes {
+impl LayoutOptions {
+    fn searches_in(&self, traces: &[Trace]) -> bool {
+        self.searches.unwrap_or_else(|| traces.iter().any(has_accesses))
+    }
+
+    /// If not, the design is to be the plain one.
+    pub(crate) fn wants_groups(&self, traces: &[Trace]) -> bool {
+        self.searches_in(traces) || !self.pools.is_empty()
+    }
+
     /// Fails if they cannot be met with these traces. It is quick, so it can come before a search.
-    pub fn check(&self, traces: &[Trace]) -> Result<()> {
+    pub(crate) fn check(&self, traces: &[Trace]) -> Result<()> {
         let is_linux = self.target == Target::Linux;
         ensure!(
             is_linux || self.identity != Some(Identity::Addresses),

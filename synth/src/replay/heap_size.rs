@@ -22,6 +22,8 @@ pub struct HeapSize {
     pub needed_bytes: u64,
     /// That and an eighth more, or at least 128 KiB.
     pub with_margin_bytes: u64,
+    /// The most that was live in any of the traces.
+    pub peak_live_bytes: u64,
 }
 
 fn needed_bytes(program: &FreestandingReplay, calls: &Calls) -> Result<u64> {
@@ -49,6 +51,12 @@ impl HeapSize {
         });
         let needed_bytes = each.collect::<Result<Vec<_>>>()?.into_iter().max().unwrap_or(0);
         let margin = (needed_bytes / MARGIN_SHARE).max(LEAST_MARGIN);
-        Ok(Self { needed_bytes, with_margin_bytes: (needed_bytes + margin).next_multiple_of(STEP) })
+        let peak_live_bytes =
+            traces.iter().map(|trace| trace.summary().peak_live_bytes).fold(0, u64::max);
+        Ok(Self {
+            peak_live_bytes,
+            needed_bytes,
+            with_margin_bytes: (needed_bytes + margin).next_multiple_of(STEP),
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! A seeded search for the best recipe, on the model.
+//! A seeded search for the best recipe, by the estimator.
 //!
 //! Each recipe makes a design from the start of the traces, and is judged on the whole of them. So
 //! one that only suits what it has seen loses. The best are then made again from the whole.
@@ -20,7 +20,7 @@ use crate::design::arenas_for;
 use crate::replay::calls::Calls;
 use crate::replay::estimator::{Cost, Estimator};
 use crate::search::recipe::Recipe;
-use crate::{Design, Goal, Profile};
+use crate::{Design, Goal, Profile, Target};
 
 /// It does not follow the number of cores, so that the result does not.
 const GENERATION: usize = 6;
@@ -39,7 +39,9 @@ const UNPRICED_BYTES: u64 = 64 << 10;
 /// What to design for.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Wishes {
+pub struct Requirements {
+    /// Where the allocator will run.
+    pub target: Target,
     /// How to trade time against memory.
     pub goal: Goal,
     /// The most resident memory on any of the traces.
@@ -52,13 +54,14 @@ pub struct Wishes {
     pub seed: u64,
 }
 
-impl Default for Wishes {
-    fn default() -> Self {
-        Self { goal: Goal::Balanced, max_heap_bytes: None, alignment: 16, hardened: false, seed: 0 }
+impl Requirements {
+    /// With no goal but a limit, the search looks for the fastest design that keeps to the limit.
+    pub fn new(goal: Option<Goal>, max_heap_bytes: Option<u64>, target: Target) -> Self {
+        let is_searched_limit = max_heap_bytes.is_some() && target == Target::Linux;
+        let goal = goal.unwrap_or(if is_searched_limit { Goal::Speed } else { Goal::Balanced });
+        Self { target, goal, max_heap_bytes, alignment: 16, hardened: false, seed: 0 }
     }
-}
 
-impl Wishes {
     /// Lower is better. Of those over the limit, the smallest is.
     pub(crate) fn score(&self, cost: Cost, weight_factor: f64) -> f64 {
         let memory = ((cost.peak_bytes + UNPRICED_BYTES) as f64).ln();
@@ -70,12 +73,12 @@ impl Wishes {
     }
 
     /// Whether it keeps to the limit.
-    pub fn allows(&self, cost: Cost) -> bool {
+    pub(crate) fn allows(&self, cost: Cost) -> bool {
         self.max_heap_bytes.is_none_or(|limit| cost.peak_bytes <= limit)
     }
 
     /// The usual design for them, with no search.
-    pub fn usual_design(&self, traces: &[Trace]) -> Result<Design> {
+    pub(crate) fn usual_design(&self, traces: &[Trace]) -> Result<Design> {
         let [_, whole] = self.profiles(traces)?;
         Ok(self.design(&whole, &Recipe::usual(self.goal)))
     }
@@ -100,7 +103,7 @@ impl Wishes {
 pub struct Finalist {
     /// Made from the whole of the traces, unless only that from their start keeps to the limit.
     pub design: Design,
-    /// On the model.
+    /// By the estimator.
     pub estimate: Cost,
     /// The same for its recipe's design from the first three quarters alone.
     pub held_out_estimate: Cost,
@@ -110,7 +113,7 @@ pub struct Finalist {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Search {
-    /// The first is the model's choice.
+    /// The first is the estimator's choice.
     pub finalists: Vec<Finalist>,
     /// How many designs it replayed.
     pub tried: usize,
@@ -118,9 +121,14 @@ pub struct Search {
     pub profile: Profile,
 }
 
-fn best(tried: &[(Recipe, Cost)], wishes: &Wishes, weight_factor: f64) -> (Recipe, Cost) {
+fn best(
+    tried: &[(Recipe, Cost)],
+    requirements: &Requirements,
+    weight_factor: f64,
+) -> (Recipe, Cost) {
     let score = |(recipe, cost): &&(Recipe, Cost)| {
-        wishes.score(*cost, weight_factor) + STEP_PENALTY * recipe.distance_from_usual() as f64
+        requirements.score(*cost, weight_factor)
+            + STEP_PENALTY * recipe.distance_from_usual() as f64
     };
     *tried.iter().min_by(|a, b| score(a).total_cmp(&score(b))).expect("the usual ones were tried")
 }
@@ -128,14 +136,14 @@ fn best(tried: &[(Recipe, Cost)], wishes: &Wishes, weight_factor: f64) -> (Recip
 /// Small changes to the best so far. Half of them are to the goal's own.
 fn next_generation(
     tried: &[(Recipe, Cost)],
-    wishes: &Wishes,
+    requirements: &Requirements,
     random: &mut impl Rng,
 ) -> Vec<Recipe> {
     let mut recipes: Vec<Recipe> = Vec::new();
     let [own, faster, smaller] = WEIGHT_FACTORS;
-    let smaller = wishes.max_heap_bytes.map_or(smaller, |_| SMALLEST_FACTOR);
+    let smaller = requirements.max_heap_bytes.map_or(smaller, |_| SMALLEST_FACTOR);
     for factor in [own, faster, own, smaller].into_iter().cycle().take(GENERATION) {
-        let (mut recipe, _) = best(tried, wishes, factor);
+        let (mut recipe, _) = best(tried, requirements, factor);
         for _ in 0..random.random_range(1..=3) {
             recipe = recipe.mutated(random);
         }
@@ -148,18 +156,18 @@ fn next_generation(
 }
 
 impl Search {
-    /// Designs for Linux from `traces`, and judges on those and on `held_out`. It compiles its model with
+    /// Designs for Linux from `traces`, and judges on those and on `held_out`. It compiles the estimator with
     /// `$HOSTCC` or `cc`. The same arguments always give the same result. `progress` hears the share done.
-    pub fn run(
+    pub(crate) fn run(
         traces: &[Trace],
         held_out: &[Trace],
-        wishes: &Wishes,
+        requirements: &Requirements,
         progress: &dyn Fn(f64),
     ) -> Result<Self> {
         let like = Design {
-            direct_kib: optimise::direct_kib(wishes.goal),
-            alignment: wishes.alignment,
-            hardened: wishes.hardened,
+            direct_kib: optimise::direct_kib(requirements.goal),
+            alignment: requirements.alignment,
+            hardened: requirements.hardened,
             arenas: arenas_for(
                 traces.iter().map(|trace| trace.summary().threads).fold(1, u32::max),
             ),
@@ -167,9 +175,9 @@ impl Search {
         };
         let unpack =
             || traces.iter().chain(held_out).map(Calls::of).collect::<Result<Vec<Calls>>>();
-        let (profiles, (calls, model)) =
-            rayon::join(|| wishes.profiles(traces), || (unpack(), Estimator::compile(&like)));
-        let ([start, whole], calls, model) = (profiles?, calls?, model?);
+        let (profiles, (calls, estimator)) =
+            rayon::join(|| requirements.profiles(traces), || (unpack(), Estimator::compile(&like)));
+        let ([start, whole], calls, estimator) = (profiles?, calls?, estimator?);
         for trace in held_out {
             ensure!(
                 trace.summary().calls() > 0,
@@ -178,34 +186,34 @@ impl Search {
             );
         }
         let estimate = |profile: &Profile, recipe: &Recipe| {
-            model.estimate(&wishes.design(profile, recipe), &calls)
+            estimator.estimate(&requirements.design(profile, recipe), &calls)
         };
         let try_all = |recipes: Vec<Recipe>| -> Result<Vec<(Recipe, Cost)>> {
             recipes.into_par_iter().map(|recipe| Ok((recipe, estimate(&start, &recipe)?))).collect()
         };
 
-        let usual = [Goal::Balanced, Goal::Speed, Goal::Memory]
-            .map(|other| Recipe::usual_for_another(wishes.goal, other));
+        let usual = Goal::ALL.map(|other| Recipe::usual_for_another(requirements.goal, other));
         let (mut tried, mut random) =
-            (try_all(usual.into())?, ChaCha8Rng::seed_from_u64(wishes.seed));
+            (try_all(usual.into())?, ChaCha8Rng::seed_from_u64(requirements.seed));
         let call_count: u64 = calls.iter().map(|calls| calls.trace.summary().calls()).sum();
         let generations = (BUDGET_CALLS / call_count / GENERATION as u64).min(MOST_GENERATIONS);
         for generation in 0..generations {
             progress(generation as f64 / generations as f64);
-            tried.extend(try_all(next_generation(&tried, wishes, &mut random))?);
+            tried.extend(try_all(next_generation(&tried, requirements, &mut random))?);
         }
 
         let finalist = |weight_factor: f64| -> Result<Finalist> {
-            let (recipe, held_out_estimate) = best(&tried, wishes, weight_factor);
-            let mut estimated = (wishes.design(&whole, &recipe), estimate(&whole, &recipe)?);
-            if !wishes.allows(estimated.1) && held_out_estimate.peak_bytes < estimated.1.peak_bytes
+            let (recipe, held_out_estimate) = best(&tried, requirements, weight_factor);
+            let mut estimated = (requirements.design(&whole, &recipe), estimate(&whole, &recipe)?);
+            if !requirements.allows(estimated.1)
+                && held_out_estimate.peak_bytes < estimated.1.peak_bytes
             {
-                estimated = (wishes.design(&start, &recipe), held_out_estimate);
+                estimated = (requirements.design(&start, &recipe), held_out_estimate);
             }
             Ok(Finalist { design: estimated.0, estimate: estimated.1, held_out_estimate })
         };
         let factors: Vec<f64> = (WEIGHT_FACTORS.into_iter())
-            .chain(wishes.max_heap_bytes.map(|_| SMALLEST_FACTOR))
+            .chain(requirements.max_heap_bytes.map(|_| SMALLEST_FACTOR))
             .collect();
         let mut finalists: Vec<Finalist> = Vec::new();
         for new in factors.into_par_iter().map(finalist).collect::<Result<Vec<_>>>()? {
@@ -213,8 +221,8 @@ impl Search {
                 finalists.push(new);
             }
         }
-        if finalists.iter().any(|finalist| wishes.allows(finalist.estimate)) {
-            finalists.retain(|finalist| wishes.allows(finalist.estimate));
+        if finalists.iter().any(|finalist| requirements.allows(finalist.estimate)) {
+            finalists.retain(|finalist| requirements.allows(finalist.estimate));
         }
         Ok(Self { finalists, tried: tried.len(), profile: whole })
     }

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use crate::emit::compiler::{Built, HOST};
 use crate::emit::files::shared_library;
-use crate::{Cost, Finalist, Goal, Target, Wishes, emit};
+use crate::{Cost, Finalist, Goal, Requirements, Target, emit};
 
 /// Of all timed replays of one allocator together.
 const BUDGET_CALLS: u64 = 30_000_000;
@@ -48,7 +48,7 @@ fn bounds_of(result: &AllocatorResult) -> Option<[Cost; 2]> {
 
 impl Race {
     /// Compiles with `$HOSTCC` or `cc`. The `peers` must be real allocators.
-    pub fn run(
+    pub(crate) fn run(
         finalists: &[Finalist],
         peers: &[Contender],
         traces: &[Trace],
@@ -101,29 +101,30 @@ impl Race {
 
     /// The index of the best finalist. For balance, one that leads the peers on both counts comes
     /// first, and then one that leads on either.
-    pub fn winner(&self, wishes: &Wishes) -> usize {
+    pub(crate) fn winner(&self, requirements: &Requirements) -> usize {
         let lost_counts = |own: Cost| {
-            let peers = || self.peers.iter().filter(|_| wishes.goal == Goal::Balanced);
+            let peers = || self.peers.iter().filter(|_| requirements.goal == Goal::Balanced);
             u8::from(peers().any(|(_, peer)| peer.ns_per_call < own.ns_per_call))
                 + u8::from(peers().any(|(_, peer)| peer.peak_bytes < own.peak_bytes))
         };
         let rank = |&index: &usize| {
             let cost = self.finalists[index];
-            (!wishes.allows(cost), lost_counts(cost))
+            (!requirements.allows(cost), lost_counts(cost))
         };
         let indices = 0..self.finalists.len();
         let best_rank = indices.clone().map(|index| rank(&index)).min();
-        let mut best = (indices.filter(|index| Some(rank(index)) == best_rank))
-            .map(|index| (index, Spread::around(wishes.score(self.finalists[index], 1.0), NOISE)));
+        let mut best = (indices.filter(|index| Some(rank(index)) == best_rank)).map(|index| {
+            (index, Spread::around(requirements.score(self.finalists[index], 1.0), NOISE))
+        });
         // The first is the estimator's choice, which stands unless the timing shows another to be better.
         best.next().map_or(0, |(first, spread)| spread.best_challenger(best).unwrap_or(first))
     }
 
-    /// The peers that suit the wishes better than that finalist does, beyond the noise.
-    pub fn better_peers(&self, finalist: usize, wishes: &Wishes) -> Vec<&str> {
+    /// The peers that suit the requirements better than that finalist does, beyond the noise.
+    pub fn better_peers(&self, finalist: usize, requirements: &Requirements) -> Vec<&str> {
         let spread = |&[best, worst]: &[Cost; 2]| Spread {
-            low: wishes.score(best, 1.0),
-            high: wishes.score(worst, 1.0),
+            low: requirements.score(best, 1.0),
+            high: requirements.score(worst, 1.0),
         };
         (self.peers.iter().zip(&self.bounds[self.finalists.len()..]))
             .filter(|(_, bounds)| spread(bounds).is_below(spread(&self.bounds[finalist])))
@@ -144,22 +145,22 @@ mod tests {
             peers: Vec::new(),
             bounds: Vec::new(),
         };
-        let wishes =
-            |goal, mib: u64| Wishes { goal, max_heap_bytes: Some(mib << 20), ..Wishes::default() };
+        let requirements =
+            |goal, mib: u64| Requirements::new(Some(goal), Some(mib << 20), Target::Linux);
         let goals = [Goal::Balanced, Goal::Speed, Goal::Memory];
-        assert_eq!(goals.map(|goal| race.winner(&wishes(goal, 999))), [0, 1, 2]);
-        assert_eq!([105, 99, 1].map(|mib| race.winner(&wishes(Goal::Speed, mib))), [0, 2, 2]);
+        assert_eq!(goals.map(|goal| race.winner(&requirements(goal, 999))), [0, 1, 2]);
+        assert_eq!([105, 99, 1].map(|mib| race.winner(&requirements(Goal::Speed, mib))), [0, 2, 2]);
 
         race.peers.push(("quick".into(), cost(9.0, 112)));
-        assert_eq!(race.winner(&wishes(Goal::Balanced, 999)), 1);
+        assert_eq!(race.winner(&requirements(Goal::Balanced, 999)), 1);
         for (noise, finalist, better) in [(0.2, 1, &[][..]), (0.2, 0, &["quick"]), (0.8, 0, &[])] {
             let all = race.finalists.iter().chain([&race.peers[0].1]);
             let moved = |cost: &Cost, by| Cost { ns_per_call: cost.ns_per_call + by, ..*cost };
             race.bounds = all.map(|cost| [moved(cost, -noise), moved(cost, noise)]).collect();
-            assert_eq!(race.better_peers(finalist, &wishes(Goal::Speed, 999)), better);
+            assert_eq!(race.better_peers(finalist, &requirements(Goal::Speed, 999)), better);
         }
 
         race.peers = vec![("quickest".into(), cost(5.0, 200)), ("small".into(), cost(30.0, 99))];
-        assert_eq!(race.winner(&wishes(Goal::Balanced, 999)), 2);
+        assert_eq!(race.winner(&requirements(Goal::Balanced, 999)), 2);
     }
 }

@@ -66,15 +66,15 @@ impl Profile {
         let departures = [
             (
                 design.newest_span_first,
-                "Lists refill from the span that was last freed into, which the model found cheaper.",
+                "Lists refill from the span that was last freed into, which the estimator found cheaper.",
             ),
             (
                 design.realloc_room_sixteenths > 1,
-                "Blocks that grow get extra room, since the model found that it saves copies.",
+                "Blocks that grow get extra room, since the estimator found that it saves copies.",
             ),
             (
                 design.realloc_room_sixteenths == 0,
-                "Blocks that grow get no extra room, since the model found that it is wasted.",
+                "Blocks that grow get no extra room, since the estimator found that it is wasted.",
             ),
         ];
         reasons.extend(

@@ -1,12 +1,13 @@
-//! Whether a design still suits a program, judged on the model so that the answer never varies.
+//! Whether a design still suits a program, judged by the estimator so that the answer never varies.
 
 use anyhow::Result;
 use heapsmith_trace::Trace;
 
+use crate::pipeline::require_heaps;
 use crate::replay::calls::Calls;
 use crate::replay::estimator::Estimator;
 use crate::replay::matching::idle_groups;
-use crate::{Cost, Design, Search, Wishes};
+use crate::{Cost, Design, Requirements, Search, Target};
 
 /// A smaller difference in memory is none.
 const NEGLIGIBLE_BYTES: u64 = 64 << 10;
@@ -31,13 +32,28 @@ pub struct Staleness {
 }
 
 impl Staleness {
+    /// Whether the design should be made again. The tolerances are in per cent.
+    pub fn is_stale(&self, time_tolerance: u32, memory_tolerance: u32) -> bool {
+        let exceeds = |ratio: f64, percent: u32| ratio > 1.0 + f64::from(percent) / 100.0;
+        self.is_over_limit
+            || self.foreign_traces > 0
+            || self.idle_groups > 0
+            || exceeds(self.time_ratio, time_tolerance)
+            || exceeds(self.memory_ratio, memory_tolerance)
+    }
+
     /// For Linux. `progress` hears the share done.
     pub fn of(design: &Design, traces: &[Trace], progress: &dyn Fn(f64)) -> Result<Self> {
+        require_heaps(traces)?;
         design.check()?;
         let Design { goal, alignment, hardened, max_heap_bytes, .. } = *design;
         let max_heap_bytes = (max_heap_bytes > 0).then_some(max_heap_bytes);
-        let wishes = Wishes { goal, alignment, hardened, max_heap_bytes, ..Wishes::default() };
-        let finalists = Search::run(traces, &[], &wishes, progress)?.finalists;
+        let requirements = Requirements {
+            alignment,
+            hardened,
+            ..Requirements::new(Some(goal), max_heap_bytes, Target::Linux)
+        };
+        let finalists = Search::run(traces, &[], &requirements, progress)?.finalists;
         let calls: Vec<Calls> = traces.iter().map(Calls::of).collect::<Result<_>>()?;
         let estimate = Estimator::compile(design)?.estimate(design, &calls)?;
 
@@ -49,7 +65,7 @@ impl Staleness {
             estimate,
             time_ratio: (estimate.ns_per_call / slowest).max(1.0),
             memory_ratio: if is_larger { estimate.peak_bytes as f64 / largest as f64 } else { 1.0 },
-            is_over_limit: !wishes.allows(estimate),
+            is_over_limit: !requirements.allows(estimate),
             idle_groups: idle_groups(design, traces)?,
             foreign_traces: (traces
                 .iter()

@@ -1,0 +1,34 @@
+//! `heapsmith least-ram`.
+
+use std::cell::RefCell;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+use heapsmith_tracer::{GuestCheck, Trial, least_ram};
+use serde_json::json;
+
+use crate::arguments::LeastRamArguments;
+use crate::output::{print, tell};
+
+pub fn run(arguments: &LeastRamArguments) -> Result<()> {
+    let mut check = GuestCheck::default();
+    (check.expect, check.client) = (arguments.expect.clone(), arguments.check.clone());
+    check.patience = arguments.patience.map_or(check.patience, Duration::from_secs);
+    check.boots = arguments.boots;
+    let qemu = || {
+        let mut command = Command::new(&arguments.command[0]);
+        command.args(&arguments.command[1..]);
+        command
+    };
+    let trials = RefCell::new(Vec::new());
+    let mib = least_ram(&qemu, &check, &|Trial { mib, failure, .. }| {
+        tell(&format!("{mib} MiB: {}", failure.as_deref().unwrap_or("passed")));
+        trials.borrow_mut().push(json!({ "mib": mib, "failure": failure }));
+    })?;
+    print(&if arguments.json {
+        format!("{:#}\n", json!({ "least_ram_mib": mib, "trials": trials.into_inner() }))
+    } else {
+        format!("The least RAM that passes is {mib} MiB.\n")
+    })
+}

@@ -1,0 +1,163 @@
+//! `heapsmith record` and `heapsmith recorder`.
+
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use heapsmith_reports::command_line;
+use heapsmith_tracer::{
+    Accesses, Channel, Drive, DynamoRio, GuestKind, Options, Recording, Tracer, needs_dynamorio,
+};
+
+use crate::arguments::{self, RecordArguments, RecorderArguments, Target};
+use crate::output::guard::parts_of;
+use crate::output::{print, tell};
+use crate::process::exit::end_as;
+use crate::process::supervision::prepare;
+
+const OTHER_TRACES_NAMED: usize = 4;
+
+pub fn run(arguments: RecordArguments) -> Result<ExitCode> {
+    let mut command = Command::new(&arguments.command[0]);
+    command.args(&arguments.command[1..]);
+    let mut options = Options::default();
+    options.stack_depth =
+        if arguments.no_stacks { 0 } else { arguments.stack_depth.unwrap_or(options.stack_depth) };
+    options.real_usable_size = arguments.real_usable_size;
+    options.other_traces = !arguments.one_trace;
+    (options.tracer, options.accesses) = method(arguments.tracer, arguments.accesses);
+    // The program may come after a wrapper, or inside a shell's command.
+    let mut words = arguments.command.iter().flat_map(|word| parts_of(word));
+    if arguments.tracer.is_none() && options.tracer == Tracer::Preload && words.any(needs_dynamorio)
+    {
+        options.tracer = Tracer::DynamoRio;
+    }
+    ensure!(
+        arguments.channel.is_none() || options.tracer == Tracer::Qemu,
+        "--channel is for --tracer qemu"
+    );
+    if let Some(arguments::Channel::Memory) = arguments.channel {
+        options.channel = Channel::Memory;
+    }
+    options.guest_patience = arguments.patience.map_or(options.guest_patience, Duration::from_secs);
+    options.drive = arguments.drive.map(|it| drive(&it, arguments.ready, arguments.patience));
+    build_tracer(options.tracer);
+    let recording = heapsmith_tracer::record_with(command, &arguments.output, &options, &tell)?;
+
+    let (calls, program) = (recording.summary.calls(), command_line(&recording.command));
+    let accesses = match recording.summary.accesses {
+        0 => String::new(),
+        count => format!(" and {count} accesses"),
+    };
+    tell(&format!(
+        "recorded {calls} calls{accesses} of `{program}` in {}",
+        arguments.output.display()
+    ));
+    remarks(&recording).for_each(|remark| tell(&remark));
+    Ok(end_as(recording.status))
+}
+
+/// Builds what `tracer` needs, if that is possible and has not been done.
+pub fn build_tracer(tracer: Tracer) {
+    if tracer == Tracer::DynamoRio
+        && let Ok(dynamorio) = DynamoRio::find()
+        && !dynamorio.is_built()
+    {
+        prepare(|| dynamorio.build(&tell).map(drop));
+    }
+}
+
+pub fn drive(client: &str, ready: Option<String>, patience: Option<u64>) -> Drive {
+    let mut drive = Drive::new(client);
+    (drive.ready, drive.patience) = (ready, patience.map_or(drive.patience, Duration::from_secs));
+    drive
+}
+
+/// Each of the two options has a default that suits the other.
+pub fn method(
+    tracer: Option<arguments::Tracer>,
+    accesses: Option<arguments::Accesses>,
+) -> (Tracer, Accesses) {
+    let accesses = accesses.map(|accesses| match accesses {
+        arguments::Accesses::None => Accesses::None,
+        arguments::Accesses::Sampled => Accesses::Sampled,
+        arguments::Accesses::All => Accesses::All,
+    });
+    let tracer = match (tracer, accesses) {
+        (Some(arguments::Tracer::Preload), _) | (None, None | Some(Accesses::None)) => {
+            Tracer::Preload
+        }
+        (Some(arguments::Tracer::Qemu), _) => Tracer::Qemu,
+        (Some(arguments::Tracer::Llvm), _) => Tracer::Llvm,
+        (Some(arguments::Tracer::Dynamorio) | None, _) => Tracer::DynamoRio,
+    };
+    let usual = if matches!(tracer, Tracer::Preload | Tracer::Qemu) {
+        Accesses::None
+    } else {
+        Accesses::Sampled
+    };
+    (tracer, accesses.unwrap_or(usual))
+}
+
+pub fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
+    let Recording { summary, other_traces, failed_processes, .. } = recording;
+    let others = other_traces.iter().take(OTHER_TRACES_NAMED).map(|other| {
+        format!(
+            "recorded {} calls of another process in {}",
+            other.summary.calls(),
+            other.path.display()
+        )
+    });
+    let unnamed = other_traces.len().saturating_sub(OTHER_TRACES_NAMED);
+    let remarks = [
+        (unnamed > 0, format!("{unnamed} more traces lie beside those; --one-trace keeps none")),
+        (
+            *failed_processes > 0,
+            format!(
+                "{failed_processes} went unrecorded: TMPDIR is full, or `ulimit -f` is under 24 KiB"
+            ),
+        ),
+        (summary.truncated, "the trace is truncated: its process outlived the recording".into()),
+        (
+            summary.unknown_blocks > 0,
+            format!(
+                "{} calls were on blocks from outside the trace, such as a forked child inherits or an unreported function makes",
+                summary.unknown_blocks
+            ),
+        ),
+    ];
+    let remarks = remarks.into_iter().filter_map(|(applies, remark)| applies.then_some(remark));
+    others.chain(remarks).chain(recording.warnings.clone()).chain(recording.trouble.clone())
+}
+
+pub fn write_library(arguments: &RecorderArguments) -> Result<()> {
+    let folder = command_line(&[std::path::absolute(&arguments.output)?.display().to_string()]);
+    let (kind, usage) = match arguments.target {
+        Target::Linux => return write_linux_library(arguments),
+        Target::Freestanding => (
+            GuestKind::Freestanding,
+            format!(
+                "Compile {folder}/heapsmith_guest.c into the guest, and call its functions from the allocator."
+            ),
+        ),
+        Target::Unikraft => (
+            GuestKind::Unikraft,
+            format!(
+                "Add {folder} to Unikraft's external libraries (L=), and configure and build again."
+            ),
+        ),
+    };
+    heapsmith_tracer::write_guest_recorder(kind, &arguments.output)?;
+    print(&format!("{usage}\nThen run: heapsmith record --tracer qemu -- qemu-system-x86_64 ...\n"))
+}
+
+fn write_linux_library(arguments: &RecorderArguments) -> Result<()> {
+    heapsmith_tracer::write_recorder(&arguments.output)?;
+    let folder = command_line(&[arguments.output.display().to_string()]);
+    print(&format!(
+        "For a static program, or one with a malloc built in, add to the link command:\n    \
+         @{folder}/wrap.flags {folder}/libheapsmith_record.a\n\
+         For a custom allocator, call the functions of {folder}/heapsmith_record.h and link the library alone.\n\
+         Then run the program under `heapsmith record`.\n"
+    ))
+}

@@ -1,0 +1,98 @@
+//! The sentences under a comparison's tables.
+
+use heapsmith_simulator::{AllocatorResult, Basis, Comparison};
+use heapsmith_trace::Summary;
+
+use crate::format::units::{bytes, count};
+
+/// So many are seldom all alive at once.
+const MANY_THREADS: u32 = 64;
+const NOTABLE_BYTES: u64 = 1 << 20;
+
+/// Who gave up, and what limits the figures.
+pub(crate) fn remarks(summary: &Summary, comparison: &Comparison) -> Vec<String> {
+    let failures = comparison.results.iter().filter_map(|result| {
+        let (name, held, failure) =
+            (&result.allocator, bytes(result.peak_footprint_bytes), result.failure.as_ref()?);
+        let enough = result
+            .smallest_heap_bytes
+            .map(|heap| format!(" It completes in one heap of {}KiB.", heap >> 10));
+        let enough = enough.filter(|_| result.component_peak_bytes.len() == 1).unwrap_or_default();
+        Some(format!(
+            "{name} gave up at call {}, having held {held}: {}.{enough}",
+            count(failure.call),
+            failure.reason
+        ))
+    });
+    let complete = || comparison.results.iter().filter(|result| result.failure.is_none());
+    let names = |has: &dyn Fn(&AllocatorResult) -> bool| {
+        let names: Vec<&str> = complete()
+            .filter(|result| has(result))
+            .map(|result| result.allocator.as_str())
+            .collect();
+        (!names.is_empty()).then(|| names.join(", "))
+    };
+    let components =
+        complete().filter(|result| result.component_peak_bytes.len() > 1).map(|result| {
+            let peaks: Vec<String> =
+                result.component_peak_bytes.iter().copied().map(bytes).collect();
+            format!("The parts of {} peaked at {}.", result.allocator, peaks.join(" + "))
+        });
+    let mappings =
+        names(&|result| result.serves_mappings && summary.peak_mapped_bytes > 0).map(|names| {
+            format!(
+                "The program's own mappings, {} at their peak, are in the memory of {names}.",
+                bytes(summary.peak_mapped_bytes)
+            )
+        });
+    let walks = names(&|result| result.machines.iter().any(|on| on.unsimulated_steps > 0)).map(|names| {
+        format!("The linear searches of {names} were counted in full, but only a sample went through the caches.")
+    });
+    let never_frees = names(&|result| !result.frees)
+        .filter(|_| complete().any(|result| result.frees && result.basis == Basis::Simulated));
+    let never_frees = never_frees
+        .map(|names| format!("Not recommended, since memory is never used again: {names}."));
+    let tiers = names(&|result| result.machines.iter().any(|on| on.lacks_tier))
+        .map(|names| format!("On a machine with one tier of memory, NVM is no slower than DRAM; try --machine tiered for {names}."));
+    let reserved = (comparison.largest_reservation_bytes >= NOTABLE_BYTES).then(|| {
+        format!(
+            "The program reserved {} or more with no access rights. No figure includes what it later used of that.",
+            bytes(comparison.largest_reservation_bytes)
+        )
+    });
+    let has_models = complete().any(|result| result.basis == Basis::Simulated);
+    let exits = (summary.threads > MANY_THREADS && has_models).then(|| {
+        "A trace does not show threads ending, so a model with a heap for each keeps them all."
+            .to_owned()
+    });
+    let has_real = complete().any(|result| result.basis == Basis::Measured);
+    let threads = (summary.threads > 1 && has_real).then(|| {
+        format!(
+            "For real allocators, the calls of all {} threads were replayed on one, in their recorded order, \
+             so per-thread heaps do not keep their objects apart.",
+            summary.threads
+        )
+    });
+    let is_simulated = complete().any(|result| !result.machines.is_empty());
+    let accesses = match (summary.accesses, summary.skipped_accesses) {
+        (0, _) => Some(
+            "The trace has no accesses, so the program's misses are unknown. For those, use `heapsmith record --accesses all` or `--accesses sampled`.",
+        ),
+        (_, 0) => None,
+        _ => Some(
+            "Sampled accesses tell only the L1 misses. For outer caches, TLBs and cycles, use `heapsmith record --accesses all`.",
+        ),
+    };
+    let accesses = accesses.filter(|_| is_simulated).map(String::from);
+    let truncated = summary
+        .truncated
+        .then(|| "The trace is truncated: the program ran on past its end.".to_owned());
+    failures
+        .chain(components)
+        .chain(
+            [accesses, mappings, reserved, walks, tiers, never_frees, threads, exits, truncated]
+                .into_iter()
+                .flatten(),
+        )
+        .collect()
+}

@@ -1,0 +1,84 @@
+//! What `synth` designed, and how to use it.
+
+mod layout;
+pub(crate) mod search;
+
+use std::path::Path;
+
+use heapsmith_runner::Preload;
+use heapsmith_synth::{Design, HeapSize, LIBRARY_FILE, MARKS_FILE, Synthesis, Target};
+
+pub(crate) use self::layout::layout_text;
+use self::search::search_text;
+use crate::format::text::quoted;
+use crate::format::units::bytes;
+
+/// A design in a sentence, without its full stop.
+pub fn design_text(design: &Design, target: Target) -> String {
+    let largest = bytes(design.classes.last().map_or(0, |class| class.bytes.into()));
+    let text =
+        format!("{} size classes up to {largest}; other sizes coalesce", design.classes.len());
+    let direct = bytes(u64::from(design.direct_kib) << 10);
+    match target {
+        Target::Linux => format!("{text}, and from {direct} each has its own mapping"),
+        _ => text,
+    }
+}
+
+/// The output of `synth`. The files are in `folder`, whose absolute path is `absolute`.
+pub fn synthesis_text(synthesis: &Synthesis, folder: &Path, absolute: &Path) -> String {
+    let Synthesis { design, requirements, selected, layout, heap_size } = synthesis;
+    let summary = design_text(design, requirements.target);
+    let mut text = format!("Generated {}: {summary}.\n", folder.display());
+    text.extend(selected.iter().map(|selected| search_text(selected, requirements)));
+    text.extend(layout.iter().map(layout_text));
+    text.extend(heap_size.map(heap_size_text));
+    text + &group_instructions(design, absolute)
+        + &instructions(requirements.target, absolute)
+        + "\n"
+}
+
+fn heap_size_text(size: HeapSize) -> String {
+    format!(
+        "Give it a heap of {} KiB, which includes a margin. Replayed on its code, {} of live objects took {}.\n",
+        size.with_margin_bytes >> 10,
+        bytes(size.peak_live_bytes),
+        bytes(size.needed_bytes)
+    )
+}
+
+/// What the user must do for the groups to apply, if anything.
+fn group_instructions(design: &Design, folder: &Path) -> String {
+    let marks = quoted(&folder.join(MARKS_FILE));
+    let lines = [
+        (design.has_marks(), &*format!("Build the program with: heapsmith cc --marks {marks}\n")),
+        (
+            !design.modules.is_empty(),
+            "The groups apply to the traced binaries on the shared library. Anything else gets the plain design.\n",
+        ),
+        (
+            !design.groups.is_empty() && design.alignment < 16,
+            "C++'s `new` needs 16-byte alignment, so with --alignment 8 it gets no groups.\n",
+        ),
+        (design.dram_bytes > 0, "Give it the fast tier with heapsmith_add_fast_memory.\n"),
+    ];
+    lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect()
+}
+
+pub(crate) fn unpreloadable() -> String {
+    format!("{}, so move the library before you preload it.", Preload::LIMIT)
+}
+
+fn instructions(target: Target, folder: &Path) -> String {
+    let (library, name) = (folder.join(LIBRARY_FILE), quoted(folder));
+    match target {
+        Target::Freestanding => format!("Compile {name}/heapsmith_alloc.c in, and give it memory with heapsmith_init."),
+        // Unikraft splits the list at colons, and make splits and expands the rest.
+        Target::Unikraft if folder.to_string_lossy().contains([' ', ':', '$']) => {
+            "Unikraft's L= cannot name a path with a space, colon or $, so move the folder before you add it.".to_owned()
+        }
+        Target::Unikraft => format!("Add {name} to Unikraft's external libraries (L=), as its README.md shows."),
+        _ if Preload::can_name(&library) => format!("Run on it with: LD_PRELOAD={} PROGRAM", quoted(&library)),
+        _ => unpreloadable(),
+    }
+}

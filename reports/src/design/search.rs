@@ -1,0 +1,88 @@
+//! What `synth` and `check` found.
+
+use heapsmith_synth::{Cost, Requirements, Selected, Staleness};
+
+use crate::format::table::{Cell, aligned};
+use crate::format::text::printable;
+use crate::format::units::bytes;
+
+/// The fastest first. Those that nothing beats on both counts are the front.
+fn front_table(mut entries: Vec<(String, Cost)>) -> String {
+    entries.sort_by(|a, b| a.1.ns_per_call.total_cmp(&b.1.ns_per_call));
+    let mut smallest_so_far = u64::MAX;
+    let rows = entries.into_iter().map(|(name, Cost { ns_per_call, peak_bytes, .. })| {
+        let is_on_front = peak_bytes < smallest_so_far;
+        smallest_so_far = smallest_so_far.min(peak_bytes);
+        let front = if is_on_front { "yes" } else { "" };
+        vec![name.into(), Cell::number(ns_per_call, 1), Cell::bytes(peak_bytes), front.into()]
+    });
+    aligned(
+        &["allocator", "ns per call", "peak memory", "on the front"],
+        &rows.collect::<Vec<_>>(),
+        0,
+    ) + "\n"
+}
+
+/// The finalists beside the peers, and why the chosen one is what it is.
+pub(super) fn search_text(selected: &Selected, requirements: &Requirements) -> String {
+    let &Selected { ref search, ref race, chosen } = selected;
+    let name = |index: usize| {
+        format!("finalist {}{}", index + 1, if index == chosen { " (chosen)" } else { "" })
+    };
+    let (basis, costs, peers) = match race {
+        Some(race) => ("Measured in replay", race.finalists.clone(), &race.peers[..]),
+        None => (
+            "Estimated, not measured",
+            search.finalists.iter().map(|finalist| finalist.estimate).collect(),
+            &[][..],
+        ),
+    };
+    let peers = peers.iter().map(|(name, cost)| (printable(name), *cost));
+    let entries =
+        costs.into_iter().enumerate().map(|(index, cost)| (name(index), cost)).chain(peers);
+    let mut text = format!(
+        "\n{basis}, the best of {} designs:\n{}",
+        search.tried,
+        front_table(entries.collect())
+    );
+    for peer in race.iter().flat_map(|race| race.better_peers(chosen, requirements)) {
+        text += &format!(
+            "For this goal and these traces, {} is better than the generated allocator.\n",
+            printable(peer)
+        );
+    }
+
+    text += "\nWhy this design:\n";
+    text.extend(design_reasons(selected).iter().map(|reason| format!("- {reason}\n")));
+    text + "\n"
+}
+
+/// Why the chosen finalist is what it is, a sentence for each part.
+pub(crate) fn design_reasons(Selected { search, chosen, .. }: &Selected) -> Vec<String> {
+    let finalist = &search.finalists[*chosen];
+    let (whole, start) = (finalist.estimate, finalist.held_out_estimate);
+    let held_out = format!(
+        "Made without the last quarter of each trace, it would take {:.2} times the time and {:.2} times the memory (estimated).",
+        start.ns_per_call / whole.ns_per_call,
+        start.peak_bytes as f64 / whole.peak_bytes as f64
+    );
+    search.profile.reasons_for(&finalist.design).into_iter().chain([held_out]).collect()
+}
+
+/// How far a stored design is behind fresh ones.
+pub fn staleness_text(
+    Staleness { estimate, time_ratio, memory_ratio, is_over_limit, idle_groups, .. }: Staleness,
+) -> String {
+    let groups = format!(
+        "No object would go to {idle_groups} of its groups: the program has changed, or the traces have no stacks.\n"
+    );
+    format!(
+        "The design takes an estimated {:.1} ns per call and {}.\n\
+         That is {:.1} % more time and {:.1} % more memory than any finalist of a fresh search{}.\n",
+        estimate.ns_per_call,
+        bytes(estimate.peak_bytes),
+        100.0 * (time_ratio - 1.0),
+        100.0 * (memory_ratio - 1.0),
+        if is_over_limit { ", and over its own limit" } else { "" }
+    ) + if idle_groups > 0 { &groups } else { "" }
+}

@@ -1,0 +1,176 @@
+//! The steps from traces to a design, in order: profile and search, race, layout, and heap size.
+
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use heapsmith_simulator::{Basis, Contender, Lineup, Progress};
+use heapsmith_trace::Trace;
+
+use crate::{Design, HeapSize, Layout, LayoutOptions, Program, Race, Requirements, Search, Target};
+
+/// How to choose among the finalists of the search.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selection {
+    /// Time them beside the peers in these lists of names, or with no list beside those installed.
+    Race(Vec<String>),
+    /// Take the estimator's choice, which is the same on every run.
+    Estimate,
+    /// Take the one at this index.
+    Finalist(usize),
+}
+
+/// What to design.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// What the design must do well.
+    pub requirements: Requirements,
+    /// Only Linux has a search.
+    pub selection: Selection,
+    /// Which objects may get spans of their own.
+    pub layout: LayoutOptions,
+}
+
+/// A search, and the finalist that was taken from it.
+#[derive(Clone, Debug)]
+pub struct Selected {
+    /// The finalists, with their estimates.
+    pub search: Search,
+    /// Their timing, if they were timed.
+    pub race: Option<Race>,
+    /// The index of the one that was taken.
+    pub chosen: usize,
+}
+
+/// A design, with what each step that led to it found.
+#[derive(Clone, Debug)]
+pub struct Synthesis {
+    /// Ready for [`generate_for`](crate::generate_for).
+    pub design: Design,
+    /// What it was held to.
+    pub requirements: Requirements,
+    /// For a new design for Linux.
+    pub selected: Option<Selected>,
+    /// If groups were asked for, or a trace has accesses.
+    pub layout: Option<Layout>,
+    /// For a target that is given its memory, if there were traces.
+    pub heap_size: Option<HeapSize>,
+}
+
+/// Fails unless each trace shows its program's heap.
+pub(crate) fn require_heaps(traces: &[Trace]) -> Result<()> {
+    for trace in traces {
+        if let Some(reason) = trace.why_it_misses_the_heap()? {
+            bail!("{} does not show a program's heap: {reason}", trace.path().display());
+        }
+    }
+    Ok(())
+}
+
+fn keep_to_limit(bytes: u64, requirements: &Requirements) -> Result<()> {
+    let limit = requirements.max_heap_bytes.unwrap_or(u64::MAX);
+    ensure!(
+        bytes <= limit,
+        "the design needs {bytes} bytes ({}), which is over the --max-heap of {limit}",
+        ByteSize(bytes)
+    );
+    Ok(())
+}
+
+fn peers_named(lists: &[String]) -> Result<Vec<Contender>> {
+    let lineup = Lineup::named(lists, Design::contender)?;
+    match lineup.contenders.iter().find(|peer| peer.basis() != Basis::Measured) {
+        Some(model) if !lists.is_empty() => {
+            bail!("{} is a model, and only real allocators can be timed as --peers", model.name())
+        }
+        _ => Ok(lineup.real().collect()),
+    }
+}
+
+impl Request {
+    /// With the finalists timed, and groups if a trace has accesses.
+    pub fn new(requirements: Requirements) -> Self {
+        Self {
+            requirements,
+            selection: Selection::Race(Vec::new()),
+            layout: LayoutOptions::default(),
+        }
+    }
+
+    /// Designs from `traces`, and judges on those and on `held_out`.
+    pub fn run(
+        &self,
+        mut traces: Vec<Trace>,
+        held_out: Vec<Trace>,
+        progress: Progress,
+    ) -> Result<Synthesis> {
+        let (requirements, training_count) = (&self.requirements, traces.len());
+        traces.extend(held_out);
+        let (training, held_out) = traces.split_at(training_count);
+        let options = LayoutOptions { target: requirements.target, ..self.layout.clone() };
+        options.check(training)?;
+        require_heaps(&traces)?;
+        let wants_groups = options.wants_groups(training);
+
+        let (plain, selected) = if requirements.target == Target::Linux {
+            let selected = self.select(&traces, training_count, progress)?;
+            (selected.search.finalists[selected.chosen].design.clone(), Some(selected))
+        } else {
+            ensure!(
+                (held_out.is_empty() || wants_groups)
+                    && [Selection::Race(Vec::new()), Selection::Estimate].contains(&self.selection),
+                "only --target linux has a search, for --held-out, --peers or --finalist"
+            );
+            (requirements.usual_design(training)?, None)
+        };
+        let group = || {
+            Layout::search(&plain, training, held_out, &options, &|done| progress("grouping", done))
+        };
+        let layout = wants_groups.then(group).transpose()?;
+        let mut design = layout.as_ref().map_or(plain, |layout| layout.design.clone());
+        design.programs = Program::all_in(&traces)?;
+        Ok(Synthesis { selected, layout, ..Synthesis::of(design, requirements, &traces)? })
+    }
+
+    /// The held-out traces come last.
+    fn select(
+        &self,
+        traces: &[Trace],
+        training_count: usize,
+        progress: Progress,
+    ) -> Result<Selected> {
+        let requirements = &self.requirements;
+        let peers = match &self.selection {
+            Selection::Race(lists) => Some(peers_named(lists)?),
+            _ => None,
+        };
+        let (training, held_out) = traces.split_at(training_count);
+        let search =
+            Search::run(training, held_out, requirements, &|done| progress("searching", done))?;
+        let race = peers.map(|peers| Race::run(&search.finalists, &peers, traces, progress));
+        let race = race.transpose()?;
+        let chosen = match self.selection {
+            Selection::Finalist(index) => index,
+            _ => race.as_ref().map_or(0, |race| race.winner(requirements)),
+        };
+        let finalist = search.finalists.get(chosen).with_context(|| {
+            format!("there is no finalist {}, only {}", chosen + 1, search.finalists.len())
+        })?;
+        let measured_bytes = race.as_ref().map_or(0, |race| race.finalists[chosen].peak_bytes);
+        keep_to_limit(finalist.estimate.peak_bytes.max(measured_bytes), requirements)?;
+        Ok(Selected { search, race, chosen })
+    }
+}
+
+impl Synthesis {
+    /// Takes a finished design. Off Linux, the `traces` size its heap.
+    pub fn of(design: Design, requirements: &Requirements, traces: &[Trace]) -> Result<Self> {
+        let is_sized = requirements.target != Target::Linux && !traces.is_empty();
+        let size = || {
+            require_heaps(traces)?;
+            let size = HeapSize::of(&design, traces)?;
+            keep_to_limit(size.needed_bytes, requirements).map(|()| size)
+        };
+        let heap_size = is_sized.then(size).transpose()?;
+        let requirements = requirements.clone();
+        Ok(Self { design, requirements, selected: None, layout: None, heap_size })
+    }
+}

@@ -1,0 +1,23 @@
+//! The whole job for one program: record it, design its allocator, replay the trace on that and on the
+//! peers, run the program on each, and give a [`Verdict`].
+//!
+//! ```no_run
+//! use heapsmith_bench::{Input, Plan};
+//! use heapsmith_synth::{Requirements, Target};
+//! use heapsmith_tuning::Job;
+//!
+//! let plan = Plan::new(vec!["ls".into(), "-R".into()], Input::none());
+//! let job = Job::new(plan, Requirements::new(None, None, Target::Linux), "tuned".as_ref());
+//! let tuning = job.run(&|_| ())?;
+//! println!("{:?}", tuning.verdict().winner);
+//! tuning.publish(Vec::new())?;
+//! # Ok::<(), anyhow::Error>(())
+//! ```
+
+mod job;
+mod tuning;
+mod verdict;
+
+pub use job::{Event, Job, Step};
+pub use tuning::{GENERATED, TRACE_FILE, Tuning};
+pub use verdict::Verdict;

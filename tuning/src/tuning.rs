@@ -1,0 +1,60 @@
+//! What a job made and measured, and its folder.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use heapsmith_bench::Benchmark;
+use heapsmith_simulator::Comparison;
+use heapsmith_synth::Synthesis;
+use heapsmith_trace::{StagedFile, Trace, undivided, write_folder};
+use tempfile::TempDir;
+
+/// The generated allocator's name in results.
+pub const GENERATED: &str = "generated";
+/// The recording's name in the folder.
+pub const TRACE_FILE: &str = "trace.hst";
+pub(crate) const ALLOCATOR_FOLDER: &str = "allocator";
+
+/// Everything that a [`Job`](crate::Job) made and measured.
+pub struct Tuning {
+    /// The program on the current allocator, the generated one and the peers.
+    pub benchmark: Benchmark,
+    /// Its trace in replay.
+    pub compared: (Trace, Comparison),
+    /// The design of the generated allocator, and how it was chosen.
+    pub synthesis: Synthesis,
+    /// Why each usual peer that did not run could not.
+    pub skipped: Vec<String>,
+    /// Where it is published, as an absolute path.
+    pub folder: PathBuf,
+    /// Whether the design was made from traces of other runs.
+    pub is_held_out: bool,
+    pub(crate) work: TempDir,
+}
+
+impl Tuning {
+    /// Writes the trace, the very allocator that was measured, and `reports` by relative path and
+    /// content. It writes all of them or none.
+    pub fn publish(&self, reports: Vec<(String, String)>) -> Result<()> {
+        let mut files: Vec<(String, Vec<u8>)> =
+            reports.into_iter().map(|(name, text)| (name, text.into())).collect();
+        for entry in fs::read_dir(self.work.path().join(ALLOCATOR_FOLDER))? {
+            let entry = entry?;
+            files.push((entry.file_name().to_string_lossy().into_owned(), fs::read(entry.path())?));
+        }
+        let destination = self.folder.join(TRACE_FILE);
+        let unwritable = || format!("cannot write {}", destination.display());
+        let copy = || {
+            fs::create_dir_all(&self.folder)?;
+            let staged = StagedFile::create(&destination)?;
+            std::io::copy(&mut File::open(self.compared.0.path())?, &mut staged.file())
+                .map(|_| staged)
+        };
+        undivided(|| {
+            let staged = copy().with_context(unwritable)?;
+            write_folder(&self.folder, &files)?;
+            staged.commit().with_context(unwritable)
+        })
+    }
+}
