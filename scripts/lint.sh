@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 cargo fmt --all --check
 rustfmt --check --edition 2024 examples/builds/rust/build.rs examples/builds/rust/src/main.rs
 cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
-shellcheck .ci/run scripts/*.sh examples/*.sh examples/*/*.sh cli/benches/figures/scripts/*.sh
+shellcheck .ci/run scripts/*.sh examples/*.sh examples/*/*.sh figures/scripts/*.sh
 
 strict="-O2 -Wall -Wextra -Werror -fPIC -fno-builtin -idirafter tracer/c -DHEAPSMITH_CHECKER -DHEAPSMITH_STATISTICS -c -o /dev/null"
 linux="-Isynth/c -Isynth/c/linux -Isynth/c/linux/memory -Isynth/tests/c"
@@ -29,7 +29,7 @@ flags_for() {
 blocks=$(find ./*/c -name '*.[ch]' ! -path '*/unikraft/*')
 # shellcheck disable=SC2046,SC2086 # one word per flag
 for compiler in gcc clang; do
-    for file in $blocks */tests/*/*.c cli/benches/figures/inputs/*.c \
+    for file in $blocks */tests/*/*.c figures/inputs/*.c \
         tracer/guest/*.c tracer/guest/unikraft/*.c examples/unikernel/*.c examples/builds/*/*.c; do
         case $file in
         *.c) $compiler -std=c11 $strict $(flags_for "$file") "$file" ;;

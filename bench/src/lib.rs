@@ -14,6 +14,9 @@
 //! println!("{:?}", found.difference(&found.results[1], &found.results[0], Figure::WallTime));
 //! # Ok::<(), anyhow::Error>(())
 //! ```
+//!
+//! Other things can be timed by the same method, with [`in_shuffled_rounds`], [`Plan::run_once`] and
+//! [`Estimate::of_ratios`].
 
 mod decision;
 mod input;
@@ -34,4 +37,5 @@ pub use input::Input;
 pub use output::{Metric, OutputCheck};
 pub use plan::Plan;
 pub use results::{Benchmark, Change, Difference, Figure, NOTABLE_CHANGE, Outcome};
+pub use rounds::{Measurement, in_shuffled_rounds};
 pub use statistics::Estimate;

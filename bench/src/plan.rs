@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::num::NonZero;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use heapsmith_runner::Drive;
@@ -14,6 +15,10 @@ use crate::{Input, Metric};
 pub struct Plan {
     /// The program and its arguments.
     pub command: Vec<OsString>,
+    /// Where the program and its client run, if not in this process's folder.
+    pub folder: Option<PathBuf>,
+    /// Added to the environment of the program and its client.
+    pub variables: Vec<(OsString, OsString)>,
     /// What each run reads.
     pub input: Input,
     /// For a server: how to put it to work.
@@ -43,6 +48,8 @@ impl Plan {
     pub fn new(command: Vec<OsString>, input: Input) -> Self {
         Self {
             command,
+            folder: None,
+            variables: Vec::new(),
             input,
             drive: None,
             metric: None,

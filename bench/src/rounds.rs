@@ -93,6 +93,24 @@ impl<'a> Series<'a> {
     }
 }
 
+/// Takes a sample of each subject in each round, and returns them by subject and then by round. Each
+/// round has a new random order, so that no subject always follows the same other.
+pub fn in_shuffled_rounds<Subject, Sample>(
+    rounds: usize,
+    subjects: &[Subject],
+    mut take: impl FnMut(&Subject) -> Result<Sample>,
+) -> Result<Vec<Vec<Sample>>> {
+    let mut samples: Vec<Vec<Sample>> = subjects.iter().map(|_| Vec::new()).collect();
+    let mut order: Vec<usize> = (0..subjects.len()).collect();
+    for _ in 0..rounds {
+        order.shuffle(&mut rand::rng());
+        for &index in &order {
+            samples[index].push(take(&subjects[index])?);
+        }
+    }
+    Ok(samples)
+}
+
 impl Benchmark {
     /// The first contender is the baseline: the others' exit status and output are held to its own.
     /// One that differs or does not take over is a result; the baseline's failing at once is an error.
@@ -126,14 +144,12 @@ impl Benchmark {
         let fitting = plan.budget.div_duration_f64(start.elapsed()) * plan.warm_up.get() as f64;
         let usual = (fitting as usize).clamp(*USUAL_ROUNDS.start(), *USUAL_ROUNDS.end());
         let rounds = plan.rounds.unwrap_or(usual.max(least_rounds(plan.comparisons(count))));
-        let mut order: Vec<usize> = (0..count).collect();
-        for round in 0..rounds {
-            order.shuffle(&mut rand::rng());
-            for (turn, &index) in order.iter().enumerate() {
-                progress("timing", (round as f64 + turn as f64 / count as f64) / rounds as f64);
-                all[index].take_turn(&mut runner, expected.as_deref())?;
-            }
-        }
+        let mut turn = 0.0;
+        in_shuffled_rounds(rounds, &Vec::from_iter(0..count), |&index| {
+            progress("timing", turn / (rounds as f64 * count as f64));
+            turn += 1.0;
+            all[index].take_turn(&mut runner, expected.as_deref())
+        })?;
         Ok(Self::gather(plan, rounds, &all, twin_name))
     }
 
@@ -164,7 +180,36 @@ impl Benchmark {
     }
 }
 
+/// What one run took and printed.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Measurement {
+    /// The wall time of the program, or of a server's client.
+    pub seconds: f64,
+    /// The peak of its largest process.
+    pub resident_bytes: f64,
+    /// The last MiB of the standard output of the program, or of a server's client.
+    pub output: String,
+}
+
 impl Plan {
+    /// Runs the program once, without a check that `contender` takes over. It must succeed.
+    /// Signals are handled as by [`Benchmark::run`].
+    pub fn run_once(&self, contender: &Contender) -> Result<Measurement> {
+        let (library, mut runner) = (contender.preload()?, Runner::new(self)?);
+        let run = runner.run(library.as_deref(), false)?;
+        let (None, Some(usage)) = (&run.failure, run.usage) else {
+            let failure = run.failure.unwrap_or_default();
+            bail!(
+                "the command fails on the {} allocator: {failure}{}",
+                contender.name(),
+                run.last_words
+            );
+        };
+        let (seconds, resident_bytes) = (usage.wall_seconds, usage.resident_bytes);
+        Ok(Measurement { seconds, resident_bytes, output: runner.output })
+    }
+
     /// Runs the program once, and fails as [`Benchmark::run`] would with that baseline.
     pub fn try_out(&self, baseline: &Contender) -> Result<()> {
         first_run(&mut Runner::new(self)?, &mut Series::new(baseline)?)

@@ -36,6 +36,8 @@ pub(crate) struct Runner<'a> {
     interrupts: Interrupts,
     /// For the program, or a server's client.
     pub limit: Option<Duration>,
+    /// The end of the latest run's standard output.
+    pub output: String,
 }
 
 /// The program's, or a server's client's.
@@ -63,7 +65,7 @@ fn preload_setting(libraries: impl Iterator<Item = PathBuf>) -> Option<OsString>
 impl<'a> Runner<'a> {
     pub fn new(plan: &'a Plan) -> Result<Self> {
         ensure!(!plan.command.is_empty(), "there is no program to run");
-        Ok(Self { plan, interrupts: Interrupts::catch()?, limit: None })
+        Ok(Self { plan, interrupts: Interrupts::catch()?, limit: None, output: String::new() })
     }
 
     pub fn run(&mut self, library: Option<&Path>, is_probed: bool) -> Result<Run> {
@@ -77,7 +79,7 @@ impl<'a> Runner<'a> {
             .collect();
         let span = if plan.drive.is_some() { Span::Server } else { Span::Program(self.limit) };
         let mut command = meter.command(&settings, &plan.command, span);
-        command.stdin(plan.input.open()?);
+        self.situate(&mut command).stdin(plan.input.open()?);
 
         let streams = Streams { output: scratch_file()?, errors: scratch_file()? };
         let execute = || self.execute(command, &meter, &streams);
@@ -93,13 +95,14 @@ impl<'a> Runner<'a> {
             bail!("cannot run `{}`: {error}", plan.command[0].display());
         }
         let (failure, usage) = outcome?;
-        let (output, errors) = (tail(&streams.output)?, tail(&streams.errors)?);
+        self.output = tail(&streams.output)?;
+        let errors = tail(&streams.errors)?;
         Ok(Run {
             failure,
             last_words: last_words(&errors),
             usage,
             digest: Digest::of(&streams.output)?,
-            metric: plan.metric.as_ref().map(|metric| metric.find(&[&output, &errors])),
+            metric: plan.metric.as_ref().map(|metric| metric.find(&[&self.output, &errors])),
             provider: provider.map(|found| match (found, library) {
                 // The path in /proc that stood in for it is about to close.
                 (Provider::File(file), Some(own))
@@ -110,6 +113,14 @@ impl<'a> Runner<'a> {
                 (found, _) => found,
             }),
         })
+    }
+
+    /// Gives it the plan's folder and variables.
+    fn situate<'c>(&self, command: &'c mut Command) -> &'c mut Command {
+        if let Some(folder) = &self.plan.folder {
+            command.current_dir(folder);
+        }
+        command.envs(self.plan.variables.iter().cloned())
     }
 
     fn execute(
@@ -138,7 +149,7 @@ impl<'a> Runner<'a> {
         let (client_meter, log) = (Meter::new()?, scratch_file()?);
         let script = ["sh", "-c", &drive.client].map(OsString::from);
         let mut client = client_meter.command(&[], &script, Span::Program(self.limit));
-        redirect(client.stdin(Stdio::null()))?;
+        redirect(self.situate(&mut client).stdin(Stdio::null()))?;
         command.stdout(log.try_clone()?).stderr(log.try_clone()?);
         let ending = drive.run_with(&mut command, &mut client, &|| true, &mut self.interrupts);
         let trouble = match ending {

@@ -26,6 +26,11 @@ impl Estimate {
         Some(Self::with_reach(samples, reach(samples.len(), RISK)?))
     }
 
+    /// The same for the ratios of samples that are paired by round.
+    pub fn of_ratios(ours: &[f64], theirs: &[f64]) -> Option<Self> {
+        Self::of(&ratios(ours, theirs))
+    }
+
     fn with_reach(samples: &[f64], reach: f64) -> Self {
         let logs: Vec<f64> = samples.iter().map(|sample| sample.ln()).collect();
         let (mean, margin) = (logs.iter().mean(), reach * logs.iter().std_dev());
@@ -36,6 +41,10 @@ impl Estimate {
     pub(crate) fn margin(self) -> f64 {
         (self.high / self.mean).ln()
     }
+}
+
+fn ratios(ours: &[f64], theirs: &[f64]) -> Vec<f64> {
+    ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs).collect()
 }
 
 /// How many of the samples' standard deviations an interval reaches to each side.
@@ -70,9 +79,7 @@ impl Comparisons {
 
     /// Of samples that are paired by round.
     pub fn ratio(self, ours: &[f64], theirs: &[f64]) -> Estimate {
-        let ratios: Vec<f64> =
-            ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs).collect();
-        Estimate::with_reach(&ratios, self.reach)
+        Estimate::with_reach(&ratios(ours, theirs), self.reach)
     }
 
     pub fn least_rounds(self) -> usize {

@@ -1,0 +1,176 @@
+//! Measures the figures in `docs/results` and prints them as Markdown.
+//!
+//! The rounds, the meter and the statistics are those of [`heapsmith_bench`], and all else is asked
+//! of the `heapsmith` command. So the figures come from the code that users run.
+//!
+//! `cargo bench --bench figures [-- WORD...]`. Run nothing else meanwhile. Each word is one of:
+//!
+//! - a part of [`PARTS`], or a [`Workload`], to run only those named;
+//! - `lib:PATH`, a further peer;
+//! - `android:PATH`, the log for the `android` workload, which is left out without it;
+//! - `seconds:N`, the time that `programs` and `times` spend on each program, if that is enough for
+//!   the fewest rounds that can show a difference.
+
+mod access_cost;
+mod accuracy;
+mod allocators;
+mod cache;
+mod cachegrind;
+mod cells;
+mod commands;
+mod comparison;
+mod freestanding;
+mod generated;
+mod layout;
+mod models;
+mod options;
+mod peers;
+mod placement;
+mod plain_loop;
+mod prediction;
+mod programs;
+mod recording;
+mod simulation_speed;
+mod subjects;
+mod workloads;
+
+use anyhow::{Result, ensure};
+use heapsmith_runner::{Role, Supervision};
+
+use crate::generated::Generator;
+use crate::options::Options;
+use crate::workloads::Workload;
+
+const PEER_PARTS: [&str; 2] = ["allocators", "programs"];
+const PEER_WORKLOADS: [Workload; 8] = [
+    Workload::Sqlite,
+    Workload::Speedtest1,
+    Workload::Redis,
+    Workload::CPython,
+    Workload::Nginx,
+    Workload::Memcached,
+    Workload::Cxx,
+    Workload::Android,
+];
+const LAYOUT_PARTS: [&str; 4] = ["misses", "halo", "tiers", "times"];
+const TOOL_PARTS: [&str; 4] = ["bare", "placement", "models", "recording"];
+const TOOL_WORKLOADS: [Workload; 3] = [Workload::Sqlite, Workload::Redis, Workload::CPython];
+const SUBJECT_PARTS: [&str; 3] = ["accuracy", "prediction", "speed"];
+const PARTS: [&[&str]; 5] =
+    [&PEER_PARTS, &LAYOUT_PARTS, &TOOL_PARTS, &SUBJECT_PARTS, &["long", "tracers"]];
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> =
+        std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    if let [mode, trace] = &arguments[..]
+        && mode == plain_loop::ARGUMENT
+    {
+        return plain_loop::run(trace.as_ref());
+    }
+    // Without a supervisor, Ctrl-C would be ignored between timed runs.
+    let supervision = Supervision::begin()?;
+    // SAFETY: no thread has been started.
+    match unsafe { supervision.split() }? {
+        Role::Worker(worker) => worker.run(supervision, || report(&arguments), || (), || ())?,
+        Role::Supervisor(status) => ensure!(status.success(), "the benchmark ended with {status}"),
+    }
+    Ok(())
+}
+
+fn report(arguments: &[String]) -> Result<()> {
+    commands::build_heapsmith()?;
+    if let [part, training, held_out] = arguments
+        && part == "bare"
+        && training.ends_with(".hst")
+    {
+        return freestanding::report(training.as_ref(), held_out.as_ref());
+    }
+    let options = Options::parse(arguments, &PARTS.concat())?;
+    let wanted = |part: &str| options.wants(part);
+    if PEER_PARTS.into_iter().any(wanted) {
+        report_against_peers(&options)?;
+    }
+    if LAYOUT_PARTS.into_iter().any(wanted) {
+        report_layouts(&options)?;
+    }
+    if TOOL_PARTS.into_iter().any(wanted) {
+        for workload in TOOL_WORKLOADS.into_iter().filter(|&one| options.includes(one)) {
+            report_tools(workload, &options)?;
+        }
+    }
+    if wanted("long") {
+        recording::report_long_trace()?;
+    }
+    if SUBJECT_PARTS.into_iter().any(wanted) {
+        let subjects = subjects::record_all()?;
+        type Report = fn(&[subjects::Subject]) -> Result<()>;
+        let reports: [Report; 3] = [accuracy::report, prediction::report, simulation_speed::report];
+        for (_, report) in SUBJECT_PARTS.into_iter().zip(reports).filter(|(part, _)| wanted(part)) {
+            report(&subjects)?;
+        }
+    }
+    if wanted("tracers") {
+        access_cost::report()?;
+    }
+    Ok(())
+}
+
+fn report_against_peers(options: &Options) -> Result<()> {
+    let mut recordings = Vec::new();
+    for workload in PEER_WORKLOADS.into_iter().filter(|&one| options.includes(one)) {
+        match (workload, &options.android_log) {
+            (Workload::Android, _) if !options.wants("allocators") => {}
+            (Workload::Android, Some(log)) => recordings.push(workload.import(log)?),
+            (Workload::Android, None) => {
+                println!("The android workload is left out: give its log as `android:PATH`.\n")
+            }
+            _ => recordings.push(workload.record()?),
+        }
+    }
+    let (peers, mut generator) = (peers::all(&options.more_peers)?, Generator::new()?);
+    if options.wants("allocators") {
+        allocators::report(&recordings, &peers, &mut generator)?;
+    }
+    if options.wants("programs") {
+        programs::report(&recordings, &peers, &mut generator, options.time_per_program)?;
+    }
+    Ok(())
+}
+
+fn report_layouts(options: &Options) -> Result<()> {
+    let workloads = layout::WORKLOADS.into_iter().filter(|&one| options.includes(one));
+    let recordings = workloads.map(Workload::record_accesses).collect::<Result<Vec<_>>>()?;
+    let generator = &mut Generator::new()?;
+    if options.wants("misses") {
+        layout::misses::report(&recordings, &peers::all(&[])?, generator)?;
+    }
+    if options.wants("halo") {
+        layout::halo::report(&recordings, generator)?;
+    }
+    if options.wants("tiers") {
+        layout::tiers::report(&recordings, generator)?;
+    }
+    if options.wants("times") {
+        let peers = peers::all(&options.more_peers)?;
+        layout::times::report(&recordings, &peers, generator, options.time_per_program)?;
+    }
+    Ok(())
+}
+
+fn report_tools(workload: Workload, options: &Options) -> Result<()> {
+    let recorded = workload.record()?;
+    println!("## {workload}\n");
+    if options.wants("bare") {
+        freestanding::report(&recorded.training(), &recorded.held_out())?;
+    }
+    if options.wants("placement") {
+        placement::report(&recorded)?;
+    }
+    if options.wants("models") {
+        models::report(&recorded)?;
+    }
+    if options.wants("recording") {
+        recording::report(&recorded)?;
+    }
+    Ok(())
+}
