@@ -10,15 +10,16 @@ cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 shellcheck .ci/run scripts/*.sh examples/*.sh examples/*/*.sh figures/scripts/*.sh
 
 strict="-O2 -Wall -Wextra -Werror -fPIC -fno-builtin -idirafter tracer/c -DHEAPSMITH_CHECKER -DHEAPSMITH_STATISTICS -c -o /dev/null"
-linux="-Isynth/c -Isynth/c/linux -Isynth/c/linux/memory -Isynth/tests/c"
-freestanding="-DHEAPSMITH_PAGES -Isynth/c -Isynth/c/freestanding -Isynth/tests/c -Itracer/guest -Iexamples/unikernel -Icli/tests/guests"
-estimator="-UHEAPSMITH_STATISTICS -DARENA_COUNT=8 -DCLASS_STEP=16 -DHARDENED=false -DDIRECT_BYTES=1048576 -Isynth/c/replay/estimator -Wno-unused-function -include kernel.h $linux"
+linux="-Isimulator/c -Isynth/c -Isynth/c/linux -Isynth/c/linux/memory -Isynth/tests/c"
+freestanding="-DHEAPSMITH_PAGES -Isimulator/c -Isynth/c -Isynth/c/freestanding -Isynth/tests/c -Itracer/guest -Iexamples/unikernel -Icli/tests/guests"
+estimator="-UHEAPSMITH_STATISTICS -DARENA_COUNT=8 -DCLASS_STEP=16 -DHARDENED=false -DDIRECT_BYTES=1048576 -Isynth/c/replay/estimator -Wno-unused-function $linux"
 dynamorio=${DYNAMORIO_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/heapsmith/dynamorio-11.90.1}
 
 flags_for() {
     case $1 in
+    */replay/freestanding/*) echo "$freestanding -D_DEFAULT_SOURCE" ;;
     *freestanding* | *guest* | *unikernel*) echo "$freestanding" ;;
-    */estimator/*) echo "$estimator" ;;
+    */estimator/* | */replay/main.c) echo "$estimator" ;;
     # Each is only a part of the allocator. Tests compile the whole of it with this warning on.
     */c/linux/*) echo "$linux -Wno-unused-function" ;;
     *) echo "$linux -Isynth/c/replay" ;;

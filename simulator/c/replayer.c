@@ -18,9 +18,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "call.h"
+
 /* src/native/protocol.rs mirrors everything down to `struct shared`. */
 enum { BATCH = 1 << 17 };
-enum kind { MALLOC, FREE, CALLOC, REALLOC, ALIGNED };
 enum mode { PLACE, TIME_BATCH, TIME_EACH, START_IDLE_THREAD, MARK };
 enum function {
     MALLOC_FN,
@@ -30,13 +31,6 @@ enum function {
     POSIX_MEMALIGN_FN,
     USABLE_SIZE_FN,
     FUNCTIONS
-};
-
-struct call {
-    uint64_t size;
-    uint32_t object;
-    uint16_t kind;
-    uint16_t align_log2;
 };
 
 struct outcome {

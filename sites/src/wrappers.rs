@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use heapsmith_trace::StackId;
-use regex_lite::Regex;
+use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::places::Places;

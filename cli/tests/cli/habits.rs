@@ -29,7 +29,7 @@ fn completions_and_manual_pages_work_in_their_programs() {
     );
     assert_eq!(offered, "--metric\n");
     scratch.run(
-        "heapsmith completions zsh | grep -q '#compdef heapsmith'; ! grep -q workload completions",
+        "heapsmith completions zsh | grep >/dev/null '#compdef heapsmith'; ! grep -q workload completions",
     );
     let pages = scratch.run(
         "heapsmith man -o pages; heapsmith man | cmp - pages/heapsmith.1

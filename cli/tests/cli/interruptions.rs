@@ -50,7 +50,7 @@ fn if_heapsmith_is_killed_the_program_goes_on_and_the_output_opens() {
          TMPDIR=$PWD sh -c 'heapsmith record ./program 300000 waiting >out & echo $! >pid; exec sleep 500' >/dev/null 2>&1 &
          trap \"kill $!\" EXIT
          exec <out
-         until heapsmith info trace.hst --json 2>&1 | grep -q '\"frees\": 133'; do sleep 0.1; done
+         until heapsmith info trace.hst --json 2>&1 | grep >/dev/null '\"frees\": 133'; do sleep 0.1; done
          until test -e waiting; do sleep 0.1; done
          kill -KILL $(cat pid); rm waiting; cat",
     );
@@ -98,7 +98,10 @@ fn an_interrupted_command_leaves_no_process_temporary_file_or_partial_output() {
     let cases = [
         ("tune -o out --allocators tlsf sh -c 'seq 9999 | sort'", "test -e ready"),
         ("synth \"$REPO/examples/builds/c/design.toml\" -o out", "test -e ready"),
-        ("generate bulk --threads 1 --count 1000 --rounds 1000000 -o out", "ls | grep -q partial"),
+        (
+            "generate bulk --threads 1 --count 1000 --rounds 1000000 -o out",
+            "ls | grep >/dev/null partial",
+        ),
         (
             "record -o kept.hst sh -c 'setsid sleep 300 & touch ready; exec sleep 300'",
             "test -e ready",

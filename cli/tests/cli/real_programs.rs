@@ -59,7 +59,7 @@ fn redis_and_its_background_save_each_have_a_trace() {
         "cat >client <<'END'
          redis() { timeout 60 redis-cli -h 127.0.0.1 -p $PORT \"$@\"; }
          redis debug populate 20000 key 100; redis bgsave
-         until redis info | grep -q rdb_saves:1 && redis info | grep -q bgsave_in_progress:0; do sleep 0.1; done
+         until redis info | grep >/dev/null rdb_saves:1 && redis info | grep >/dev/null bgsave_in_progress:0; do sleep 0.1; done
          redis flushall async
 END
          heapsmith record --drive 'sh -e client' -- \"$REPO/examples/redis/server.sh\"; redis-check-rdb example.rdb",

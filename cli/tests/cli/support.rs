@@ -41,6 +41,7 @@ impl Scratch {
     }
 
     /// A shell in the folder, with `heapsmith` on its path and the repository in `$REPO`.
+    /// A pipeline fails if any stage does, so no stage may stop reading early, as `grep -q` does.
     pub fn shell(&self, script: &str) -> Command {
         let path = format!(
             "{}:{}",
@@ -48,7 +49,9 @@ impl Scratch {
             std::env::var("PATH").unwrap()
         );
         let mut command = Command::new("timeout");
-        command.args(["--kill-after=10", "600", "sh", "-ec", script]).current_dir(&self.0);
+        command
+            .args(["--kill-after=10", "600", "bash", "-eo", "pipefail", "-c", script])
+            .current_dir(&self.0);
         command.env("PATH", path).env("REPO", in_repository("")).env("PORT", free_port());
         command
     }

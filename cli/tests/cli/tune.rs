@@ -77,7 +77,7 @@ fn the_verdicts_lines_put_the_program_on_the_winner() {
     let [run, build] = ["run_line", "build_line"].map(|line| verdict[line].as_str().unwrap());
     scratch.run(&format!(
         "{run} grep -q libheapsmith_alloc /proc/self/maps
-         c++ -x c \"$REPO/cli/tests/programs/churn.c\" -x none {build}; ./a.out 99; nm a.out | grep -q ' T malloc'"
+         c++ -x c \"$REPO/cli/tests/programs/churn.c\" -x none {build}; ./a.out 99; nm a.out | grep >/dev/null ' T malloc'"
     ));
 }
 

@@ -1,12 +1,14 @@
 //! Real allocators, each replayed in a child process that has it preloaded.
 
 mod allocator;
+mod encoding;
 mod launcher;
 mod own_accesses;
 mod protocol;
 mod replayer;
 
 pub(crate) use allocator::{NativeAllocator, resident_noise};
+pub use encoding::EncodedCall;
 pub(crate) use launcher::{KNOWN_LIBRARIES, Launcher, Library};
 pub use own_accesses::AccessTracer;
 pub(crate) use protocol::{BATCH, Mode};

@@ -1,7 +1,8 @@
 //! The memory shared with a replayer. `c/replayer.c` defines the layout.
 
 use bytemuck::{Pod, Zeroable};
-use heapsmith_models::{Call, CallKind};
+
+use super::EncodedCall;
 
 /// The most calls in one exchange.
 pub(crate) const BATCH: usize = 1 << 17;
@@ -46,34 +47,6 @@ pub(crate) struct Header {
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub(super) struct WireCall {
-    size: u64,
-    object: u32,
-    kind: u16,
-    align_log2: u16,
-}
-
-impl From<&Call> for WireCall {
-    fn from(call: &Call) -> Self {
-        let kind = match call.kind {
-            CallKind::Malloc if call.align_log2 > 0 => 4,
-            CallKind::Malloc => 0,
-            CallKind::Free => 1,
-            CallKind::Calloc => 2,
-            CallKind::Realloc => 3,
-        };
-        // Allocators differ on size 0, and posix_memalign refuses less than a pointer's alignment.
-        Self {
-            size: call.size.max(1),
-            object: call.object,
-            kind,
-            align_log2: call.align_log2.max(3).into(),
-        }
-    }
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
 pub(crate) struct Outcome {
     pub address: u64,
     /// Usable bytes, or in [`Mode::TimeEach`] nanoseconds.
@@ -81,5 +54,5 @@ pub(crate) struct Outcome {
 }
 
 pub(super) const CALLS_OFFSET: usize = size_of::<Header>();
-pub(super) const OUTCOMES_OFFSET: usize = CALLS_OFFSET + BATCH * size_of::<WireCall>();
+pub(super) const OUTCOMES_OFFSET: usize = CALLS_OFFSET + BATCH * size_of::<EncodedCall>();
 pub(super) const SHARED_BYTES: usize = OUTCOMES_OFFSET + BATCH * size_of::<Outcome>();

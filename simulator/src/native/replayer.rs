@@ -12,8 +12,9 @@ use heapsmith_models::{Call, Cause, Stop};
 use heapsmith_runner::{memory_file, path_of};
 use memmap2::MmapMut;
 
+use super::EncodedCall;
 use super::protocol::{
-    CALLS_OFFSET, Header, Mode, OUTCOMES_OFFSET, Outcome, POSIX_MEMALIGN, SHARED_BYTES, WireCall,
+    CALLS_OFFSET, Header, Mode, OUTCOMES_OFFSET, Outcome, POSIX_MEMALIGN, SHARED_BYTES,
 };
 
 /// A batch takes milliseconds, or seconds if it touches gigabytes.
@@ -77,7 +78,8 @@ impl Replayer {
             header.library_loaded != 0 && header.replaced_functions & POSIX_MEMALIGN == 0;
         let possible =
             calls.iter().take_while(|call| !lacks_alignment || call.align_log2 == 0).count();
-        for (wire, call) in bytemuck::cast_slice_mut::<u8, WireCall>(rest).iter_mut().zip(calls) {
+        for (wire, call) in bytemuck::cast_slice_mut::<u8, EncodedCall>(rest).iter_mut().zip(calls)
+        {
             *wire = call.into();
             header.object_limit = header.object_limit.max(u64::from(call.object) + 1);
         }

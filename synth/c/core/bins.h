@@ -19,9 +19,18 @@ enum {
     /* A smaller free chunk has no room for links; it waits to be merged. */
     SMALLEST_BINNED = 32,
 
-    BINS_PER_DOUBLING = 16,
-    PROBES_PER_BIN = 4,
+    ALIGNMENT_LOG2 = 4,
+    BINS_PER_DOUBLING_LOG2 = 4,
+    BINS_PER_DOUBLING = 1 << BINS_PER_DOUBLING_LOG2,
+    /* The bins below this size are as many as those of one doubling, and as wide as the next's. */
+    FIRST_DOUBLING_BYTES = BINS_PER_DOUBLING * ALIGNMENT,
+    PROBES_PER_BIN = 4, /* chunks tried before going on to a larger bin */
 };
+
+/* Every chunk that is smaller than this has a bin. */
+#define BINNED_LIMIT ((uint64_t)FIRST_DOUBLING_BYTES << (BIN_COUNT / BINS_PER_DOUBLING - 1))
+
+_Static_assert(ALIGNMENT == 1 << ALIGNMENT_LOG2, "the narrowest bins hold one size each");
 
 struct bins {
     uint64_t occupied[BIN_COUNT / 64];
@@ -57,8 +66,9 @@ static inline size_t lead_for(struct chunk *chunk, size_t alignment)
 /* Exact below 512 bytes; above that a bin spans a sixteenth of a doubling. */
 static inline unsigned bin_of(uint32_t bytes)
 {
-    unsigned step_log2 = 31 - (unsigned)__builtin_clz(bytes | 256) - 4;
-    return (step_log2 - 4) * BINS_PER_DOUBLING + (bytes >> step_log2);
+    unsigned bytes_log2 = 31 - (unsigned)__builtin_clz(bytes | FIRST_DOUBLING_BYTES);
+    unsigned step_log2 = bytes_log2 - BINS_PER_DOUBLING_LOG2;
+    return (step_log2 - ALIGNMENT_LOG2) * BINS_PER_DOUBLING + (bytes >> step_log2);
 }
 
 /* The first bin from `bin` on that holds a chunk, or BIN_COUNT. */
@@ -72,7 +82,7 @@ static inline unsigned bins_next(const struct bins *bins, unsigned bin)
     return BIN_COUNT;
 }
 
-/* A hardened design looks before it follows a link. */
+/* A hardened design checks that a link leads into the heap before it follows it. */
 static inline struct chunk *checked_link(struct chunk *link)
 {
     if (HARDENED && link && ((uintptr_t)payload_of(link) % ALIGNMENT || !is_in_heap(link)))

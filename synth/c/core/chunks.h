@@ -14,7 +14,8 @@ static inline size_t chunk_usable_bytes(void *payload)
     return chunk_of(payload)->bytes - TAG_BYTES;
 }
 
-/* An overrun runs into a tag. A hardened design holds each to its neighbours' before it uses it. */
+/* A write past the end of a block damages the next tag. So before a hardened design uses a tag, it
+ * checks that the tags above and below agree with it. */
 static inline void must_be_whole(struct chunk *chunk)
 {
     if (!HARDENED)

@@ -30,14 +30,16 @@ static inline size_t class_for_aligned(size_t size, size_t alignment)
     return size_classes[size_class].bytes & (alignment - 1) ? 0 : size_class;
 }
 
-/* A size that is a multiple of 16 is aligned to it in any design. */
+/* Even a design with 8-byte steps aligns a block to 16 if its size is a multiple of 16. */
 FAST_PATH bool can_hold(const void *block, size_t usable, size_t size)
 {
-    return size <= usable && (CLASS_STEP == 16 || size % 16 || (uintptr_t)block % 16 == 0);
+    return size <= usable && ((int)CLASS_STEP == (int)ALIGNMENT || size % ALIGNMENT || (uintptr_t)block % ALIGNMENT == 0);
 }
 
-/* Whether realloc can leave a block as it is. */
+enum { TOLERATED_WASTE_SHARE = 4 };
+
+/* Whether realloc can leave a block as it is: it fits, and wastes less than about a quarter. */
 FAST_PATH bool is_close_fit(const void *block, size_t usable, size_t size)
 {
-    return can_hold(block, usable, size) && usable - size < ALIGNMENT + usable / 4;
+    return can_hold(block, usable, size) && usable - size < ALIGNMENT + usable / TOLERATED_WASTE_SHARE;
 }

@@ -7,10 +7,13 @@
 #define SLOW_PATH static __attribute__((noinline))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-/* For metadata in memory that held something else a moment ago. */
+/* Marks a type that lies in memory which the program has used with other types. */
 #define IN_HEAP __attribute__((may_alias))
 
-enum { ALIGNMENT = 16, GRANULE_BYTES = 1024 };
+enum { ALIGNMENT = 16, CACHE_LINE_BYTES = 64, GRANULE_BYTES = 1024, MOST_SPAN_GRANULES = 256 };
+
+/* The cache is flushed when the heap has grown by SCAVENGE_BYTES plus 1/128 of its size. */
+enum { SCAVENGE_SHARE = 128 };
 
 struct size_class {
     uint32_t from;           /* the smallest request that it serves */

@@ -9,9 +9,12 @@ struct IN_HEAP free_block {
     uintptr_t link;
 };
 
+/* 2^64 divided by the golden ratio. Multiplying by it spreads an address over all the bits. */
+#define ADDRESS_MIXER 0x9e3779b97f4a7c15
+
 FAST_PATH uintptr_t link_key(const struct free_block *block)
 {
-    return HARDENED ? link_secret ^ (uintptr_t)block * 0x9e3779b97f4a7c15 : 0;
+    return HARDENED ? link_secret ^ (uintptr_t)block * ADDRESS_MIXER : 0;
 }
 
 FAST_PATH void set_next(struct free_block *block, struct free_block *next)

@@ -21,11 +21,13 @@ enum { SPAN_OVERHEAD = sizeof(struct span) + TAG_BYTES };
 
 _Static_assert(SPAN_OVERHEAD == 48 && GRANULE_BYTES == 1024,
                "the design's span sizes assume these");
-_Static_assert(CLASS_COUNT <= UINT8_MAX + 1, "the map has a byte for the class");
+_Static_assert(CLASS_COUNT <= UINT8_MAX + 1 && MOST_SPAN_GRANULES <= UINT8_MAX + 1,
+               "the map has a byte for each");
 
 /* The spans of one class. */
 struct span_pool {
-    /* The oldest has had longest to collect freed blocks; the newest is likelier to be cached. */
+    /* The next to give blocks. The design says whether that is the oldest, which has had longest
+     * to collect freed blocks, or the newest, which is likelier to be in the CPU's cache. */
     struct span *first;
     uint32_t span_count;
     bool is_busy; /* it has outgrown its first spans; may be read without the lock */
@@ -122,10 +124,12 @@ static inline struct batch span_take_freed(struct span *span, unsigned most)
     return batch;
 }
 
-/* So many blocks can be linked or walked while they all stay in the first-level cache. */
+enum { SHORT_BATCH_BYTES = 4096, LEAST_SHORT_BATCH = 16 };
+
+/* Limits a batch, so that its blocks stay in the first-level cache while they are linked. */
 static inline unsigned short_batch(unsigned most, uint32_t block_bytes)
 {
-    return (unsigned)smaller(most, larger(4096 / block_bytes, 16));
+    return (unsigned)smaller(most, larger(SHORT_BATCH_BYTES / block_bytes, LEAST_SHORT_BATCH));
 }
 
 static inline struct batch span_carve(struct span *span, uint32_t block_bytes, unsigned most)

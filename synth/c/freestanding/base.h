@@ -8,7 +8,7 @@
 void *memcpy(void *, const void *, size_t);
 void *memset(void *, int, size_t);
 
-_Static_assert(sizeof(void *) == 8, "the layout is for 64-bit machines");
+_Static_assert(sizeof(void *) == 8, "this allocator is for 64-bit machines");
 
 enum {
     PAGE_BYTES = 4096,

@@ -61,7 +61,7 @@ static inline void cache_scavenge(void)
 {
     if (!HAS_CACHES || LIKELY(heaps_used_bytes() <= cache.next_scavenge_bytes))
         return;
-    cache.next_scavenge_bytes = heaps_used_bytes() + SCAVENGE_BYTES + heaps_used_bytes() / 128;
+    cache.next_scavenge_bytes = heaps_used_bytes() + SCAVENGE_BYTES + heaps_used_bytes() / SCAVENGE_SHARE;
     cache_flush_all(true);
 }
 

@@ -5,7 +5,7 @@
 
 /* ==== The heap: a coalescing back end for spans and for sizes that have no class ============== */
 
-_Static_assert(PIECE_BYTES < 1ull << (BIN_COUNT / BINS_PER_DOUBLING + 7), "every chunk has a bin");
+_Static_assert(PIECE_BYTES < BINNED_LIMIT, "every chunk has a bin");
 
 struct heap {
     size_t total_bytes, used_bytes;

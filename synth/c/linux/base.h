@@ -83,6 +83,11 @@ enum {
     BIN_COUNT = 320,
 };
 
+static inline size_t page_bytes(void)
+{
+    return (size_t)getpagesize();
+}
+
 /* Ends a program that cannot go on, as when it has misused its heap. It must not allocate. */
 static inline __attribute__((cold)) _Noreturn void corrupted(const char *what)
 {

@@ -10,12 +10,12 @@ static inline void *invalid_argument(void)
     return NULL;
 }
 
-ENTRY_POINT __attribute__((aligned(64))) void *heapsmith_malloc(size_t size)
+ENTRY_POINT __attribute__((aligned(CACHE_LINE_BYTES))) void *heapsmith_malloc(size_t size)
 {
     return allocate(size, false);
 }
 
-ENTRY_POINT __attribute__((aligned(64))) void heapsmith_free(void *block)
+ENTRY_POINT __attribute__((aligned(CACHE_LINE_BYTES))) void heapsmith_free(void *block)
 {
     deallocate(block);
 }

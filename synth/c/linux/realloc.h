@@ -20,7 +20,8 @@ static inline void *resize_without_copying(void *block, size_t size)
     return resized ? block : NULL;
 }
 
-/* Memory has run out, but a block may stay larger than asked, or grow into what has just gone back. */
+/* There is no memory for a copy. A shrinking block can stay as it is. A growing one may now fit in
+ * place, since the failed allocation has emptied the caches. */
 RARE_PATH void *reallocate_in_need(void *block, size_t size, size_t usable)
 {
     return can_hold(block, usable, size) ? block : resize_without_copying(block, size);
@@ -39,8 +40,7 @@ SLOW_PATH void *reallocate_slowly(void *block, size_t size, size_t usable, size_
     void *moved = allocate_in(size_class, size, ALIGNMENT, false);
     if (UNLIKELY(!moved))
         return reallocate_in_need(block, size, usable);
-    COUNT(bytes_copied, smaller(size, usable));
-    memcpy(moved, block, smaller(size, usable));
+    copy_contents(moved, block, smaller(size, usable));
     deallocate(block);
     return moved;
 }

@@ -42,7 +42,7 @@ SLOW_PATH void trim(void)
     arenas_trim();
 }
 
-/* In any arena, and for a class in the smallest span that holds a block. */
+/* Tries every arena. A class that needs a new span gets the smallest that holds one block. */
 static inline void *allocate_in_any_arena(size_t size, unsigned size_class, size_t alignment)
 {
     size_t granules =
@@ -121,7 +121,8 @@ SLOW_PATH void free_outside_heap(void *block)
         foreign_free(block);
         return;
     }
-    /* If the heap has to find these bytes next, it learns at once to keep them. */
+    /* The next block of this size comes from the heap. Count these bytes as released by the heap,
+     * so that it learns to keep them the first time that it needs them. */
     size_t bytes = direct_free(block);
     if (bytes) {
         struct arena *arena = lock_own_arena();

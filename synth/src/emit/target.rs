@@ -31,11 +31,11 @@ pub(crate) struct Blocks {
     pub prelude: [&'static str; 2],
     /// Each uses only those before it.
     pub layers: &'static [&'static [&'static str]],
-    /// How to build it, and the routes that a request takes.
+    /// The opening comment: how to build it, a glossary, and a picture of its memory.
     pub overview: &'static str,
 }
 
-/// All that decides where a block goes. The search's model has these too.
+/// All that decides where a block goes. The estimator has these too, over a simulated kernel.
 pub(crate) const LINUX_CORE: &[&str] = &[
     include_str!("../../c/core/classes.h"),
     include_str!("../../c/linux/process/system.h"),
@@ -66,6 +66,7 @@ const LINUX: Blocks = Blocks {
     header: include_str!("../../c/linux/heapsmith_alloc.h"),
     prelude: [include_str!("../../c/linux/base.h"), include_str!("../../c/core/common.h")],
     layers: &[
+        &[include_str!("../../c/linux/kernel.h")],
         LINUX_CORE,
         &[
             include_str!("../../c/linux/interface.c"),
@@ -83,18 +84,7 @@ const LINUX: Blocks = Blocks {
             include_str!("../../c/linux/inspection.c"),
         ],
     ],
-    overview:
-        " *     cc -std=c11 -O2 -fPIC -shared -pthread heapsmith_alloc.c -o libheapsmith_alloc.so
- *
- * The design comes first, then the layers, each using only those before it. A request takes
- * one of three routes:
- *
- *     a size with a class   thread cache -> span -> heap -> system
- *     another size                                  heap -> system
- *     DIRECT_BYTES or more                        direct -> system
- *
- * All that follows the interface is for fitting into a process: C++, plugins, statistics, and the
- * extensions of the allocators that this one displaces.",
+    overview: include_str!("../../c/linux/overview.h"),
 };
 
 const FREESTANDING_HEADER: &str = include_str!("../../c/freestanding/heapsmith_alloc.h");
@@ -118,13 +108,7 @@ const FREESTANDING: Blocks = Blocks {
         FREESTANDING_HEADER,
         include_str!("../../c/freestanding/interface.c"),
     ]],
-    overview: " *     cc -std=c11 -O2 -ffreestanding -c heapsmith_alloc.c
- *
- * The design comes first, then the layers, each using only those before it. A request takes
- * one of two routes:
- *
- *     a size with a class, or a few aligned pages   cache -> span -> heap -> region
- *     another size                                                   heap -> region",
+    overview: include_str!("../../c/freestanding/overview.h"),
 };
 
 const UNIKRAFT_FILES: [(&str, &str); 5] = [

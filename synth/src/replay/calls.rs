@@ -1,19 +1,31 @@
-//! Feeds a trace's calls to a C program that replays them.
+//! Feeds a trace's calls to a C program that replays them, and reads its totals.
 
+use std::collections::HashMap;
+use std::fmt::Display;
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use heapsmith_models::{Call, CallKind};
+use heapsmith_simulator::EncodedCall;
 use heapsmith_trace::{Event, Trace};
 
-pub(crate) const CALLS_HEADER: (&str, &str) = ("calls.h", include_str!("../../c/replay/calls.h"));
+use crate::emit::compiler::Built;
+
+/// What a backend builds on.
+pub(crate) const INPUT_AND_OUTPUT: [&str; 3] = [
+    EncodedCall::DECLARATION,
+    include_str!("../../c/replay/input.h"),
+    include_str!("../../c/replay/output.h"),
+];
+/// What follows a backend.
+pub(crate) const MAIN: &str = include_str!("../../c/replay/main.c");
+
 /// Each takes 16 bytes in the temporary folder.
 const MOST_STORED_CALLS: u64 = 32 << 20;
-/// A trace does not say when a thread ends, so later ones stand in for these.
-const MOST_THREADS: u64 = 64;
 
 pub(crate) struct Calls<'a> {
     pub trace: &'a Trace,
@@ -26,28 +38,44 @@ pub(crate) struct Calls<'a> {
 /// Numbers an allocation's context from 1; 0 for none.
 pub(crate) type ContextOf<'a> = Arc<dyn Fn(&Event) -> u8 + Send + Sync + 'a>;
 
-/// In the layout of `struct call`.
-fn write_calls(trace: &Trace, contexts: Option<&ContextOf>, out: impl Write) -> Result<()> {
-    let (mut out, mut events, mut batch) =
-        (BufWriter::with_capacity(1 << 16, out), trace.events(), Vec::new());
-    let encode = |event: Event| -> Option<[u64; 2]> {
-        let (size, object, kind, align_log2, thread) = match event {
+/// What a replay counted, by name.
+pub(crate) type Totals = HashMap<String, u64>;
+
+pub(crate) fn parse_totals(text: &str) -> Result<Totals> {
+    let parse = |line: &str| {
+        line.split_once(' ').and_then(|(name, count)| Some((name.to_owned(), count.parse().ok()?)))
+    };
+    text.lines().map(parse).collect::<Option<_>>().context("the replay's output makes no sense")
+}
+
+/// The argument that gives a replay some numbers under a name.
+pub(crate) fn setting(name: &str, numbers: impl IntoIterator<Item = impl Display>) -> String {
+    let numbers: Vec<String> = numbers.into_iter().map(|number| number.to_string()).collect();
+    format!("{name}={}", numbers.join(" "))
+}
+
+fn write_calls(trace: &Trace, contexts: Option<&ContextOf>, mut out: impl Write) -> Result<()> {
+    let encode = |event: Event| -> Option<EncodedCall> {
+        let (call, thread) = match event {
             Event::Allocate { object, request, thread, .. } => {
-                (request.size, object, 0, request.align_log2, thread)
+                let call = Call::new(CallKind::Malloc, object.0, request.size);
+                (call.aligned(request.align_log2), thread)
             }
-            Event::Reallocate { object, size, thread, .. } => (size, object, 1, 0, thread),
-            Event::Free { object, thread, .. } => (0, object, 2, 0, thread),
+            Event::Reallocate { object, size, thread, .. } => {
+                (Call::new(CallKind::Realloc, object.0, size), thread)
+            }
+            Event::Free { object, thread, .. } => (Call::new(CallKind::Free, object.0, 0), thread),
             _ => return None,
         };
         let context = contexts.map_or(0, |context_of| context_of(&event));
-        let thread = (u64::from(thread.0) % MOST_THREADS) as u8;
-        let details = u64::from(u32::from_le_bytes([kind, align_log2, thread, context]));
-        Some([size.max(1), u64::from(object.0) | details << 32])
+        Some(EncodedCall::from(&call.made_by(thread.0, 0)).in_context(context))
     };
+    let (mut events, mut batch) = (trace.events(), Vec::new());
     while events.read(4096, |event| batch.extend(encode(event)))? > 0 {
-        batch.drain(..).flatten().try_for_each(|word: u64| out.write_all(&word.to_le_bytes()))?;
+        out.write_all(bytemuck::cast_slice(&batch))?;
+        batch.clear();
     }
-    Ok(out.flush()?)
+    Ok(())
 }
 
 impl<'a> Calls<'a> {
@@ -70,18 +98,21 @@ impl<'a> Calls<'a> {
         Ok(Self { trace, stored: stored.with_context(context)?, contexts })
     }
 
-    /// More than the highest number that an object has.
-    pub fn objects(&self) -> String {
-        self.trace.summary().allocations.clamp(1, 1 << 28).to_string()
+    /// With the class of each of the calls' contexts, from context 0 on; 0 for the usual one.
+    pub fn command(&self, replay: &Built, classes: &[u8]) -> Command {
+        let objects = self.trace.summary().allocations.clamp(1, 1 << 28);
+        let mut program = Command::new(replay.path());
+        program.args([setting("objects", [objects]), setting("context_classes", classes)]);
+        program
     }
 
-    /// Returns what the program printed.
+    pub fn totals(&self, program: &mut Command) -> Result<Totals> {
+        program.arg(setting("writes_placements", [0])).stdout(Stdio::piped());
+        parse_totals(&self.feed(program)?)
+    }
+
+    /// Returns what the program printed, if its output is a pipe.
     pub fn feed(&self, program: &mut Command) -> Result<String> {
-        self.feed_with_output(program.stdout(Stdio::piped()))
-    }
-
-    /// The same for a program whose output has been redirected.
-    pub fn feed_with_output(&self, program: &mut Command) -> Result<String> {
         let reopen = |file: &File| File::open(format!("/proc/self/fd/{}", file.as_raw_fd()));
         let input = self.stored.as_ref().map(reopen).transpose()?;
         let mut child = (program.stdin(input.map_or_else(Stdio::piped, Stdio::from)))

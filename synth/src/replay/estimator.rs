@@ -1,18 +1,17 @@
-//! The search's model: the Linux allocator's own code, with its tables as variables, replayed on a
+//! The search's estimator: the Linux allocator's own code, with its tables as variables, replayed on a
 //! simulated kernel. The same design and trace always give the same estimate.
 
-use std::collections::HashMap;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::emit::compiler::{Built, HOST, compile};
 use crate::emit::target::LINUX_CORE;
-use crate::replay::calls::{CALLS_HEADER, Calls};
-use crate::replay::placements::{PLACEMENTS_HEADER, Placements, class_list};
+use crate::replay::calls::{Calls, INPUT_AND_OUTPUT, MAIN, Totals, setting};
+use crate::replay::placements::Placements;
 use crate::{Design, Target, emit};
 
-/// Nanoseconds for each thing that `c/replay/estimator/main.c` counts. They are rough figures from one
+/// Nanoseconds for each thing that `c/replay/estimator/backend.h` counts. They are rough figures from one
 /// virtual machine, and only rank designs.
 const COSTS: [(&str, f64); 15] = [
     ("allocations", 3.5),
@@ -57,16 +56,14 @@ pub(crate) struct Estimator(Built);
 impl Estimator {
     /// For designs that share with `like` what `c/replay/estimator/design.h` does not vary.
     pub fn compile(like: &Design) -> Result<Self> {
-        let own = [
-            include_str!("../../c/replay/estimator/kernel.h"),
-            include_str!("../../c/replay/estimator/design.h"),
-        ];
         let blocks = [
             &Target::Linux.blocks().prelude[..],
-            &own,
+            &INPUT_AND_OUTPUT,
+            &[include_str!("../../c/replay/estimator/design.h")],
             &emit::REPLAYED,
+            &[include_str!("../../c/replay/estimator/kernel.h")],
             LINUX_CORE,
-            &[CALLS_HEADER.1, PLACEMENTS_HEADER.1, include_str!("../../c/replay/estimator/main.c")],
+            &[include_str!("../../c/replay/estimator/backend.h"), MAIN],
         ];
         let fixed = [
             format!("-DCLASS_STEP={}", like.alignment),
@@ -76,18 +73,17 @@ impl Estimator {
             "-DHEAPSMITH_NO_OVERRIDE".to_owned(),
         ];
         let (source, flags) = (emit::join(blocks.concat()), fixed.each_ref().map(String::as_str));
-        compile(HOST, &[("model.c", &source)], &flags, &["-pthread"]).map(Self)
+        compile(HOST, &[("estimator.c", &source)], &flags, &["-pthread"]).map(Self)
     }
 
     fn command(&self, design: &Design, calls: &Calls, classes: &[u8]) -> Result<Command> {
-        let mut program = Command::new(self.0.path());
-        program.args([calls.objects(), class_list(classes)]);
-        program.args(emit::numbers(design)?.iter().map(u64::to_string));
+        let mut program = calls.command(&self.0, classes);
+        program.args(emit::variables(design)?.iter().map(|(name, numbers)| setting(name, numbers)));
         Ok(program)
     }
 
-    fn counts(&self, design: &Design, calls: &Calls) -> Result<Counts> {
-        parse_counts(&calls.feed(&mut self.command(design, calls, &[])?)?)
+    fn counts(&self, design: &Design, calls: &Calls) -> Result<Totals> {
+        calls.totals(&mut self.command(design, calls, &[])?)
     }
 
     /// It leaves the design's groups out.
@@ -105,20 +101,11 @@ impl Estimator {
     ) -> Result<(Placements, Cost)> {
         let (placements, counts) =
             Placements::of(calls, &mut self.command(design, calls, classes)?)?;
-        Ok((placements, cost(&parse_counts(&counts)?, calls)))
+        Ok((placements, cost(&counts, calls)))
     }
 }
 
-type Counts = HashMap<String, u64>;
-
-fn parse_counts(text: &str) -> Result<Counts> {
-    let parse = |line: &str| {
-        line.split_once(' ').and_then(|(name, count)| Some((name.to_owned(), count.parse().ok()?)))
-    };
-    text.lines().map(parse).collect::<Option<_>>().context("the model's output makes no sense")
-}
-
-fn cost(counts: &Counts, calls: &Calls) -> Cost {
+fn cost(counts: &Totals, calls: &Calls) -> Cost {
     let ns: f64 = COSTS.iter().map(|&(name, ns)| counts[name] as f64 * ns).sum();
     Cost {
         ns_per_call: ns / calls.trace.summary().calls() as f64,
@@ -174,16 +161,17 @@ mod tests {
             let files = [
                 (SOURCE_FILE, &*emit::source(&design, Target::Linux).unwrap()),
                 (HEADER_FILE, Target::Linux.blocks().header),
-                CALLS_HEADER,
+                ("call.h", INPUT_AND_OUTPUT[0]),
+                ("input.h", INPUT_AND_OUTPUT[1]),
                 ("checksum.c", include_str!("../../tests/c/checksum.c")),
             ];
             let real = compile(HOST, &files, &["-DHEAPSMITH_NO_OVERRIDE"], &["-pthread"]).unwrap();
-            let expected = calls.feed(Command::new(real.path()).arg(calls.objects())).unwrap();
-            let model = Estimator::compile(&design).unwrap();
-            let counts = model.counts(&design, &calls).unwrap();
-            assert_eq!(counts["checksum"].to_string(), expected.trim(), "{goal:?}");
+            let expected = calls.totals(&mut calls.command(&real, &[])).unwrap();
+            let estimator = Estimator::compile(&design).unwrap();
+            let counts = estimator.counts(&design, &calls).unwrap();
+            assert_eq!(counts["checksum"], expected["checksum"], "{goal:?}");
             assert!(counts["peak_bytes"] > 32 << 20 && counts["released_pages"] > 0, "{counts:?}");
-            assert_eq!(counts, model.counts(&design, &calls).unwrap());
+            assert_eq!(counts, estimator.counts(&design, &calls).unwrap());
             checksums.push(counts["checksum"]);
         }
         assert!(checksums[0] != checksums[1] && checksums[1] != checksums[2]);

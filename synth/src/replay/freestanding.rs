@@ -1,4 +1,4 @@
-//! Replays traces on a freestanding allocator's real code, through `c/replay/freestanding.c`.
+//! Replays traces on a freestanding allocator's real code, through `c/replay/freestanding/backend.h`.
 
 use std::process::Command;
 
@@ -6,10 +6,10 @@ use anyhow::Result;
 use heapsmith_trace::Trace;
 
 use crate::emit::compiler::{Built, HOST, compile};
-use crate::emit::files::{HEADER_FILE, SOURCE_FILE};
-use crate::replay::calls::{CALLS_HEADER, Calls};
+use crate::emit::files::SOURCE_FILE;
+use crate::replay::calls::{Calls, INPUT_AND_OUTPUT, MAIN, setting};
 use crate::replay::matching::EACH_ITS_OWN_CLASS;
-use crate::replay::placements::{PLACEMENTS_HEADER, Placements, class_list};
+use crate::replay::placements::Placements;
 use crate::{Design, Target, emit};
 
 /// Where the placements in fast memory begin. The rest begin at twice that.
@@ -24,34 +24,30 @@ pub(crate) struct FreestandingReplay(Built);
 
 impl FreestandingReplay {
     pub fn compile(design: &Design) -> Result<Self> {
+        let backend = include_str!("../../c/replay/freestanding/backend.h");
+        let header = Target::Freestanding.blocks().header;
         let files = [
             (SOURCE_FILE, &*emit::replayed_source(design, Target::Freestanding)?),
-            (HEADER_FILE, Target::Freestanding.blocks().header),
-            CALLS_HEADER,
-            PLACEMENTS_HEADER,
-            ("replay.c", include_str!("../../c/replay/freestanding.c")),
+            ("replay.c", &emit::join([&INPUT_AND_OUTPUT[..], &[header, backend, MAIN]].concat())),
         ];
-        compile(HOST, &files, &[], &[]).map(Self)
+        compile(HOST, &files, &["-D_DEFAULT_SOURCE"], &[]).map(Self)
     }
 
-    fn command(&self, calls: &Calls, heap_bytes: u64, classes: &[u8]) -> Command {
-        let mut program = Command::new(self.0.path());
-        program.args([heap_bytes.to_string(), calls.objects(), class_list(classes)]);
+    fn command(&self, calls: &Calls, classes: &[u8], heap_bytes: u64, fast_bytes: u64) -> Command {
+        let mut program = calls.command(&self.0, classes);
+        program.args([setting("heap_bytes", [heap_bytes]), setting("fast_bytes", [fast_bytes])]);
         program
     }
 
     /// How far apart the lowest and highest blocks lay, unless the heap was too small.
     pub fn extent(&self, calls: &Calls, heap_bytes: u64) -> Result<Option<u64>> {
-        Ok(calls
-            .feed(&mut self.command(calls, heap_bytes, &EACH_ITS_OWN_CLASS))?
-            .trim()
-            .parse()
-            .ok())
+        let mut program = self.command(calls, &EACH_ITS_OWN_CLASS, heap_bytes, 0);
+        Ok(calls.totals(&mut program)?.remove("extent_bytes"))
     }
 
     /// With the class of each of the calls' contexts; 0 for the usual one.
     pub fn place(&self, calls: &Calls, classes: &[u8], fast_bytes: u64) -> Result<Placements> {
-        let mut program = self.command(calls, roomy_bytes(calls.trace), classes);
-        Ok(Placements::of(calls, program.arg(fast_bytes.min(FAST_MEMORY / 2).to_string()))?.0)
+        let (heap_bytes, fast_bytes) = (roomy_bytes(calls.trace), fast_bytes.min(FAST_MEMORY / 2));
+        Ok(Placements::of(calls, &mut self.command(calls, classes, heap_bytes, fast_bytes))?.0)
     }
 }

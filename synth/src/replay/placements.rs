@@ -1,4 +1,4 @@
-//! Where a replay put each block. `c/replay/placements.h` is the other end.
+//! Where a replay put each block. `c/replay/output.h` is the other end.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -8,10 +8,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use heapsmith_trace::ObjectId;
 
-use crate::replay::calls::Calls;
+use crate::replay::calls::{Calls, Totals, parse_totals, setting};
 
-pub(crate) const PLACEMENTS_HEADER: (&str, &str) =
-    ("placements.h", include_str!("../../c/replay/placements.h"));
 const RECORD_BYTES: usize = 24;
 const RECORDS_AT_ONCE: u64 = 4096;
 
@@ -54,10 +52,10 @@ fn decode(record: &[u8; RECORD_BYTES]) -> Placed {
 }
 
 impl Placements {
-    /// Runs a replay, and also returns the text that it printed after them.
-    pub fn of(calls: &Calls, program: &mut Command) -> Result<(Self, String)> {
+    /// Runs a replay, and also returns its totals.
+    pub fn of(calls: &Calls, program: &mut Command) -> Result<(Self, Totals)> {
         let file = tempfile::tempfile().context("cannot make a temporary file (see TMPDIR)")?;
-        calls.feed_with_output(program.stdout(file.try_clone()?))?;
+        calls.feed(program.arg(setting("writes_placements", [1])).stdout(file.try_clone()?))?;
         let count = calls.trace.summary().allocations + calls.trace.summary().reallocations;
         let (end, length) = (count * RECORD_BYTES as u64, file.metadata()?.len());
         ensure!(
@@ -69,7 +67,7 @@ impl Placements {
         file.read_exact_at(&mut text, end)?;
         Ok((
             Self { file: Arc::new(file), unread: 0..count, buffer: Vec::new() },
-            String::from_utf8(text)?,
+            parse_totals(str::from_utf8(&text)?)?,
         ))
     }
 
@@ -87,9 +85,4 @@ impl Placements {
         }
         Ok(self.buffer.pop_if(|next| wanted(next)))
     }
-}
-
-/// The argument that gives a replay the class of each context, from context 0 on.
-pub(crate) fn class_list(classes: &[u8]) -> String {
-    classes.iter().map(u8::to_string).collect::<Vec<_>>().join(" ")
 }

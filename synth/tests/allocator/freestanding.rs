@@ -37,7 +37,9 @@ fn it_builds_for_a_kernel_and_needs_only_three_functions() {
                  readelf -sW out.o",
                 STRICT.join(" ")
             );
-            let symbols = run(Command::new("sh").args(["-ec", &script]).current_dir(&folder));
+            let symbols = run(Command::new("bash")
+                .args(["-eo", "pipefail", "-c", &script])
+                .current_dir(&folder));
             assert!(symbols.contains("heapsmith_malloc") && !symbols.contains(" TLS "));
             for needed in symbols.lines().filter_map(|line| Some(line.split_once(" UND")?.1.trim()))
             {

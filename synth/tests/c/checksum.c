@@ -1,11 +1,11 @@
 /* Replays calls on a generated allocator, through its interface, on the real kernel and on real
- * threads. Prints the checksum of its addresses. Usage: checksum OBJECTS */
+ * threads. Prints the checksum of its addresses. Usage: checksum objects=COUNT */
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
 
-#include "calls.h"
 #include "heapsmith_alloc.h"
+#include "input.h"
 
 static void **blocks;
 static uint64_t checksum;
@@ -19,7 +19,7 @@ static void make_call(void)
         heapsmith_free(*block);
         return;
     }
-    *block = call->kind == REALLOCATE ? heapsmith_realloc(*block, call->size)
+    *block = call->kind == REALLOC ? heapsmith_realloc(*block, call->size)
              : call->align_log2 ? heapsmith_aligned_alloc((size_t)1 << call->align_log2, call->size)
                                 : heapsmith_malloc(call->size);
     checksum = add_to_checksum(checksum, *block, heapsmith_malloc_usable_size(*block));
@@ -37,7 +37,9 @@ static void *take_turns(void *turn)
 
 int main(int argument_count, char **arguments)
 {
-    blocks = calloc(strtoull(arguments[argument_count - 1], NULL, 10), sizeof *blocks);
+    (void)argument_count;
+    settings = arguments + 1;
+    blocks = calloc(number_setting("objects"), sizeof *blocks);
     call = next_call();
     sem_init(&finished, 0, 0);
     for (sem_t *turn = turns; turn < turns + MOST_THREADS; turn++)
@@ -45,5 +47,5 @@ int main(int argument_count, char **arguments)
             return 1;
     sem_post(turns);
     sem_wait(&finished);
-    return printf("%llu\n", (unsigned long long)checksum) < 0;
+    return printf("checksum %llu\n", (unsigned long long)checksum) < 0;
 }

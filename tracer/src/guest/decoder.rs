@@ -166,9 +166,9 @@ impl<'a> Decoder<'a> {
     }
 
     fn number(&mut self) -> io::Result<u64> {
-        leb128::read::unsigned(self).map_err(|error| match error {
-            leb128::read::Error::IoError(error) => error,
-            leb128::read::Error::Overflow => garbage("a number is too long"),
+        unsigned_varint::io::read_u64(self).map_err(|error| match error {
+            unsigned_varint::io::ReadError::Io(error) => error,
+            _ => garbage("a number is malformed"),
         })
     }
 

@@ -9,8 +9,9 @@
 enum {
     /* After so many mappings, all that fits goes to the heap. A process may have about 65,000. */
     MOST_OPTIONAL_MAPPINGS = 4096,
-    DIRECT_LISTS = 509,
-    PAGES_SAMPLED = 8,
+    DIRECT_LISTS = 509, /* a prime, so that aligned addresses spread over them */
+    PAGES_SAMPLED = 8, /* to judge whether a freed block was dense */
+    SMALLEST_PAGE_BYTES = 4096,
 };
 
 _Static_assert((int)DIRECT_BYTES <= (int)HEAP_LIMIT, "whatever is not direct fits in a segment");
@@ -31,8 +32,8 @@ static _Atomic size_t direct_count, direct_bytes;
 static _Atomic size_t direct_threshold = DIRECT_BYTES;
 static _Atomic size_t mappings_made;
 
-/* A block that is too large for the heap is never kept. If it was written all over, as many bytes
- * of the next such blocks get huge pages, which saves most of the cost of their faults. */
+/* A block that is too large for the heap is unmapped when it is freed. If it was dense, the next one
+ * probably is too. So this many bytes of the next such blocks get huge pages, which fault less. */
 static _Atomic size_t dense_bytes_freed;
 
 static inline bool fits_below(size_t limit, size_t size, size_t alignment)
@@ -59,7 +60,7 @@ static inline struct direct *direct_record(const void *block)
 /* The link that leads to this record, or else the NULL that ends its list. It needs the lock. */
 static inline struct direct *_Atomic *link_to(const struct direct *record)
 {
-    struct direct *_Atomic *link = &direct_lists[(uintptr_t)record / 4096 % DIRECT_LISTS];
+    struct direct *_Atomic *link = &direct_lists[(uintptr_t)record / SMALLEST_PAGE_BYTES % DIRECT_LISTS];
     while (*link && *link != record)
         link = &(*link)->next;
     return link;
@@ -115,6 +116,7 @@ static inline void direct_unlist(struct direct *record)
     direct_bytes -= record->bytes;
 }
 
+/* True if dense blocks of at least three quarters of this size were freed. It uses that credit up. */
 static inline bool is_likely_dense(size_t bytes, size_t alignment)
 {
     size_t freed = dense_bytes_freed;
@@ -130,7 +132,7 @@ static inline bool was_dense(struct direct *record)
     /* The odd step keeps the samples off the starts of a program's rows and tables. */
     size_t step = (record->bytes / page_bytes() / (PAGES_SAMPLED + 1) | 1) * page_bytes();
     for (size_t sample = 1; sample <= PAGES_SAMPLED; sample++)
-        if (!IS_WRITTEN((char *)record + sample * step))
+        if (!is_written((char *)record + sample * step))
             return false;
     return true;
 }

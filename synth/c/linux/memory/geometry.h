@@ -17,15 +17,15 @@ struct segment {
     struct segment *next;          /* of that heap */
     uintptr_t untouched;           /* from here on it holds only zeroes */
     _Atomic uint32_t mapped_bytes; /* may be read without the lock */
-    uint32_t prepared_bytes;       /* at most as many; see Paging */
+    uint32_t prepared_bytes;       /* how far "Paging" has got; at most mapped_bytes */
     bool asks_for_huge_pages;
     bool is_fixed; /* it can neither grow nor shrink, because other mappings are near */
     _Alignas(ALIGNMENT) struct granule map[SEGMENT_BYTES / GRANULE_BYTES];
     uint64_t live[HARDENED ? SEGMENT_BYTES / CLASS_STEP / 64 : 2];
 };
 
-/* A last tag, which is never free, ends the chunks. It is written at once, which would spoil a huge
- * page, so the addresses after it stay unused. */
+/* A last tag, which is never free, ends the chunks. Writing it maps a small page, so the 2 MiB around
+ * it can never be a huge page. It therefore starts the slot's last 2 MiB, which are otherwise unused. */
 enum { LAST_PAGE_OFFSET = SEGMENT_BYTES - HUGE_PAGE_BYTES };
 
 /* Set before the first segment of a hardened design is used. */

@@ -3,34 +3,42 @@
 #include "paging.h"
 
 /* ==== The heap: a coalescing back end for spans and for sizes that have no class ==============
- * The caller holds the lock. */
+ * The heap keeps some free memory, since taking pages back from the kernel is slow. When more than
+ * that is free, it releases the pages of all its large free chunks. If it then needs those bytes
+ * again, it learns to keep that much more. The caller holds the arena's lock. */
 
 enum {
     FIRST_CHUNK_OFFSET = sizeof(struct segment) + TAG_BYTES,
     LAST_TAG_OFFSET = LAST_PAGE_OFFSET + TAG_BYTES,
     WHOLE_SEGMENT_CHUNK = LAST_TAG_OFFSET - FIRST_CHUNK_OFFSET,
-    SMALLEST_RELEASED = 8 << 10,
-    QUICKLY_LEARNT_RETENTION = 64 << 20, /* more takes four rounds of needing it again */
+    SMALLEST_RELEASED = 8 << 10, /* a smaller free chunk keeps its pages */
+    RETAINED_SHARE = 8,          /* 1/8 of the used bytes is kept too */
+    /* Up to this much retention is learnt at once. Beyond it, each time counts only a quarter, so
+     * that one repeat of a large peak does not pin all of it. */
+    QUICKLY_LEARNT_RETENTION = 64 << 20,
+    SLOW_LEARNING_ROUNDS = 4,
+    /* To save system calls, a segment grows by a further 1/8 of the used bytes, up to a limit. */
+    MAPPED_AHEAD_SHARE = 8,
     MOST_MAPPED_AHEAD = 1 << 20,
 };
 
 _Static_assert(sizeof(struct segment) % ALIGNMENT == 0, "payloads are aligned");
 _Static_assert((int)HEAP_LIMIT < (int)WHOLE_SEGMENT_CHUNK, "a segment holds any request");
-_Static_assert(SEGMENT_BYTES <= 1 << (BIN_COUNT / BINS_PER_DOUBLING + 7), "every chunk has a bin");
+_Static_assert(SEGMENT_BYTES <= BINNED_LIMIT, "every chunk has a bin");
 
 struct heap {
     size_t used_bytes;
-    size_t high_bytes;       /* the most used since memory last went back to the system */
-    size_t released_bytes;   /* what went back and has not been needed again */
-    size_t learnt_retention; /* what went back and was: keep that much more next time */
-    size_t dense_growth;     /* by small blocks, ever */
-    size_t hole_bytes;       /* amid the segments, as the last release left them */
+    size_t high_bytes;       /* the peak of used_bytes since the last release */
+    size_t released_bytes;   /* released, and not needed again so far */
+    size_t learnt_retention; /* released, and then needed again; this much more is now kept */
+    size_t dense_growth;     /* all growth so far that was for small blocks */
+    size_t hole_bytes;       /* released but still mapped, as of the last release */
     struct segment *segments;
     struct bins bins;
     bool is_hot;
 };
 
-/* The one that grew first, which is usually the main thread's. */
+/* The heap that grew first, which is usually the main thread's. */
 static struct heap *_Atomic first_heap;
 
 static inline enum heap_role role_of(const struct heap *heap)
@@ -51,7 +59,7 @@ SLOW_PATH struct chunk *heap_add_segment(struct heap *heap, bool will_be_dense)
         atomic_compare_exchange_strong(&first_heap, &(struct heap *){NULL}, heap);
     if (HARDENED && !link_secret)
         atomic_compare_exchange_strong(&link_secret, &(uintptr_t){0}, system_random());
-    /* A further heap starts on small pages, or each thread that allocates would cost a huge one. */
+    /* Further heaps start on small pages. Otherwise each thread that allocates would cost 2 MiB. */
     bool is_huge = (HUGE_PAGES && (role_of(heap) != HEAP_FURTHER || heap->segments)) ||
                    (will_be_dense && deserves_huge_page(heap_dense_bytes(heap), role_of(heap)));
     struct segment *segment = is_huge ? segment_create(true) : NULL;
@@ -62,7 +70,7 @@ SLOW_PATH struct chunk *heap_add_segment(struct heap *heap, bool will_be_dense)
     segment->heap = heap;
     segment->next = heap->segments;
     segment->untouched = (uintptr_t)(chunk + 1);
-    /* The child of a fork may walk this list as it is at any moment. */
+    /* Another thread may fork at any moment, and the child walks this list. So link it in last. */
     __atomic_store_n(&heap->segments, segment, __ATOMIC_RELEASE);
     chunk_add_free(&heap->bins, chunk, WHOLE_SEGMENT_CHUNK, CHUNK_RELEASED);
     return chunk;
@@ -71,7 +79,8 @@ SLOW_PATH struct chunk *heap_add_segment(struct heap *heap, bool will_be_dense)
 SLOW_PATH bool heap_prepare_more(struct heap *heap, struct segment *segment, size_t needed_bytes,
                                  bool is_dense)
 {
-    if (!segment_grow(segment, needed_bytes, smaller(heap->used_bytes / 8, MOST_MAPPED_AHEAD)))
+    size_t spare_bytes = smaller(heap->used_bytes / MAPPED_AHEAD_SHARE, MOST_MAPPED_AHEAD);
+    if (!segment_grow(segment, needed_bytes, spare_bytes))
         return false;
     if (is_dense)
         heap->dense_growth +=
@@ -81,8 +90,9 @@ SLOW_PATH bool heap_prepare_more(struct heap *heap, struct segment *segment, siz
     return true;
 }
 
-/* A segment's last free chunk reaches past what is mapped. So this comes before `bytes` from `chunk`
- * on are taken, and the next chunk's links written. Returns false if they cannot be mapped. */
+/* A segment's last free chunk reaches past the memory that is mapped. Call this before taking `bytes`
+ * from the start of `chunk`. It maps them, and the tag and links of the free chunk that will follow.
+ * Returns false if it cannot. */
 static inline bool heap_prepare(struct heap *heap, struct chunk *chunk, size_t bytes, bool is_dense)
 {
     size_t needed_bytes =
@@ -91,7 +101,8 @@ static inline bool heap_prepare(struct heap *heap, struct chunk *chunk, size_t b
            heap_prepare_more(heap, segment_of(chunk), needed_bytes, is_dense);
 }
 
-/* For when the best fit cannot be mapped: finds and prepares any chunk that will do. */
+/* The best chunk could not be mapped. This tries every other that is large enough, and then a new
+ * segment, unless the kernel has refused memory. */
 RARE_PATH struct chunk *heap_search(struct heap *heap, uint32_t bytes, size_t alignment,
                                     bool is_dense)
 {
@@ -112,7 +123,7 @@ RARE_PATH struct chunk *heap_search(struct heap *heap, uint32_t bytes, size_t al
                                                                                             : NULL;
 }
 
-/* Accounts for `chunk` having grown by `bytes`. */
+/* Counts `bytes` more of `chunk` as used. If the heap needs released memory again, it learns. */
 static inline void heap_note_growth(struct heap *heap, struct chunk *chunk, size_t bytes)
 {
     struct segment *segment = segment_of(chunk);
@@ -126,7 +137,7 @@ static inline void heap_note_growth(struct heap *heap, struct chunk *chunk, size
     heap->released_bytes -= needed_again;
     size_t quick_room =
         QUICKLY_LEARNT_RETENTION - smaller(heap->learnt_retention, QUICKLY_LEARNT_RETENTION);
-    heap->learnt_retention += larger(smaller(needed_again, quick_room), needed_again / 4);
+    heap->learnt_retention += larger(smaller(needed_again, quick_room), needed_again / SLOW_LEARNING_ROUNDS);
     heap->high_bytes = heap->used_bytes;
 }
 
@@ -140,7 +151,8 @@ static inline bool ends_its_segment(struct chunk *chunk)
     return (uintptr_t)chunk % SEGMENT_BYTES + chunk_bytes(chunk) == LAST_TAG_OFFSET;
 }
 
-/* Returns a free chunk's pages to the system, and says how many bytes of a hole that leaves. */
+/* Gives a free chunk's pages back to the kernel. The end of a segment is unmapped. Any other chunk
+ * stays mapped as a hole, and the size of that hole is returned. */
 static inline size_t chunk_release(struct chunk *chunk)
 {
     struct segment *segment = segment_of(chunk);
@@ -174,7 +186,7 @@ SLOW_PATH void heap_release(struct heap *heap)
     heap->high_bytes = heap->used_bytes;
 }
 
-/* Releases memory, even what was mapped ahead, and forgets what past use had taught it to keep. */
+/* Releases all that it can, including what was mapped ahead, and forgets the learnt retention. */
 static inline void heap_trim(struct heap *heap)
 {
     for (struct segment *segment = heap->segments; segment; segment = segment->next) {
@@ -186,7 +198,8 @@ static inline void heap_trim(struct heap *heap)
     heap->released_bytes = heap->learnt_retention = 0;
 }
 
-/* Only for unloading. At other times a thread may be reading their maps about a foreign pointer. */
+/* Only for a plugin that is being closed. At any other time, a thread that frees a foreign pointer
+ * in a segment's slot may be reading that segment's map. */
 RARE_PATH void heap_remove_empty_segments(struct heap *heap)
 {
     for (struct segment **link = &heap->segments, *segment; (segment = *link);) {
@@ -221,7 +234,8 @@ static inline void *heap_take(struct heap *heap, size_t size, size_t alignment,
     return payload_of(chunk);
 }
 
-/* `size + alignment` is at most HEAP_LIMIT. If asked, says which addresses are known to be zero. */
+/* `size + alignment` is at most HEAP_LIMIT. If `zeroes` is not NULL, it receives a range of addresses
+ * that are known to hold zeroes. */
 static inline void *heap_allocate(struct heap *heap, size_t size, size_t alignment,
                                   struct range *zeroes)
 {
@@ -239,7 +253,7 @@ static inline void heap_free(struct heap *heap, void *payload)
     heap->used_bytes -= chunk_of(payload)->bytes;
     chunk_free(&heap->bins, chunk_of(payload));
 
-    size_t retention = RETAINED_BYTES + heap->learnt_retention + heap->used_bytes / 8;
+    size_t retention = RETAINED_BYTES + heap->learnt_retention + heap->used_bytes / RETAINED_SHARE;
     if (heap->high_bytes - heap->used_bytes > retention)
         heap_release(heap);
 }

@@ -2,40 +2,51 @@
 #include "segments.h"
 
 /* ==== Paging: fewer faults where the heap is dense ============================================
- * A segment fills from the bottom. Small blocks are written to as soon as they are made, so the
- * pages just ahead of them are asked for early: as a huge page, or else a few in one call. A large
- * block may stay sparse, and is left to fault. */
+ * A segment fills from its lowest address. Programs write to small blocks as soon as they get them,
+ * so the pages just above will soon be needed. Those are requested early, either as one huge page
+ * or as several small pages in one system call. A program may never write most of a large block,
+ * so its pages are left to fault in one by one. */
 
 #ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23 /* Linux 5.14; an older one refuses it, at no harm */
+#define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it, and pages fault as usual */
 #endif
 
-enum { LARGEST_DENSE = 32 << 10, LEAST_POPULATED = 16 << 10 };
+enum {
+    LARGEST_DENSE = 32 << 10,   /* a block of up to this size counts as small here */
+    LEAST_POPULATED = 16 << 10, /* fewer pages than this do not repay a system call */
+    POPULATED_SHARE = 32,       /* at most 1/32 of the dense bytes is requested early */
+    /* Huge pages start on 2 MiB boundaries, so a heap's first 4 MiB get none. */
+    LEAST_DENSE_FOR_HUGE = 3 << 20,
+    /* The largest span, with room to align it and for the next chunk's tag and links. */
+    LARGEST_SPAN_REACH = (MOST_SPAN_GRANULES + 3) * GRANULE_BYTES,
+};
 
+/* The traces tell how large the first heap will get, but not the heaps of further threads. */
 enum heap_role { HEAP_FIRST, HEAP_FURTHER, HEAP_HOT };
 
 /* A huge page wastes up to 2 MiB. Use one if the traces say that the heap will fill it, or if the
- * heap is so large that 2 MiB does not matter. A heap's first 4 MiB get none, or a program smaller
- * than the traces would take half as much again. Only growth by small blocks counts. */
+ * heap is so large that 2 MiB does not matter. A small heap gets none in any case, because this run
+ * may be smaller than the traced ones. `dense_bytes` counts only small blocks. */
 static inline bool deserves_huge_page(size_t dense_bytes, enum heap_role role)
 {
     if (role == HEAP_HOT)
         return true;
-    return dense_bytes >= HUGE_PAGE_BYTES * 3 / 2 &&
-           ((role == HEAP_FIRST && dense_bytes + HUGE_PAGE_BYTES <= HUGE_BELOW_BYTES) ||
-            (HUGE_FROM_BYTES > 0 && dense_bytes > HUGE_FROM_BYTES));
+    bool will_fill_it = role == HEAP_FIRST && dense_bytes + HUGE_PAGE_BYTES <= HUGE_BELOW_BYTES;
+    bool is_large = HUGE_FROM_BYTES > 0 && dense_bytes > HUGE_FROM_BYTES;
+    return dense_bytes >= LEAST_DENSE_FOR_HUGE && (will_fill_it || is_large);
 }
 
-/* For small blocks. Call it once `needed_bytes` are mapped, and before anything past
- * `prepared_bytes` is touched. Returns the bytes that it took for dense. */
+/* Requests the pages for small blocks, up to `needed_bytes` into the segment and perhaps further.
+ * Those bytes must be mapped, and nothing past `prepared_bytes` may have been touched yet. Returns
+ * how many more bytes now count as dense. */
 SLOW_PATH size_t segment_prepare(struct segment *segment, size_t needed_bytes, size_t dense_bytes,
                                  enum heap_role role)
 {
     size_t start = segment->prepared_bytes, end = round_up(needed_bytes, page_bytes());
     size_t next_huge = round_up(start, HUGE_PAGE_BYTES);
-    size_t ahead = smaller(POPULATED_BYTES, dense_bytes / 32) & ~(page_bytes() - 1);
-    /* What is more than a span is an alignment's gap. */
-    if (HUGE_PAGES || end - start > (UINT8_MAX + 4) * GRANULE_BYTES + page_bytes()) {
+    size_t ahead = smaller(POPULATED_BYTES, dense_bytes / POPULATED_SHARE) & ~(page_bytes() - 1);
+    /* A step longer than any span skips memory to reach a large alignment. That gap is not dense. */
+    if (HUGE_PAGES || end - start > LARGEST_SPAN_REACH + page_bytes()) {
         segment->prepared_bytes = (uint32_t)end;
         return 0;
     }
@@ -45,6 +56,7 @@ SLOW_PATH size_t segment_prepare(struct segment *segment, size_t needed_bytes, s
         system_advise((char *)segment + next_huge, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
         end = next_huge + HUGE_PAGE_BYTES;
     } else if (ahead >= LEAST_POPULATED) {
+        /* Stop at the next 2 MiB boundary, so that a huge page can still start there. */
         size_t furthest = smaller(round_up(end, HUGE_PAGE_BYTES), segment->mapped_bytes);
         end = larger(end, smaller(start + ahead, furthest));
         system_advise((char *)segment + start, end - start, MADV_POPULATE_WRITE);
@@ -54,7 +66,7 @@ SLOW_PATH size_t segment_prepare(struct segment *segment, size_t needed_bytes, s
 }
 
 /* Turn huge pages off before returning memory. Otherwise the kernel would refill the holes to
- * rebuild a huge page. Whole huge pages stay. */
+ * rebuild a huge page. Huge pages that get no hole are not affected. */
 static inline void segment_expect_holes(struct segment *segment)
 {
     if (segment->asks_for_huge_pages)

@@ -5,12 +5,13 @@
  * A segment needs room to grow that it has not reserved. So segments lie far from where the kernel
  * puts other mappings. If one turns up there all the same, that segment just stops growing. */
 
-enum { LEAST_GROWTH = 64 << 10, SLOTS_TRIED = 16 };
+enum { LEAST_GROWTH = 64 << 10, SLOTS_TRIED = 16, FIRST_LEAP_SLOTS = 16 };
 
 /* Where the search for a free slot starts. Threads may race to move it; any value will do. */
 static _Atomic uintptr_t next_slot;
 
-/* The kernel's own choice without its highest bit: far below that, and just as random. */
+/* Takes an address that the kernel chose, and clears its highest set bit. The result is far below the
+ * kernel's other mappings, and just as random. */
 static inline uintptr_t distant_address(void)
 {
     char *usual = system_map(NULL, page_bytes());
@@ -57,9 +58,9 @@ static inline char *map_slot(size_t *bytes)
             return slot;
         }
         /* Other copies of this allocator may be in the way, so look further and further afield. */
-        offset = system_random() / 2 % (16 << attempt) * SEGMENT_BYTES;
+        offset = system_random() / 2 % (FIRST_LEAP_SLOTS << attempt) * SEGMENT_BYTES;
     }
-    /* This system takes no hints. */
+    /* No hint was taken, as in some sandboxes. Map a whole slot wherever the system likes. */
     char *slot = system_map_aligned(LAST_PAGE_OFFSET + last_page_bytes(), SEGMENT_BYTES, 0);
     if (slot && !claim_slot(slot)) {
         system_unmap(slot, LAST_PAGE_OFFSET + last_page_bytes());
@@ -69,13 +70,13 @@ static inline char *map_slot(size_t *bytes)
     return slot;
 }
 
-/* Huge pages are asked for where they pay, even if the system would give them everywhere. */
+/* A system may give huge pages to every mapping. Opt out, so that only "Paging" asks for them. */
 static inline void advise_page_size(char *start, size_t bytes)
 {
     system_advise(start, bytes, HUGE_PAGES ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
-/* A segment shrinks but stays, so that a look at an owned slot's map is always safe. */
+/* A segment may shrink, but its header stays. So the map of an owned slot can always be read. */
 RARE_PATH struct segment *segment_create(bool starts_huge)
 {
     size_t header_bytes = round_up(sizeof(struct segment) + 2 * ALIGNMENT, page_bytes());
@@ -121,7 +122,7 @@ static inline void segment_shrink(struct segment *segment, size_t kept_bytes)
     size_t mapped_bytes = segment->mapped_bytes;
     if (kept_bytes >= mapped_bytes)
         return;
-    /* First, since others may map these addresses as soon as they are free. */
+    /* Disown the addresses first, since others may map them as soon as they are unmapped. */
     segment->mapped_bytes = (uint32_t)kept_bytes;
     system_unmap((char *)segment + kept_bytes, mapped_bytes - kept_bytes);
     segment->prepared_bytes = (uint32_t)smaller(segment->prepared_bytes, kept_bytes);

@@ -51,7 +51,7 @@ static inline const ElfW(Sym) * exported_by(const struct dl_phdr_info *module, c
     uint32_t index = 0, end = old ? old[1] : 0;
     if (gnu && gnu[0]) {
         const uint32_t *buckets = gnu + 4 + gnu[2] * sizeof(ElfW(Addr)) / sizeof *gnu;
-        uint32_t hash = 5381;
+        uint32_t hash = 5381; /* the hash function that DT_GNU_HASH prescribes */
         for (const char *letter = name; *letter; letter++)
             hash = hash * 33 + (unsigned char)*letter;
         index = end = buckets[hash % gnu[0]];

@@ -1,41 +1,8 @@
 #pragma once
-#include "core/counters.h"
-#include "design.h"
+#include "kernel.h"
 
-/* ==== System: memory from the kernel ==========================================================
- * Nothing here changes errno, because free must not. */
-
-static inline size_t page_bytes(void)
-{
-    return (size_t)getpagesize();
-}
-
-static inline void system_unmap(void *start, size_t bytes)
-{
-    int saved_errno = errno;
-    COUNT(system_calls, 1);
-    munmap(start, bytes);
-    errno = saved_errno;
-}
-
-static inline bool system_advise(void *start, size_t bytes, int advice)
-{
-    int saved_errno = errno;
-    COUNT(system_calls, 1);
-    bool taken = madvise(start, bytes, advice) == 0;
-    errno = saved_errno;
-    return taken;
-}
-
-/* Maps `bytes` of zeroes, at `hint` if there is room there. NULL if the system refuses. */
-static inline char *system_map(void *hint, size_t bytes)
-{
-    int saved_errno = errno;
-    COUNT(system_calls, 1);
-    char *mapping = mmap(hint, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    errno = saved_errno;
-    return mapping == MAP_FAILED ? NULL : mapping;
-}
+/* ==== System: aligned mappings, limits and guard pages ========================================
+ * Nothing here changes errno either. */
 
 enum map_outcome { IS_MAPPED, IS_OCCUPIED, IS_REFUSED };
 
@@ -66,16 +33,6 @@ SLOW_PATH char *system_map_aligned(size_t bytes, size_t alignment, size_t lead)
     return mapping + skipped;
 }
 
-/* Moves pages, not bytes. Returns NULL, with the mapping unchanged, if it cannot. */
-static inline char *system_remap(void *start, size_t old_bytes, size_t bytes)
-{
-    int saved_errno = errno;
-    COUNT(system_calls, 1);
-    char *mapping = mremap(start, old_bytes, bytes, MREMAP_MAYMOVE);
-    errno = saved_errno;
-    return mapping == MAP_FAILED ? NULL : mapping;
-}
-
 struct range {
     uintptr_t start, end; /* empty unless start < end */
 };
@@ -93,12 +50,6 @@ static inline bool system_release(struct range pages)
            system_advise((void *)pages.start, pages.end - pages.start, MADV_DONTNEED);
 }
 
-static inline size_t limit_on(int resource)
-{
-    struct rlimit limit;
-    return getrlimit(resource, &limit) == 0 ? (size_t)limit.rlim_cur : SIZE_MAX;
-}
-
 /* The least of the limits on what the process may map. */
 RARE_PATH size_t system_allowance(void)
 {
@@ -112,11 +63,6 @@ RARE_PATH size_t system_allowance(void)
     system_unmap(page, page_bytes());
     return bytes;
 }
-
-/* It looks at the contents, since sandboxes forbid mincore. */
-#ifndef IS_WRITTEN
-#define IS_WRITTEN(page) (*(page) || memcmp(page, (page) + 1, page_bytes() - 1) != 0)
-#endif
 
 static inline bool system_unprotect(void *start, size_t bytes)
 {

@@ -7,7 +7,7 @@
  * locks at once. */
 
 struct arena {
-    _Alignas(64) struct heap heap;
+    _Alignas(CACHE_LINE_BYTES) struct heap heap;
     pthread_mutex_t lock;
     _Atomic unsigned thread_count;
     size_t next_scavenge_bytes;
@@ -20,7 +20,7 @@ struct arena {
 enum { ALL_ARENAS = ARENA_COUNT + HAS_HOT_GROUPS };
 static struct arena arenas[ALL_ARENAS];
 
-/* Has the segments that a fork caught in the middle of a change. Their blocks stay valid, but none
+/* In the child of a fork, this gets the segments that another thread was changing. Their blocks stay valid, but none
  * is taken back. */
 static struct arena lost_arena;
 
@@ -62,7 +62,7 @@ static inline struct arena *arena_join(void)
     return arena;
 }
 
-/* The last thread to leave returns the free memory, if there is more than the next should find. */
+/* The last thread to leave releases the arena's free memory, if that is more than `kept_bytes`. */
 static inline void arena_leave(struct arena *arena, size_t kept_bytes)
 {
     lock(&arena->lock);
@@ -77,7 +77,7 @@ static inline bool arena_wants_scavenge(struct arena *arena)
     size_t used_bytes = arena->heap.used_bytes;
     if (LIKELY(used_bytes <= arena->next_scavenge_bytes))
         return false;
-    arena->next_scavenge_bytes = used_bytes + SCAVENGE_BYTES + used_bytes / 128;
+    arena->next_scavenge_bytes = used_bytes + SCAVENGE_BYTES + used_bytes / SCAVENGE_SHARE;
     return true;
 }
 

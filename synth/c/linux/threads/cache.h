@@ -81,7 +81,7 @@ static inline void cache_close(void *unused)
     if (was_open) {
         unlist_this_thread();
         cache_flush_all();
-        /* Large buffers that the program reuses may pass from one short thread to the next. */
+        /* Keep room for two large buffers, which the next short-lived thread may need again. */
         arena_leave(cache.arena, RETAINED_BYTES + 2 * largest_reused_bytes());
     }
     cache.arena = arenas;

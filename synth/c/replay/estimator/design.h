@@ -1,32 +1,49 @@
 #pragma once
 #include "base.h"
+#include "replay/input.h"
 
 /* ==== The design, as variables ================================================================
- * The search's model is the allocator's own code, compiled once and given each design as numbers.
- * What no search varies is defined on the command line. src/emit.rs follows this order. */
+ * The estimator is the allocator's own code, compiled once and given each design as settings.
+ * What no search varies is defined on the compiler's command line. */
 
 enum { CLASS_COUNT = 256, LARGEST_SMALL = 1024, MOST_STEPS = 8192 / CLASS_STEP + 1 };
 enum { HAS_HOT_GROUPS = true };
 
-static size_t LARGEST_IN_TABLE, FIRST_CLASS_PAST_TABLE, LAST_CLASS_BY_SIZE, SCAVENGE_BYTES,
-    NEWEST_SPAN_FIRST, RETAINED_BYTES, HUGE_BELOW_BYTES, HUGE_FROM_BYTES, POPULATED_BYTES,
-    REALLOC_ROOM_SIXTEENTHS, HUGE_PAGES;
+/* clang-format off */
+#define EACH_VARIABLE(X) \
+    X(LARGEST_IN_TABLE) X(FIRST_CLASS_PAST_TABLE) X(LAST_CLASS_BY_SIZE) X(SCAVENGE_BYTES) \
+    X(NEWEST_SPAN_FIRST) X(RETAINED_BYTES) X(HUGE_BELOW_BYTES) X(HUGE_FROM_BYTES) \
+    X(POPULATED_BYTES) X(REALLOC_ROOM_SIXTEENTHS) X(HUGE_PAGES)
+#define EACH_COLUMN(X) \
+    X(from) X(bytes) X(first_span_kib) X(span_kib) X(cached_blocks) X(is_hot)
+/* clang-format on */
+
+#define DECLARE_VARIABLE(name) static size_t name;
+EACH_VARIABLE(DECLARE_VARIABLE)
 static struct size_class size_classes[CLASS_COUNT];
 static uint8_t class_by_step[MOST_STEPS];
 
-static inline void read_design(char **numbers)
+static inline void read_design(void)
 {
-    size_t *const variables[] = {
-        &LARGEST_IN_TABLE,  &FIRST_CLASS_PAST_TABLE,  &LAST_CLASS_BY_SIZE, &SCAVENGE_BYTES,
-        &NEWEST_SPAN_FIRST, &RETAINED_BYTES,          &HUGE_BELOW_BYTES,   &HUGE_FROM_BYTES,
-        &POPULATED_BYTES,   &REALLOC_ROOM_SIXTEENTHS, &HUGE_PAGES};
-    for (size_t index = 0; index < sizeof variables / sizeof *variables; index++)
-        *variables[index] = strtoull(*numbers++, NULL, 10);
-    size_t last_class = strtoull(*numbers++, NULL, 10);
-    for (size_t index = 1; index <= last_class; index++, numbers += 6)
-        size_classes[index] = (struct size_class){
-            (uint32_t)atol(numbers[0]), (uint32_t)atol(numbers[1]), (uint16_t)atol(numbers[2]),
-            (uint16_t)atol(numbers[3]), (uint16_t)atol(numbers[4]), atol(numbers[5])};
-    for (size_t step = 0; *numbers; step++)
-        class_by_step[step] = (uint8_t)atol(*numbers++);
+#define READ_VARIABLE(name) name = number_setting(#name);
+    EACH_VARIABLE(READ_VARIABLE)
+
+    char *list;
+#define READ_COLUMN(name)                                          \
+    list = setting(#name);                                         \
+    for (struct size_class *row = &size_classes[1]; *list; row++) \
+        row->name = next_number(&list);
+    EACH_COLUMN(READ_COLUMN)
+
+    list = setting("class_by_step");
+    for (uint8_t *size_class = class_by_step; *list; size_class++)
+        *size_class = (uint8_t)next_number(&list);
 }
+
+/* The estimator always counts, and has one real thread. */
+#define COUNT(name, amount) (void)(counters.name += (amount))
+
+/* It plays each of the trace's threads in turn, by pointing these at that thread's own. */
+#define list_heads (*current_heads)
+#define list_rooms (*current_rooms)
+#define cache (*current_cache)

@@ -1,9 +1,10 @@
 #pragma once
-#include "base.h"
+#include "design.h"
+#include "core/counters.h"
 
-/* ==== A simulated kernel ======================================================================
- * It follows which pages would be resident, and counts what making them so would take. The layers
- * above call it in place of the real one, which only lends the addresses. */
+/* ==== A simulated kernel, in place of linux/kernel.h ==========================================
+ * It follows which pages would be resident, and counts what making them so would take. The real
+ * kernel only lends the addresses. */
 
 enum { PAGE = 4096, HUGE_PAGE = 2 << 20, PAGES_PER_SEGMENT = SEGMENT_BYTES / PAGE, POPULATE = 23 };
 
@@ -86,15 +87,16 @@ static inline void advise_huge(const void *start, size_t bytes, bool may_be_huge
         *huge_advice_of(page) = may_be_huge;
 }
 
-static inline int simulated_madvise(void *start, size_t bytes, int advice)
+static inline bool system_advise(void *start, size_t bytes, int advice)
 {
+    COUNT(system_calls, 1);
     if (advice == MADV_DONTNEED)
         release(start, bytes);
     else if (advice == POPULATE)
         touch(start, bytes, &kernel.populated_pages);
     else
         advise_huge(start, bytes, advice == MADV_HUGEPAGE);
-    return 0;
+    return true;
 }
 
 /* A slot of its own for each mapping. The address `lead` bytes into it starts the slot. */
@@ -104,31 +106,35 @@ static inline char *borrow_slot(size_t bytes, size_t lead)
     int flags = MAP_PRIVATE | MAP_ANONYMOUS;
     char *mapping = padded > bytes ? mmap(NULL, padded, PROT_NONE, flags, -1, 0) : MAP_FAILED;
     if (mapping == MAP_FAILED)
-        return mapping;
+        return NULL;
     char *start = (char *)round_up((uintptr_t)mapping + SEGMENT_BYTES, SEGMENT_BYTES) - lead;
     munmap(mapping, (size_t)(start - mapping));
     munmap(start + bytes, (size_t)(mapping + padded - start) - bytes);
-    return mprotect(start, bytes, PROT_READ | PROT_WRITE) ? MAP_FAILED : start;
+    return mprotect(start, bytes, PROT_READ | PROT_WRITE) ? NULL : start;
 }
 
 /* A segment's whole slot is borrowed at once. Real huge pages only make the replay quicker. */
-static inline void *simulated_mmap(void *hint, size_t bytes, int access, int flags, int file,
-                                   off_t at)
+static inline char *system_map(void *hint, size_t bytes)
 {
+    COUNT(system_calls, 1);
     if (!hint)
         return borrow_slot(bytes, PAGE);
     if ((uintptr_t)hint % SEGMENT_BYTES)
         return hint;
-    void *slot = mmap(hint, SEGMENT_BYTES, access, flags | MAP_NORESERVE, file, at);
-    if (slot != hint)
-        return munmap(slot, SEGMENT_BYTES), MAP_FAILED;
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    void *slot = mmap(hint, SEGMENT_BYTES, PROT_READ | PROT_WRITE, flags, -1, 0);
+    if (slot != hint) {
+        munmap(slot, SEGMENT_BYTES);
+        return NULL;
+    }
     madvise(slot, SEGMENT_BYTES, MADV_HUGEPAGE);
     table_of((uintptr_t)slot)->is_segment = true;
     return slot;
 }
 
-static inline int simulated_munmap(void *start, size_t bytes)
+static inline void system_unmap(void *start, size_t bytes)
 {
+    COUNT(system_calls, 1);
     bool is_segment = table_of((uintptr_t)start)->is_segment;
     /* The ends that are cut from a new mapping hold nothing. */
     if (is_segment || *residence_of((uintptr_t)start))
@@ -136,33 +142,38 @@ static inline int simulated_munmap(void *start, size_t bytes)
     if (((uintptr_t)start + PAGE) % SEGMENT_BYTES == 0)
         table_of((uintptr_t)start + PAGE)->number = 0;
     advise_huge(start, bytes, false);
-    return is_segment ? 0 : munmap(start, bytes);
+    if (!is_segment)
+        munmap(start, bytes);
 }
 
 /* Whether there is room to grow in place differs from run to run, so here there never is. */
-static inline void *simulated_mremap(void *start, size_t old_bytes, size_t bytes, int flags)
+static inline char *system_remap(void *start, size_t old_bytes, size_t bytes)
 {
+    COUNT(system_calls, 1);
     bool is_huge = *huge_advice_of((uintptr_t)start + PAGE);
     advise_huge(start, old_bytes, false);
     char *target = bytes > old_bytes ? borrow_slot(bytes, PAGE) : start;
-    if (target == MAP_FAILED)
-        return target;
+    if (!target)
+        return NULL;
     if (target != start)
         table_of((uintptr_t)start + PAGE)->number = 0;
     advise_huge(target, bytes, is_huge);
-    return mremap(start, old_bytes, bytes, target == start ? 0 : flags | MREMAP_FIXED, target);
+    int flags = target == start ? 0 : MREMAP_MAYMOVE | MREMAP_FIXED;
+    return mremap(start, old_bytes, bytes, flags, target) == MAP_FAILED ? NULL : target;
 }
 
-#define IS_WRITTEN(page) *residence_of((uintptr_t)(page))
-#define getrlimit(resource, limit) ((void)(resource), (limit)->rlim_cur = RLIM_INFINITY, 0)
-#define mmap simulated_mmap
-#define madvise simulated_madvise
-#define munmap simulated_munmap
-#define mremap simulated_mremap
-/* The replay plays each thread in turn, by pointing these at its own. */
-#define list_heads (*current_heads)
-#define list_rooms (*current_rooms)
-#define cache (*current_cache)
-/* Nothing reads what objects hold. */
-#define memcpy(to, from, bytes) (void)0
-#define COUNT(name, amount) (void)(counters.name += (amount))
+static inline size_t limit_on(UNUSED int resource)
+{
+    return SIZE_MAX;
+}
+
+static inline bool is_written(const char *page)
+{
+    return *residence_of((uintptr_t)page);
+}
+
+/* Nothing reads what a replayed block holds. */
+FAST_PATH void copy_contents(UNUSED void *to, UNUSED const void *from, size_t bytes)
+{
+    COUNT(bytes_copied, bytes);
+}

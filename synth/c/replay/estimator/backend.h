@@ -1,13 +1,12 @@
-#include "replay/placements.h"
+#pragma once
 #include "realloc.h"
+#include "replay/output.h"
 
-/* ==== The replay ==============================================================================
- * Its arguments are the number of objects, the class of each context and then the design. It prints
- * what it counted; if there are contexts, each placement comes first. */
+/* ==== The backend for the estimator, which counts what the calls would cost =================== */
 
 /* Direct-mapped, and given the first line of each block as it is made and freed. */
 enum { LINE = 64, L1_LINES = (32 << 10) / LINE, L2_LINES = (1 << 20) / LINE };
-static uint64_t l1_misses, l2_misses;
+static uint64_t l1_misses, l2_misses, checksum;
 
 FAST_PATH void use_line(const void *block)
 {
@@ -65,50 +64,51 @@ FAST_PATH void switch_to(uint8_t thread)
     current_cache = &cache_of[thread];
 }
 
-int main(int argument_count, char **arguments)
+static inline void start_replay(void)
 {
-    void **blocks =
-        argument_count > 3 ? calloc(strtoull(arguments[1], NULL, 10), sizeof *blocks) : NULL;
-    if (!blocks)
-        return 2;
     service = SERVING; /* even if heapsmith itself is being recorded */
-    read_classes(arguments[2]);
-    read_design(arguments + 3);
-    uint64_t checksum = 0;
-    for (const struct call *call; (call = next_call());) {
-        void **block = &blocks[call->object];
-        switch_to(call->thread);
-        if (call->kind == FREE) {
-            use_line(*block);
-            deallocate(*block);
-            frees_since_placement++;
-            continue;
-        }
-        replayed_class = class_of_context[call->context];
-        *block = call->kind == REALLOCATE
-                     ? resize(*block, call->size)
-                     : allocate_aligned(call->size, (size_t)1 << call->align_log2);
-        if (!*block) {
-            fprintf(stderr, "there is no room here for a block of %llu bytes\n",
-                    (unsigned long long)call->size);
-            return 1;
-        }
-        use_block(*block, call->size);
-        checksum = add_to_checksum(checksum, *block, usable_bytes(*block));
-        if (*arguments[2])
-            write_placement(call, stable_address(*block), *huge_advice_of((uintptr_t)*block),
-                            usable_bytes(*block), kernel.resident_pages * PAGE);
+    read_design();
+}
+
+FAST_PATH void replay_free(const struct call *call, void *block)
+{
+    switch_to(call->thread);
+    use_line(block);
+    deallocate(block);
+}
+
+FAST_PATH void *replay_request(const struct call *call, void *old)
+{
+    switch_to(call->thread);
+    void *block = call->kind == REALLOC
+                      ? resize(old, call->size)
+                      : allocate_aligned(call->size, (size_t)1 << call->align_log2);
+    if (!block) {
+        fprintf(stderr, "there is no room here for a block of %llu bytes\n",
+                (unsigned long long)call->size);
+        exit(1);
     }
-#define PRINT(name, value) printf("%s %llu\n", name, (unsigned long long)(value));
-#define PRINT_COUNTER(name) PRINT(#name, counters.name)
+    use_block(block, call->size);
+    checksum = add_to_checksum(checksum, block, usable_bytes(block));
+    return block;
+}
+
+static inline struct placement placement_of(void *block)
+{
+    return (struct placement){stable_address(block), *huge_advice_of((uintptr_t)block),
+                              usable_bytes(block), kernel.resident_pages * PAGE};
+}
+
+static inline void print_totals(void)
+{
+#define PRINT_COUNTER(name) print_total(#name, counters.name);
     EACH_COUNTER(PRINT_COUNTER)
-    PRINT("faults", kernel.faults)
-    PRINT("huge_faults", kernel.huge_faults)
-    PRINT("populated_pages", kernel.populated_pages)
-    PRINT("released_pages", kernel.released_pages)
-    PRINT("l1_misses", l1_misses)
-    PRINT("l2_misses", l2_misses)
-    PRINT("peak_bytes", kernel.peak_pages * PAGE)
-    PRINT("checksum", checksum)
-    return 0;
+    print_total("faults", kernel.faults);
+    print_total("huge_faults", kernel.huge_faults);
+    print_total("populated_pages", kernel.populated_pages);
+    print_total("released_pages", kernel.released_pages);
+    print_total("l1_misses", l1_misses);
+    print_total("l2_misses", l2_misses);
+    print_total("peak_bytes", kernel.peak_pages * PAGE);
+    print_total("checksum", checksum);
 }
