@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use heapsmith_bench::in_shuffled_rounds;
-use heapsmith_synth::{Design, Goal, HeapSize, Profile, Target, generate_for};
+use heapsmith_synth::{Design, Goal, HeapSize, Profile, Target, generate};
 use heapsmith_trace::Trace;
 use libloading::Library;
 use memmap2::{MmapMut, MmapOptions};
@@ -70,7 +70,7 @@ fn report_memory(design: &Design, held_out: &Path) -> Result<()> {
 pub fn report(training: &Path, held_out: &Path) -> Result<()> {
     let folder = TempDir::new()?;
     let design = Design::optimise(&Profile::of(&[Trace::open(training)?])?, Goal::Balanced);
-    generate_for(&design, Target::Freestanding, folder.path())?;
+    generate(&design, Target::Freestanding, folder.path())?;
     let code_bytes = output_of(&mut within(folder.path(), &[script("freestanding")])?)?;
     let libraries: [PathBuf; 4] =
         [0, 1, 2, 3].map(|index| folder.path().join(format!("{index}.so")));

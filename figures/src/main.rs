@@ -53,7 +53,7 @@ const PEER_WORKLOADS: [Workload; 8] = [
     Workload::Android,
 ];
 const LAYOUT_PARTS: [&str; 4] = ["misses", "halo", "tiers", "times"];
-const TOOL_PARTS: [&str; 4] = ["bare", "placement", "models", "recording"];
+const TOOL_PARTS: [&str; 4] = ["freestanding", "placement", "models", "recording"];
 const TOOL_WORKLOADS: [Workload; 3] = [Workload::Sqlite, Workload::Redis, Workload::CPython];
 const SUBJECT_PARTS: [&str; 3] = ["accuracy", "prediction", "speed"];
 const PARTS: [&[&str]; 5] =
@@ -80,7 +80,7 @@ fn main() -> Result<()> {
 fn report(arguments: &[String]) -> Result<()> {
     commands::build_heapsmith()?;
     if let [part, training, held_out] = arguments
-        && part == "bare"
+        && part == "freestanding"
         && training.ends_with(".hst")
     {
         return freestanding::report(training.as_ref(), held_out.as_ref());
@@ -160,7 +160,7 @@ fn report_layouts(options: &Options) -> Result<()> {
 fn report_tools(workload: Workload, options: &Options) -> Result<()> {
     let recorded = workload.record()?;
     println!("## {workload}\n");
-    if options.wants("bare") {
+    if options.wants("freestanding") {
         freestanding::report(&recorded.training(), &recorded.held_out())?;
     }
     if options.wants("placement") {

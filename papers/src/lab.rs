@@ -36,7 +36,7 @@ impl Lab {
         self.folder.join(name)
     }
 
-    pub(crate) fn generate(&self, name: &str, workload: &Workload) -> Result<Trace> {
+    pub(crate) fn synthetic(&self, name: &str, workload: &Workload) -> Result<Trace> {
         workload.write(&self.path(name))?;
         Ok(Trace::open(&self.path(name))?)
     }

@@ -23,7 +23,7 @@ pub use design::{design_text, synthesis_text};
 pub use findings::{findings_json, findings_text};
 pub use format::text::{command_line, quoted};
 pub use json::{benchmark_json, comparison_json, info_json, staleness_json, tuning_json};
-pub use report::{Report, comparison_page};
+pub use report::Report;
 pub use trace::info_text;
 pub use tuning::verdict_text;
 

@@ -3,16 +3,16 @@
 //! A [`Request`] runs the whole pipeline. Traces become a [`Profile`]; a [`Search`] tries many designs
 //! on the estimator, which is the allocator's own C on a simulated kernel; a [`Race`] times the best of
 //! them; and a [`Layout`] adds the [`Group`]s that pay. The result is a [`Design`], which is plain data
-//! and is stored as `design.toml`. [`generate_for`] turns it into tables, and joins them with the
+//! and is stored as `design.toml`. [`generate`] turns it into tables, and joins them with the
 //! building blocks in `c/`. The design decides speed and memory, never correctness.
 //!
 //! ```no_run
-//! use heapsmith_synth::{Request, Requirements, Target, generate_for};
+//! use heapsmith_synth::{Request, Requirements, Target, generate};
 //!
 //! let trace = heapsmith_trace::Trace::open("sqlite.hst".as_ref())?;
 //! let request = Request::new(Requirements::new(None, None, Target::Linux));
 //! let synthesis = request.run(vec![trace], Vec::new(), &|_, _| ())?;
-//! generate_for(&synthesis.design, Target::Linux, "allocator".as_ref())?;
+//! generate(&synthesis.design, Target::Linux, "allocator".as_ref())?;
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
@@ -28,7 +28,7 @@ mod search;
 pub use design::Design;
 pub use design::group::{Caller, Context, Group, Savings};
 pub use design::size_class::SizeClass;
-pub use emit::files::{LIBRARY_FILE, MARKS_FILE, check_folder, generate, generate_for};
+pub use emit::files::{LIBRARY_FILE, MARKS_FILE, check_folder, generate};
 pub use emit::target::Target;
 pub use heapsmith_choice::Goal;
 pub use layout::{Figures, Layout, LayoutOptions};

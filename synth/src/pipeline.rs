@@ -43,7 +43,7 @@ pub struct Selected {
 /// A design, with what each step that led to it found.
 #[derive(Clone, Debug)]
 pub struct Synthesis {
-    /// Ready for [`generate_for`](crate::generate_for).
+    /// Ready for [`generate`](crate::generate).
     pub design: Design,
     /// What it was held to.
     pub requirements: Requirements,

@@ -83,9 +83,9 @@ fn mappings_are_counted_apart_from_calls() {
 
     let trace = Trace::open(&path).unwrap();
     assert_eq!(trace.events().read(usize::MAX, |_| ()).unwrap(), 1);
-    let mut story = Vec::new();
+    let mut calls = Vec::new();
     let tell = |event| {
-        story.push(match event {
+        calls.push(match event {
             Event::Map { mapping, size, reserved, .. } => {
                 format!("{}={size},{reserved}", mapping.0)
             }
@@ -96,5 +96,5 @@ fn mappings_are_counted_apart_from_calls() {
         })
     };
     trace.events().with_mappings().read(usize::MAX, tell).unwrap();
-    assert_eq!(story.join(" "), "0=100,false 1=5000,true call 0|30|2 -30 70>150");
+    assert_eq!(calls.join(" "), "0=100,false 1=5000,true call 0|30|2 -30 70>150");
 }

@@ -13,7 +13,7 @@
 #define HEAPSMITH_PHYSICAL_ADDRESS(address) ((uintptr_t)(address))
 #endif
 
-/* Reading the port gives the host's wishes: a channel, and a depth for stacks. With no device it
+/* Reading the port gives the host's settings: a channel, and a depth for stacks. With no device it
  * gives all ones. */
 enum { PORT = 0x4e9, CHANNEL_BITS = 0xc0, BY_PORT = 0x80, BY_MEMORY = 0x40, MOST_FRAMES = 0x3f };
 enum kind { HELLO, MALLOC, CALLOC, REALLOC, FREE, STACK, PAGES, FREE_PAGES, STAGE };
@@ -25,7 +25,7 @@ static struct {
 } ring __attribute__((aligned(64)));
 
 static uint64_t stack_hashes[STACK_SLOTS], last_address, unpublished;
-static uint8_t wishes, check;
+static uint8_t settings, check;
 static bool has_started, uses_ring;
 
 static void put_byte(uint8_t byte)
@@ -62,18 +62,18 @@ static void end_record(void)
 
 static bool is_recorded(void)
 {
-    return (wishes & CHANNEL_BITS) == BY_PORT || (wishes & CHANNEL_BITS) == BY_MEMORY;
+    return (settings & CHANNEL_BITS) == BY_PORT || (settings & CHANNEL_BITS) == BY_MEMORY;
 }
 
 static void start(void)
 {
     has_started = true;
-    __asm__ volatile("inb %1, %0" : "=a"(wishes) : "d"((uint16_t)PORT));
+    __asm__ volatile("inb %1, %0" : "=a"(settings) : "d"((uint16_t)PORT));
     if (!is_recorded())
         return;
     for (const char *magic = "HSG1"; *magic; magic++)
         put_byte((uint8_t)*magic);
-    bool wants_ring = (wishes & CHANNEL_BITS) == BY_MEMORY;
+    bool wants_ring = (settings & CHANNEL_BITS) == BY_MEMORY;
     put_byte(HELLO);
     put_number(wants_ring ? HEAPSMITH_PHYSICAL_ADDRESS(&ring) : 0);
     put_number(wants_ring ? RING_BYTES : 0);
@@ -87,7 +87,7 @@ static unsigned put_stack(const void *frame)
     uintptr_t returns[MOST_FRAMES];
     unsigned depth = 0;
     uint64_t hash = 1;
-    for (const uintptr_t *link = frame; link && depth < (wishes & MOST_FRAMES) && link[1];) {
+    for (const uintptr_t *link = frame; link && depth < (settings & MOST_FRAMES) && link[1];) {
         returns[depth++] = link[1];
         hash = (hash ^ link[1]) * 0x9e3779b97f4a7c15;
         hash ^= hash >> 29;

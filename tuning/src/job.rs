@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use heapsmith_bench::{Benchmark, Plan};
 use heapsmith_simulator::{Basis, Comparer, Contender, Lineup, Options};
 use heapsmith_synth::{
-    Design, LIBRARY_FILE, Request, Requirements, Target, check_folder, generate_for,
+    Design, LIBRARY_FILE, Request, Requirements, Target, check_folder, generate,
 };
 use heapsmith_trace::Trace;
 use heapsmith_tracer::{Accesses, Recording, Tracer};
@@ -104,7 +104,7 @@ impl Job {
         let is_held_out = !self.training.is_empty();
         let training = if is_held_out { self.training } else { vec![Trace::open(&trace)?] };
         let synthesis = Request::new(self.requirements).run(training, Vec::new(), progress)?;
-        generate_for(&synthesis.design, Target::Linux, &allocator)?;
+        generate(&synthesis.design, Target::Linux, &allocator)?;
         lineup.contenders.insert(0, Contender::library(GENERATED, &allocator.join(LIBRARY_FILE))?);
 
         notify(Event::Step(Step::Replay));

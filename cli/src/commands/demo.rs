@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, ensure};
 use heapsmith_reports::{Report, overview_text, quoted};
 use heapsmith_simulator::{Comparer, Contender, Lineup, Options};
-use heapsmith_synth::{LIBRARY_FILE, Request, Requirements, Target, generate_for};
+use heapsmith_synth::{LIBRARY_FILE, Request, Requirements, Target, generate};
 use heapsmith_trace::Trace;
 use heapsmith_tracer::DynamoRio;
 use heapsmith_tuning::GENERATED;
@@ -38,7 +38,7 @@ pub fn run(arguments: &DemoArguments) -> Result<()> {
     print("2. Generate an allocator from the first.\n")?;
     let request = Request::new(Requirements::new(None, None, Target::Linux));
     let synthesis = with_progress(|progress| request.run(vec![training], Vec::new(), progress))?;
-    generate_for(&synthesis.design, Target::Linux, &folder.join("allocator"))?;
+    generate(&synthesis.design, Target::Linux, &folder.join("allocator"))?;
     let library = Path::new("./allocator").join(LIBRARY_FILE);
 
     print("3. Replay the second on it and on the others.\n")?;

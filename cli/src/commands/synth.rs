@@ -7,7 +7,7 @@ use heapsmith_reports::synthesis_text;
 use heapsmith_simulator::Machine;
 use heapsmith_synth::{
     Design, Identity, LayoutOptions, Request, Requirements, Selection, Synthesis, Target,
-    check_folder, generate_for,
+    check_folder, generate,
 };
 
 use crate::arguments::{self, Contexts, LayoutArguments, SearchArguments, SynthArguments};
@@ -38,7 +38,7 @@ pub fn run(arguments: &SynthArguments) -> Result<()> {
         let held_out = reading.open_all(&search.held_out)?;
         with_progress(|progress| request.run(traces, held_out, progress))?
     };
-    generate_for(&synthesis.design, target, output)?;
+    generate(&synthesis.design, target, output)?;
     print(&synthesis_text(&synthesis, output, &output.canonicalize()?))
 }
 

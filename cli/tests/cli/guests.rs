@@ -50,8 +50,8 @@ fn assert_no_qemu_is_left(scratch: &Scratch) {
 #[test]
 fn sqlite_boots_on_bare_metal_with_its_generated_allocator() {
     let scratch = Scratch::new();
-    let story = scratch.run("CFLAGS=-O0 \"$REPO/examples/unikernel/run.sh\"");
-    assert!(story.ends_with("the same answers on its generated allocator.\n"), "{story}");
+    let printed = scratch.run("CFLAGS=-O0 \"$REPO/examples/unikernel/run.sh\"");
+    assert!(printed.ends_with("the same answers on its generated allocator.\n"), "{printed}");
     let (mut state, mut customers, mut letters) = (2u32, std::collections::HashSet::new(), 0);
     for _ in 0..20_000 {
         state = (state * 1103 + 12345) % 1_000_003;
@@ -141,8 +141,11 @@ fn the_least_ram_is_the_first_that_passes() {
     let boots = found["trials"].as_array().unwrap().iter().map(|trial| &trial["mib"]);
     assert_eq!(boots.collect::<Vec<_>>(), [30, 30, 15, 15, 7, 11, 11, 9, 10, 10]);
     let passes_once = least_ram("--check 'mkdir once' --boots 2 --patience 2", "w");
-    let story = text(&scratch.output(&passes_once).stderr);
-    assert!(story.contains("30 MiB: passed\nheapsmith: error: the guest does not pass"), "{story}");
+    let printed = text(&scratch.output(&passes_once).stderr);
+    assert!(
+        printed.contains("30 MiB: passed\nheapsmith: error: the guest does not pass"),
+        "{printed}"
+    );
     let found =
         scratch.json(&least_ram("--expect 'was room' --check true --patience 3 --json", "mw"));
     assert_eq!(found["least_ram_mib"], 10, "{found}");
@@ -261,10 +264,10 @@ fn synth_tells_a_heap_size_that_is_enough_and_not_much_more() {
     let scratch = Scratch::new();
     scratch.fill_trace("fill.hst", 10_000, 1100);
     let told_kib = |inputs: &str| -> u32 {
-        let story = scratch.run(&format!(
+        let printed = scratch.run(&format!(
             "CC=aarch64-linux-gnu-gcc heapsmith synth {inputs} --target freestanding -o heap"
         ));
-        story.split_once("a heap of ").unwrap().1.split(' ').next().unwrap().parse().unwrap()
+        printed.split_once("a heap of ").unwrap().1.split(' ').next().unwrap().parse().unwrap()
     };
     let kib = told_kib("fill.hst");
     assert_eq!(told_kib("heap/design.toml fill.hst"), kib);

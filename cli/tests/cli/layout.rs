@@ -30,9 +30,9 @@ fn compared<const COUNT: usize>(scratch: &Scratch, arguments: &str) -> [Value; C
 #[test]
 fn return_addresses_group_the_traced_binary_and_no_other() {
     let scratch = mixed("dynamorio");
-    let story = scratch.run("heapsmith synth trace.hst --no-timing -o made");
+    let printed = scratch.run("heapsmith synth trace.hst --no-timing -o made");
     for part in ["Groups (simulated", " L1d misses", " dTLB misses", "< counted", "(mixed.cpp:"] {
-        assert!(story.contains(part), "{part}: {story}");
+        assert!(printed.contains(part), "{part}: {printed}");
     }
     for wrapper in ["", "", "setarch -R"] {
         assert!(percent_beside(&scratch, &format!("{PRELOAD} {wrapper} ./program")) > 90);
@@ -71,21 +71,24 @@ fn return_addresses_group_the_traced_binary_and_no_other() {
 fn a_sampled_trace_gives_no_saving_in_tlb_misses_or_cycles() {
     let scratch = Scratch::new();
     scratch.build_for("dynamorio", "mixed.cpp", "");
-    let story = scratch.run(
+    let printed = scratch.run(
         "heapsmith record --accesses all ./program 500
          heapsmith export trace.hst | sed '0,/^read/s//skip 1000\\nread/' | heapsmith import - -o trace.hst
          heapsmith synth trace.hst --target freestanding --no-groups --pool 'new_node*' -o made
          cat made/design.toml",
     );
-    assert!(story.contains("In all: L1d misses") && story.contains("l1d_misses = "), "{story}");
-    assert!(["dTLB", "dtlb", "cycles"].iter().all(|word| !story.contains(word)), "{story}");
+    assert!(
+        printed.contains("In all: L1d misses") && printed.contains("l1d_misses = "),
+        "{printed}"
+    );
+    assert!(["dTLB", "dtlb", "cycles"].iter().all(|word| !printed.contains(word)), "{printed}");
 }
 
 #[test]
 fn marks_survive_a_rebuild() {
     let scratch = mixed("llvm");
-    let story = scratch.run("heapsmith synth trace.hst --held-out other.hst --no-timing -o made");
-    assert!(story.contains("heapsmith cc --marks /"), "{story}");
+    let printed = scratch.run("heapsmith synth trace.hst --held-out other.hst --no-timing -o made");
+    assert!(printed.contains("heapsmith cc --marks /"), "{printed}");
     let build = "heapsmith c++ --marks made/heapsmith_marks.txt -pthread \
                  \"$REPO/cli/tests/programs/mixed.cpp\" -o marked";
     for (flags, preload) in [("-O0", PRELOAD), ("-O2 -g", PRELOAD), ("-O2 alloc.o", "")] {
@@ -130,12 +133,12 @@ fn fast_memory_goes_to_what_is_used_most() {
 fn long_lived_objects_no_longer_hold_spans_of_others() {
     let scratch = Scratch::new();
     scratch.compile("survivors.c", "program", "-g -O1");
-    let story = scratch.run(
+    let printed = scratch.run(
         "heapsmith record ./program
          heapsmith synth trace.hst --no-timing -o plain
          heapsmith synth trace.hst --no-timing --groups -o made",
     );
-    assert!(story.contains("- long-lived: saves "), "{story}");
+    assert!(printed.contains("- long-lived: saves "), "{printed}");
     let [grouped, plain] = compared(&scratch, "trace.hst --allocators design:made,design:plain")
         .map(|result| number(&result["peak_footprint_bytes"]));
     assert!(grouped + (4 << 20) < plain, "{grouped} {plain}");
@@ -145,11 +148,11 @@ fn long_lived_objects_no_longer_hold_spans_of_others() {
 fn a_component_gets_a_pool_of_its_own() {
     let scratch = Scratch::new();
     scratch.compile("mixed.cpp", "program", "-g -O2");
-    let story = scratch.run(
+    let printed = scratch.run(
         "heapsmith record ./program 2000
          heapsmith synth trace.hst --no-timing --pool 'new_record*' -o made",
     );
-    assert!(story.contains("The pool for new_record* takes 100"), "{story}");
+    assert!(printed.contains("The pool for new_record* takes 100"), "{printed}");
     assert!(percent_beside(&scratch, &format!("{PRELOAD} ./program")) > 90);
     scratch.refuses("heapsmith synth trace.hst --no-timing --pool nowhere -o no", "nowhere");
     scratch.refuses("heapsmith compare trace.hst --allocators halo", "--accesses");
@@ -159,11 +162,11 @@ fn a_component_gets_a_pool_of_its_own() {
 fn where_nothing_pays_the_output_is_the_plain_design() {
     let scratch = Scratch::new();
     scratch.build_for("llvm", "touches.c", "");
-    let story = scratch.run(
+    let printed = scratch.run(
         "heapsmith record --tracer llvm ./program
          heapsmith synth trace.hst --no-timing -o made
          heapsmith synth trace.hst --no-timing --no-groups -o plain
          diff made/heapsmith_alloc.c plain; diff made/design.toml plain",
     );
-    assert!(story.contains("No group pays"), "{story}");
+    assert!(printed.contains("No group pays"), "{printed}");
 }

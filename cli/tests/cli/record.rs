@@ -118,10 +118,10 @@ fn the_programs_own_mappings_are_recorded_and_the_allocators_are_not() {
     for library in ["", "libjemalloc.so.2", "libmimalloc.so"] {
         let message = scratch.run(&format!("LD_PRELOAD={library} heapsmith record ./program 2>&1"));
         assert!(message.contains("bypasses malloc"), "{message}");
-        let mut story = scratch.calls("trace.hst");
-        story.retain(|call| call.starts_with(char::is_alphabetic));
+        let mut calls = scratch.calls("trace.hst");
+        calls.retain(|call| call.starts_with(char::is_alphabetic));
         assert_eq!(
-            story.join(", "),
+            calls.join(", "),
             "map 8, split 2, split 1, unmap 1, remap 2 to 20, split 4, unmap 1, unmap 4, unmap 20, \
              reserve 100, split 1, unmap 1, map 1, unmap 1, unmap 99"
         );

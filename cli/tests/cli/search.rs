@@ -27,7 +27,7 @@ fn footprints(scratch: &Scratch, trace: &str, folders: &[&str]) -> Vec<u64> {
 #[test]
 fn a_timed_choice_can_be_made_again_on_any_number_of_cores() {
     let scratch = Scratch::new();
-    let story =
+    let printed =
         scratch.run(&format!("heapsmith synth {REDIS} --seed 5 --peers glibc,mimalloc -o timed"));
     for part in [
         "Measured in replay",
@@ -37,9 +37,9 @@ fn a_timed_choice_can_be_made_again_on_any_number_of_cores() {
         "Why this design",
         "last quarter",
     ] {
-        assert!(story.contains(part), "{part}: {story}");
+        assert!(printed.contains(part), "{part}: {printed}");
     }
-    let chosen = story.split_once(" (chosen)").unwrap().0.rsplit(' ').next().unwrap();
+    let chosen = printed.split_once(" (chosen)").unwrap().0.rsplit(' ').next().unwrap();
     let again = scratch.run(&format!(
         "RAYON_NUM_THREADS=1 heapsmith synth {REDIS} --seed 5 --finalist {chosen} -o again
          cmp timed/heapsmith_alloc.c again/heapsmith_alloc.c"

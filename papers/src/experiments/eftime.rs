@@ -11,7 +11,7 @@ pub(super) fn l4(lab: &Lab) -> Result<Vec<Finding>> {
     let free_ns = |count: u64| -> Result<(f64, f64)> {
         let workload =
             Workload { count: Some(count), rounds: Some(1), ..Workload::new(Pattern::L4Mix) };
-        let trace = lab.generate(&format!("l4-mix-{count}.hst"), &workload)?;
+        let trace = lab.synthetic(&format!("l4-mix-{count}.hst"), &workload)?;
         let results = replay(
             &trace,
             ["l4-list:heap=12MB", "l4-bitmap:heap=12MB"],
@@ -25,7 +25,7 @@ pub(super) fn l4(lab: &Lab) -> Result<Vec<Finding>> {
 
     let tables = Workload { count: Some(1438), size: Some(128), ..Workload::new(Pattern::Fill) };
     let [chunks, pooled] = replay(
-        &lab.generate("page-tables.hst", &tables)?,
+        &lab.synthetic("page-tables.hst", &tables)?,
         ["l4-list", "l4-bitmap"],
         Depth::Placement,
     )?

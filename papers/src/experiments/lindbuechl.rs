@@ -22,7 +22,7 @@ pub(super) fn patterns(lab: &Lab) -> Result<Vec<Finding>> {
             align: Some(PAGE),
             ..Workload::new(pattern)
         };
-        let trace = lab.generate(&format!("{pattern}-aligned.hst"), &workload)?;
+        let trace = lab.synthetic(&format!("{pattern}-aligned.hst"), &workload)?;
         let live = trace.summary().peak_live_bytes;
         let [osv, llfree] = replay(&trace, MODELS, Depth::Placement)?.map(|result| {
             (result.peak_footprint_bytes - live) as f64 / (live / SIZE * PAGE) as f64
@@ -39,7 +39,7 @@ pub(super) fn patterns(lab: &Lab) -> Result<Vec<Finding>> {
     for (pattern, count) in
         [(Pattern::Bulk, 50_000), (Pattern::Pipeline, 50_000), (Pattern::Random, 2000)]
     {
-        let trace = lab.generate(
+        let trace = lab.synthetic(
             &format!("{pattern}.hst"),
             &Workload { count: Some(count), ..Workload::new(pattern) },
         )?;

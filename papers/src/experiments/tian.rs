@@ -8,7 +8,7 @@ use crate::lab::{Depth, free_port, replay};
 use crate::{Finding, Lab, Pattern, Workload};
 
 pub(super) fn fill(lab: &Lab) -> Result<Vec<Finding>> {
-    let trace = lab.generate("fill.hst", &Workload::new(Pattern::Fill))?;
+    let trace = lab.synthetic("fill.hst", &Workload::new(Pattern::Fill))?;
     let [osv, ucat] = replay(&trace, ["osv", "ucat"], Depth::Placement)?
         .map(|result| result.peak_footprint_bytes);
     let figures =

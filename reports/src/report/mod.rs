@@ -48,11 +48,6 @@ struct Chart {
     svg: String,
 }
 
-/// The file that `compare --report` writes.
-pub fn comparison_page(compared: &[Compared]) -> Result<String> {
-    Ok(Report::of_comparisons(compared)?.html())
-}
-
 fn heading(text: &str) -> Block {
     Block::Heading(text.into())
 }

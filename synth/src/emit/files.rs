@@ -21,15 +21,10 @@ pub(crate) fn shared_library(compiler_variable: &str, source: &str) -> Result<Bu
     compile(compiler_variable, &[(SOURCE_FILE, source)], &["-fPIC", "-shared", "-pthread"], &[])
 }
 
-/// As [`generate_for`], for Linux.
-pub fn generate(design: &Design, folder: &Path) -> Result<()> {
-    generate_for(design, Target::Linux, folder)
-}
-
 /// Writes `design.toml`, `heapsmith_alloc.c` and `heapsmith_alloc.h` into `folder`. Linux also gets
 /// the shared library, compiled with `$CC` or `cc`, and Unikraft the rest of an external library.
 /// Nothing is replaced until all are ready.
-pub fn generate_for(design: &Design, target: Target, folder: &Path) -> Result<()> {
+pub fn generate(design: &Design, target: Target, folder: &Path) -> Result<()> {
     design.check()?;
     check_folder(folder, target)?;
     let source = emit::source(design, target)?;

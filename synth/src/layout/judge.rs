@@ -135,8 +135,8 @@ impl<'a> Judge<'a> {
         let has_own_judges = self.inputs.iter().any(|input| input.is_held_out);
         for (input, calls) in self.inputs.iter().zip(&self.calls) {
             let (placements, ns_per_call, peak_bytes) = match &self.replayer {
-                Replayer::Linux(model) => {
-                    let (placements, cost) = model.place(&design, calls, &classes)?;
+                Replayer::Linux(estimator) => {
+                    let (placements, cost) = estimator.place(&design, calls, &classes)?;
                     (placements, cost.ns_per_call, cost.peak_bytes)
                 }
                 Replayer::Tiered { dram_bytes } => (

@@ -2,18 +2,16 @@
 
 use std::process::Command;
 
-use heapsmith_synth::{Design, Goal, generate};
+use heapsmith_synth::{Design, Goal, Target};
 use tempfile::TempDir;
 
 use crate::support;
 use crate::tools::{
-    STRICT, arbitrary, build, build_with, run, run_sanitized, shadow_flags, trained,
+    STRICT, arbitrary, build, build_with, generated_for, run, run_sanitized, shadow_flags, trained,
 };
 
 fn generated(design: &Design) -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    generate(design, folder.path()).unwrap();
-    folder
+    generated_for(Target::Linux, design)
 }
 
 /// With the shared library as the program's malloc.
@@ -39,6 +37,28 @@ fn the_one_file_compiles_alone_without_warnings() {
                 .args(["-Wpedantic", "-fPIC", "-c", "heapsmith_alloc.c"])
                 .current_dir(&folder));
         }
+    }
+}
+
+#[test]
+fn the_generated_files_name_no_file_that_the_reader_lacks() {
+    for target in [Target::Linux, Target::Freestanding, Target::Unikraft] {
+        let (folder, mut named) = (generated_for(target, &arbitrary(1)), 0);
+        for file in ["heapsmith_alloc.c", "heapsmith_alloc.h"] {
+            let text = std::fs::read_to_string(folder.path().join(file)).unwrap();
+            let words =
+                text.split(|letter: char| letter.is_whitespace() || "\"`,;()".contains(letter));
+            for word in words.map(|word| word.trim_end_matches('.')) {
+                if [".c", ".h", ".rs", ".md", ".toml"].iter().any(|end| word.ends_with(end)) {
+                    assert!(
+                        folder.path().join(word).exists(),
+                        "{file} for {target:?} names {word}"
+                    );
+                    named += 1;
+                }
+            }
+        }
+        assert!(named > 0);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use heapsmith_synth::{Design, Goal, Target, generate_for};
+use heapsmith_synth::{Design, Goal, Target, generate};
 use rand::prelude::*;
 use tempfile::TempDir;
 
@@ -24,7 +24,7 @@ pub fn run(command: &mut Command) -> String {
 
 pub fn generated_for(target: Target, design: &Design) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
-    generate_for(design, target, folder.path()).unwrap();
+    generate(design, target, folder.path()).unwrap();
     folder
 }
 

@@ -7,17 +7,17 @@ use crate::support::{read, try_read};
 pub struct Sample {
     pub format: &'static str,
     pub log: &'static str,
-    pub story: &'static str,
+    pub calls_in_short: &'static str,
     unknown_blocks: u64,
 }
 
 const fn sample(
     format: &'static str,
     log: &'static str,
-    story: &'static str,
+    calls_in_short: &'static str,
     unknown_blocks: u64,
 ) -> Sample {
-    Sample { format, log, story, unknown_blocks }
+    Sample { format, log, calls_in_short, unknown_blocks }
 }
 
 const HEAPTRACK: &str = include_str!("../logs/heaptrack.txt");
@@ -46,9 +46,12 @@ pub const SAMPLES: [Sample; 9] = [
 
 #[test]
 fn each_sample_is_recognised_and_read() {
-    for Sample { format, log, story, unknown_blocks } in SAMPLES {
+    for Sample { format, log, calls_in_short, unknown_blocks } in SAMPLES {
         let outcome = read(log);
-        assert_eq!((outcome.imported.format.name(), outcome.story().as_str()), (format, story));
+        assert_eq!(
+            (outcome.imported.format.name(), outcome.calls_in_short().as_str()),
+            (format, calls_in_short)
+        );
         let summary = &outcome.imported.summary;
         assert_eq!(
             (summary.unknown_blocks, summary.truncated),
@@ -73,7 +76,7 @@ fn a_script_may_filter_exported_text() {
     let kept =
         EXPORTED.lines().filter(|line| !line.starts_with("malloc") && !line.starts_with("write"));
     let outcome = read(kept.map(|line| format!("{line}\n")).collect::<String>());
-    assert_eq!(outcome.story(), "+30z 1:+16/64 1:+480 -30");
+    assert_eq!(outcome.calls_in_short(), "+30z 1:+16/64 1:+480 -30");
 }
 
 #[test]
@@ -98,7 +101,7 @@ fn the_busiest_process_is_kept_unless_another_is_named() {
     assert!(read(LOGALLOC).remarks().contains("kept process 1, and left out 2 (1 calls)"));
     let mut options = ImportOptions::default();
     options.process = Some(2);
-    assert_eq!(try_read(LOGALLOC, &options).unwrap().story(), "+5");
+    assert_eq!(try_read(LOGALLOC, &options).unwrap().calls_in_short(), "+5");
     options.process = Some(3);
     assert!(try_read(LOGALLOC, &options).unwrap_err().contains("process 3 has no calls; try 1"));
 }
@@ -107,7 +110,7 @@ fn the_busiest_process_is_kept_unless_another_is_named() {
 fn a_release_that_another_thread_logs_late_ends_the_older_block() {
     let log = "1: malloc 0x10 8\n2: malloc 0x10 16\n1: realloc 0x20 0x10 80\n2: free 0x10\n";
     let outcome = read(log);
-    assert_eq!(outcome.story(), "+8 1:+16 8>80 1:-16");
+    assert_eq!(outcome.calls_in_short(), "+8 1:+16 8>80 1:-16");
     assert_eq!(outcome.imported.summary.unknown_blocks, 0);
 }
 
@@ -115,7 +118,7 @@ fn a_release_that_another_thread_logs_late_ends_the_older_block() {
 fn a_valgrind_result_finds_its_call_past_other_text() {
     let log = "starting\n--7-- malloc(8)hello\n = 0x10\n\
                --7-- realloc(0x10,9)Warning: set address range perms\n--7--  = 0x20\n";
-    assert_eq!(read(log).story(), "+8 8>9");
+    assert_eq!(read(log).calls_in_short(), "+8 8>9");
 }
 
 #[test]
@@ -131,10 +134,10 @@ fn a_csapp_count_may_be_off_by_one() {
 fn a_csapp_call_without_a_size_has_the_one_before() {
     let start = "0\n4\n6\n0\na 0 40\na 1 \nr 0 64\nf 1\na 2\n";
     let outcome = read(format!("{start}r 2\n"));
-    assert_eq!(outcome.story(), "+40 +40 40>64 -40 +64 64>64");
+    assert_eq!(outcome.calls_in_short(), "+40 +40 40>64 -40 +64 64>64");
     assert!(outcome.remarks().contains("lab's driver: 3"), "{}", outcome.remarks());
     let cut = read(format!("{start}a 3 "));
-    assert!(cut.story().ends_with("-40 +64") && cut.imported.summary.truncated);
+    assert!(cut.calls_in_short().ends_with("-40 +64") && cut.imported.summary.truncated);
 }
 
 #[test]
@@ -142,7 +145,7 @@ fn a_pin_result_answers_the_call_before_it_though_others_have_none() {
     let log = "malloc(0x300)\nmalloc(0x20)\nfree(0x7f00)\nmalloc(0x18)\nmalloc(0x18)\nreturns 0x10\n\
                returns 0x10\nmalloc(0x64)\nmalloc(0x40)\nreturns 0x30\nfree(0x10)\n";
     let outcome = read(log);
-    assert_eq!(outcome.story(), "+24 +64 -24");
+    assert_eq!(outcome.calls_in_short(), "+24 +64 -24");
     assert!(outcome.remarks().contains("no result for them: 3"), "{}", outcome.remarks());
 }
 
@@ -152,7 +155,7 @@ fn a_pin_result_answers_the_call_before_it_though_others_have_none() {
 fn a_real_log_of_every_entry_point_is_read() {
     let outcome = read(include_str!("../logs/valgrind-3.27.txt"));
     assert_eq!(
-        outcome.story(),
+        outcome.calls_in_short(),
         "+72704 +1 -1 +2z -2 +3 3>4 4>5 -5 +6/64 -6 +8/128 -8 +256/32 -256 \
          +10 -10 +11 -11 +12 -12 +13 -13 +14 -14 +15 -15 +16/64 -16 +128/64 -128 +18/64 -18 \
          +19/64 -19 +256/64 -256 +21/64 -21 +22 -22"
@@ -181,7 +184,7 @@ fn each_release_of_valgrind_means_the_same_by_its_aligned_calls() {
         let outcome =
             read(format!("--7-- {call} = 0x40\n--7-- free_aligned_sized(0x40, 256, 64)\n"));
         assert_eq!(
-            (outcome.story().as_str(), outcome.remarks().as_str()),
+            (outcome.calls_in_short().as_str(), outcome.remarks().as_str()),
             ("+256/64 -256", ""),
             "{call}"
         );
@@ -191,7 +194,7 @@ fn each_release_of_valgrind_means_the_same_by_its_aligned_calls() {
 #[test]
 fn a_programs_output_hides_none_of_valgrinds_calls() {
     let log = "42\n--7-- malloc(8) = 0x10\n**1**--7-- malloc(9) = 0x20\n###--7-- free(0x10)\n";
-    assert_eq!(read(log).story(), "+8 +9 -8");
+    assert_eq!(read(log).calls_in_short(), "+8 +9 -8");
 }
 
 #[test]
@@ -199,7 +202,7 @@ fn valgrind_is_followed_through_a_wrapper_and_to_its_summary() {
     let log = "==7== Using Valgrind-3.19.0\n==7== Command: env ./app\n--7-- malloc(1) = 0x10\n\
                --7-- free(0x10)\n==7== Command: ./app\n--7-- malloc(8) = 0x10\n";
     let cut = read(log);
-    assert!(cut.story() == "+8" && cut.imported.summary.truncated);
+    assert!(cut.calls_in_short() == "+8" && cut.imported.summary.truncated);
     assert!(cut.remarks().contains("left out 7 (2 calls of \"env\")"), "{}", cut.remarks());
     assert!(!read(format!("{log}==7== HEAP SUMMARY:\n")).imported.summary.truncated);
 }

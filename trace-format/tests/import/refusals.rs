@@ -61,12 +61,12 @@ fn an_ambiguous_line_is_read_only_on_request() {
     ];
     let mut guessing = ImportOptions::default();
     guessing.guess = true;
-    for (log, line, cause, story) in cases {
+    for (log, line, cause, calls_in_short) in cases {
         let message = refusal(log);
         for part in [&format!("line {line} ("), cause, "--guess"] {
             assert!(message.contains(part), "{message}");
         }
-        assert_eq!(try_read(log, &guessing).unwrap().story(), story);
+        assert_eq!(try_read(log, &guessing).unwrap().calls_in_short(), calls_in_short);
     }
 }
 

@@ -62,7 +62,7 @@ fn a_log_cut_anywhere_keeps_the_calls_of_its_whole_lines() {
             let Ok(outcome) = outcome else { continue };
             assert!(outcome.calls.starts_with(&whole_lines), "{cut}");
             if cut.ends_with('\n') {
-                assert!(sample.story.starts_with(&outcome.story()), "{cut}");
+                assert!(sample.calls_in_short.starts_with(&outcome.calls_in_short()), "{cut}");
                 whole_lines = outcome.calls;
             } else if !outcome.imported.summary.truncated {
                 let is_told = outcome.remarks().contains("no line break");

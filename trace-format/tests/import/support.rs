@@ -14,7 +14,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn story(&self) -> String {
+    pub fn calls_in_short(&self) -> String {
         self.calls.join(" ")
     }
 

@@ -42,14 +42,15 @@ impl Link {
     pub fn add_to(command: &mut Command, channel: Channel, stack_depth: u16) -> Result<Self> {
         let (port, port_for_qemu) = io::pipe()?;
         let ram = (channel == Channel::Memory).then(|| Self::share_ram(command)).transpose()?;
-        let wishes = if ram.is_some() { BY_MEMORY } else { BY_PORT } | stack_depth.min(MOST_FRAMES);
+        let settings =
+            if ram.is_some() { BY_MEMORY } else { BY_PORT } | stack_depth.min(MOST_FRAMES);
         command.args([
             "-chardev",
             &format!("file,id=heapsmith,path={}", path_of(port_for_qemu.as_raw_fd())),
         ]);
         command.args([
             "-device",
-            &format!("isa-debugcon,chardev=heapsmith,iobase={PORT:#x},readback={wishes:#x}"),
+            &format!("isa-debugcon,chardev=heapsmith,iobase={PORT:#x},readback={settings:#x}"),
         ]);
         Ok(Self { port, port_for_qemu, ram })
     }
