@@ -19,8 +19,7 @@ fail() {
     ${CC:-cc} -std=c11 -O2 -g ${ALLOCATOR_CFLAGS:-} -DHEAPSMITH_NO_OVERRIDE \
         -c "$allocator/heapsmith_alloc.c" -o prefixed.o
     if [ ! -f sqlite3.o ]; then
-        [ -f source/configure ] || "$here/../debian-source.sh" sqlite3
-        (cd source && ./configure --disable-tcl && make sqlite3.c) >build.log
+        "$here/source.sh"
         for file in source/test/speedtest1.c source/sqlite3.c; do
             ${CC:-cc} ${CFLAGS:--O2} -w -Isource -c $file
         done

@@ -4,9 +4,9 @@
 set -eu
 here=$(dirname "$0")
 heapsmith=${HEAPSMITH:-heapsmith}
+rows=${ROWS:-20000}
 
-"$here/../debian-source.sh" sqlite3
-(cd source && ./configure --disable-tcl && make sqlite3.c) >build.log
+"$here/../sqlite/source.sh"
 # shellcheck disable=SC2086 # it may be several words
 ${CC:-cc} ${CFLAGS:--O1} -g -w -ffreestanding -fno-pic -fno-stack-protector -U_FORTIFY_SOURCE -mno-red-zone \
     -fno-omit-frame-pointer -DSQLITE_OS_OTHER -DSQLITE_THREADSAFE=0 -DSQLITE_TEMP_STORE=3 \
@@ -16,7 +16,7 @@ echo "1. Build the image on its first allocator, with the recorder, and record i
 "$heapsmith" recorder --target freestanding -o recorder >/dev/null
 "$here/build.sh" first.elf -Isource -Irecorder "$here/main.c" "$here/first_heap.c" recorder/heapsmith_guest.c sqlite3.o
 "$heapsmith" record --tracer qemu --channel memory -o training.hst -- \
-    "$here/boot.sh" -m 64 -kernel first.elf -append "12000 1" </dev/null
+    "$here/boot.sh" -m 64 -kernel first.elf -append "$((rows * 3 / 5)) 1" </dev/null
 
 echo "2. Generate its allocator, and build the image on that."
 "$heapsmith" synth training.hst --target freestanding -o allocator
@@ -25,10 +25,10 @@ echo "2. Generate its allocator, and build the image on that."
 
 echo "3. Boot both on another input, and find the least RAM for each."
 for image in first generated; do
-    "$here/boot.sh" -kernel $image.elf -append "20000 2" </dev/null >$image.answers
+    "$here/boot.sh" -kernel $image.elf -append "$rows 2" </dev/null >$image.answers
     printf '%s: ' $image
     "$heapsmith" least-ram --expect "integrity: ok" -- \
-        "$here/boot.sh" -m 16 -kernel $image.elf -append "20000 2" 2>$image.boots
+        "$here/boot.sh" -m 16 -kernel $image.elf -append "$rows 2" 2>$image.boots
 done
 cat generated.answers
 grep -q "integrity: ok" generated.answers

@@ -168,8 +168,9 @@ fn the_prefixed_and_inline_calls_are_recorded_however_the_allocator_is_linked() 
 
 #[test]
 fn speedtest1_gives_the_same_hash_as_on_glibc() {
-    let output =
-        with_allocator().run("CFLAGS=-O0 \"$REPO/examples/sqlite/verify.sh\" allocator --size 5");
+    let output = with_allocator()
+        .with_sqlite_source()
+        .run("CC=clang CFLAGS=-O0 \"$REPO/examples/sqlite/verify.sh\" allocator --size 5");
     assert!(output.ends_with("the same hash on allocator as on glibc.\n"), "{output}");
 }
 
@@ -177,7 +178,7 @@ fn speedtest1_gives_the_same_hash_as_on_glibc() {
 fn redis_passes_units_of_its_own_suite_with_the_c_file_linked_in() {
     // These two free on a background thread, and fork to save.
     let output = with_allocator().run(
-        "CFLAGS=-O0 TIME_LIMIT=300 \"$REPO/examples/redis/verify.sh\" allocator \
+        "CC=clang CFLAGS=-O0 TIME_LIMIT=300 \"$REPO/examples/redis/verify.sh\" allocator \
              --single unit/lazyfree --single integration/dismiss-mem >log || { cat log >&2; exit 1; }
          cat log",
     );

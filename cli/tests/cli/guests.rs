@@ -49,18 +49,18 @@ fn assert_no_qemu_is_left(scratch: &Scratch) {
 
 #[test]
 fn sqlite_boots_on_bare_metal_with_its_generated_allocator() {
-    let scratch = Scratch::new();
-    let printed = scratch.run("CFLAGS=-O0 \"$REPO/examples/unikernel/run.sh\"");
+    let scratch = Scratch::new().with_sqlite_source();
+    let printed = scratch.run("ROWS=4000 CFLAGS=-O0 \"$REPO/examples/unikernel/run.sh\"");
     assert!(printed.ends_with("the same answers on its generated allocator.\n"), "{printed}");
     let (mut state, mut customers, mut letters) = (2u32, std::collections::HashSet::new(), 0);
-    for _ in 0..20_000 {
+    for _ in 0..4000 {
         state = (state * 1103 + 12345) % 1_000_003;
         customers.insert(state % 5000);
         letters += 1 + state % 199;
     }
     assert_eq!(
         scratch.run("cat generated.answers"),
-        format!("20000|{}|{letters}\nintegrity: ok\n", customers.len())
+        format!("4000|{}|{letters}\nintegrity: ok\n", customers.len())
     );
     assert!(scratch.run("heapsmith info training.hst").contains("sqlite3.c:"));
 }

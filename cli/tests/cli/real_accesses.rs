@@ -38,7 +38,7 @@ fn debians_redis_under_dynamorio() {
 
 #[test]
 fn sqlite_built_with_the_plugin() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::new().with_sqlite_source();
     scratch.run("CFLAGS=-O0 \"$REPO/examples/sqlite/build.sh\"");
     check_sqlite(&scratch, "llvm", "bin/sqlite3");
 }

@@ -44,7 +44,7 @@ fn a_timed_choice_can_be_made_again_on_any_number_of_cores() {
         "RAYON_NUM_THREADS=1 heapsmith synth {REDIS} --seed 5 --finalist {chosen} -o again
          cmp timed/heapsmith_alloc.c again/heapsmith_alloc.c"
     ));
-    assert!(again.contains("Estimated on the model"), "{again}");
+    assert!(again.contains("Estimated, not measured"), "{again}");
     scratch.refuses(&format!("heapsmith synth {REDIS} --peers tlsf -o none"), "tlsf is a model");
     scratch.refuses("heapsmith synth timed/design.toml --seed 1 -o none", "option of the search");
     scratch.run("heapsmith synth timed/design.toml --harden -o hard; grep 'hardened = true' hard/design.toml");
@@ -106,7 +106,7 @@ fn a_design_goes_stale_when_the_program_changes() {
 }
 
 #[test]
-fn the_model_gives_each_thread_an_arena() {
+fn the_estimator_gives_each_thread_an_arena() {
     let scratch = Scratch::new();
     scratch.run(
         "heapsmith generate fill --threads 1 --count 3200 --size 16 -o one.hst

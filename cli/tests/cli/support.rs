@@ -3,6 +3,7 @@
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::LazyLock;
 
 use heapsmith_trace::{Access, Origin, Request, ThreadId, TraceWriter};
 use serde_json::Value;
@@ -81,6 +82,20 @@ impl Scratch {
             "{script}\n{message}"
         );
         assert_eq!(message.lines().count(), 1, "{script}\n{message}");
+    }
+
+    /// Links `source` to SQLite's, which is prepared once for all tests since that takes half a minute.
+    pub fn with_sqlite_source(self) -> Self {
+        static SOURCE: LazyLock<PathBuf> = LazyLock::new(|| {
+            let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("sqlite");
+            let script =
+                "rm -rf \"$1\"; mkdir -p \"$1\"; cd \"$1\"; \"$REPO/examples/sqlite/source.sh\"";
+            let output = Scratch::new().shell(script).arg("bash").arg(&folder).output().unwrap();
+            assert!(output.status.success(), "{}", text(&output.stderr));
+            folder.join("source")
+        });
+        std::os::unix::fs::symlink(&*SOURCE, self.path("source")).unwrap();
+        self
     }
 
     /// Builds `tests/programs/SOURCE` as `output`.

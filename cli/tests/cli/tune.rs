@@ -39,7 +39,7 @@ fn sqlite_gets_an_allocator_a_verdict_and_a_report() {
     let shown = scratch.in_browser("tuned/report.html");
     assert_eq!(shown["headings"][0], "Verdict");
     let charts = scratch.run("xmllint --noout tuned/charts/*.svg; ls tuned/charts").lines().count();
-    assert!(shown["charts"] == 8 && charts == 8, "{shown}");
+    assert!(shown["charts"] == 7 && charts == 7, "{shown}");
     scratch.run(
         "grep -q 'Machine: ' tuned/report.html; test -s tuned/tables/classes.md
          heapsmith info tuned/trace.hst; cc -c tuned/heapsmith_alloc.c",

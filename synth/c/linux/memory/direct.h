@@ -125,6 +125,7 @@ static inline bool is_likely_dense(size_t bytes, size_t alignment)
                                           freed - smaller(freed, bytes));
 }
 
+/* For a mapping of at least HUGE_PAGE_BYTES, so that all the samples lie inside it. */
 static inline bool was_dense(struct direct *record)
 {
     if (!system_unprotect(record, record->bytes)) /* The program may have guard pages in it. */
@@ -163,7 +164,7 @@ static inline size_t direct_free(void *block)
     bool moves_to_heap = direct_threshold < reach && reach <= HEAP_LIMIT;
     if (moves_to_heap)
         direct_threshold = reach;
-    if (reach > HEAP_LIMIT && was_dense(record))
+    if (reach > HEAP_LIMIT && bytes >= HUGE_PAGE_BYTES && was_dense(record))
         dense_bytes_freed += bytes;
     direct_unlist(record);
     system_unmap(record, bytes);
