@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 cargo fmt --all --check
 rustfmt --check --edition 2024 examples/builds/rust/build.rs examples/builds/rust/src/main.rs
 cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
-shellcheck .ci/run scripts/*.sh examples/*.sh examples/*/*.sh figures/scripts/*.sh
+shellcheck .ci/run scripts/*.sh examples/*.sh examples/*/*.sh figures/scripts/*.sh cli/tests/*.sh
 
 strict="-O2 -Wall -Wextra -Werror -fPIC -fno-builtin -idirafter tracer/c -DHEAPSMITH_CHECKER -DHEAPSMITH_STATISTICS -c -o /dev/null"
 linux="-Isimulator/c -Isynth/c -Isynth/c/linux -Isynth/c/linux/memory -Isynth/tests/c"

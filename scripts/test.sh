@@ -1,5 +1,6 @@
 #!/bin/sh
 # Runs every test, first installing any of these Debian or Ubuntu packages that is missing.
+# With --quick, it installs nothing and runs only the tests that need just Rust and a C compiler.
 set -eu
 cd "$(dirname "$0")/.."
 

@@ -54,6 +54,9 @@ impl Scratch {
             .args(["--kill-after=10", "600", "bash", "-eo", "pipefail", "-c", script])
             .current_dir(&self.0);
         command.env("PATH", path).env("REPO", in_repository("")).env("PORT", free_port());
+        let compiler = in_repository("cli/tests/cached-cc.sh").display().to_string();
+        let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled");
+        command.env("HOSTCC", shlex::try_join([&*compiler, cache]).unwrap());
         command
     }
 
