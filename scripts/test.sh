@@ -4,6 +4,18 @@
 set -eu
 cd "$(dirname "$0")/.."
 
+if [ "${1:-}" = --quick ]; then
+    shift
+    # Selecting by target and name keeps the workspace's features, so the two tiers share one build.
+    cargo test --workspace --locked --lib --bins --test accesses --test behaviour --test design --test import \
+        --test mutations --test properties --test round_trip --test stacks_and_mappings "$@"
+    exec cargo test --workspace --locked --test allocator --test cli "$@" -- \
+        every_function_keeps_its_contract pages_are_freed_piecemeal freed_memory_is_reused_or_returned \
+        a_hardened_design_stops_at_each_misuse the_generated_files_name_no_file \
+        every_c_entry_point_is_recorded calls_at_odd_moments a_damaged_trace_is_refused \
+        the_same_input_gives_the_same_c the_demo_needs_no_access_tracer memory::allocators stored::
+fi
+
 packages="bsdutils chromium clang cmake curl fonts-dejavu-core g++ gcc-aarch64-linux-gnu git groff-base heaptrack
     libc6-dev-arm64-cross libclang-rt-dev libgoogle-perftools-dev libjemalloc-dev libmimalloc-dev libsqlite3-dev
     libxml2-utils llvm-dev lua5.4 make memcached musl-tools nginx-light ninja-build perl python3 qemu-system-x86
