@@ -55,8 +55,8 @@ impl Scratch {
             .current_dir(&self.0);
         command.env("PATH", path).env("REPO", in_repository("")).env("PORT", free_port());
         let compiler = in_repository("cli/tests/cached-cc.sh").display().to_string();
-        let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled");
-        command.env("HOSTCC", shlex::try_join([&*compiler, cache]).unwrap());
+        command.env("HOSTCC", &*shlex::try_quote(&compiler).unwrap());
+        command.env("COMPILED", concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled"));
         command
     }
 
