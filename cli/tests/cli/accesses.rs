@@ -166,10 +166,10 @@ fn both_follow_threads_forks_and_scripts() {
 fn a_sampled_trace_keeps_every_call_and_counts_what_it_skips() {
     let scratch = Scratch::new();
     for tracer in TRACERS {
-        scratch.build_for(tracer, "chase.c", "");
+        scratch.build_for(tracer, "chase.c", "-DNODES=2000");
         let [all, sampled] = ["all", "sampled"].map(|accesses| {
             scratch.run(&format!(
-                "heapsmith record --tracer {tracer} --accesses {accesses} ./program 700"
+                "heapsmith record --tracer {tracer} --accesses {accesses} ./program 7000"
             ));
             let result =
                 scratch.json("heapsmith compare trace.hst --allocators tlsf --json")["results"][0]

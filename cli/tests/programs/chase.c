@@ -1,7 +1,9 @@
 /* Follows a shuffled list that is larger than any L1 cache, for as many laps as its argument says. */
 #include <stdlib.h>
 
-enum { NODES = 20000 };
+#ifndef NODES
+#define NODES 20000
+#endif
 
 struct node {
     struct node *next;

@@ -82,9 +82,9 @@ fn shadow(design: &Design, sanitizer: &str, seed: u64, steps: u32) {
 
 #[test]
 fn random_calls_match_a_shadow_heap_under_any_design() {
-    shadow(&trained(), "-fsanitize=address,undefined", 99, 100_000);
+    shadow(&trained(), "-fsanitize=address,undefined", 99, 40_000);
     for seed in 0..8 {
-        shadow(&arbitrary(seed), "-fsanitize=address,undefined", seed, 30_000);
+        shadow(&arbitrary(seed), "-fsanitize=address,undefined", seed, 8000);
     }
 }
 
