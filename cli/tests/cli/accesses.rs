@@ -163,6 +163,15 @@ fn both_follow_threads_forks_and_scripts() {
 }
 
 #[test]
+fn dynamorio_records_a_program_whose_symbols_take_long_to_read() {
+    let scratch = Scratch::new();
+    scratch.run("seq -f 'name%.0f: ret' 400000 >names.s");
+    scratch.build_for("dynamorio", "chase.c", "-Wa,--noexecstack names.s");
+    scratch.run("heapsmith record --tracer dynamorio --accesses all ./program 1");
+    assert_eq!(scratch.info()["allocations"], 20_000);
+}
+
+#[test]
 fn a_sampled_trace_keeps_every_call_and_counts_what_it_skips() {
     let scratch = Scratch::new();
     for tracer in TRACERS {

@@ -89,7 +89,7 @@ fn a_failed_synth_leaves_the_old_allocator() {
         "CC=no-such-cc heapsmith synth good.hst --no-timing -o out",
         "cannot run the C compiler `no-such-cc`",
     );
-    scratch.refuses("unset CC; program=$(command -v heapsmith); PATH=/nowhere \"$program\" synth good.hst --no-timing -o out", "install gcc");
+    scratch.refuses("unset CC HOSTCC; program=$(command -v heapsmith); PATH=/nowhere \"$program\" synth good.hst --no-timing -o out", "install gcc");
     scratch.refuses(
         "CC=false heapsmith synth good.hst --no-timing -o out",
         "the C compiler `false` failed",
