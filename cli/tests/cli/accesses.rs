@@ -165,7 +165,7 @@ fn both_follow_threads_forks_and_scripts() {
 #[test]
 fn dynamorio_records_a_program_whose_symbols_take_long_to_read() {
     let scratch = Scratch::new();
-    scratch.run("seq -f 'name%.0f: ret' 400000 >names.s");
+    scratch.run("seq 400000 | sed 's/.*/.type f&, @function; f&: ret/' >names.s");
     scratch.build_for("dynamorio", "chase.c", "-Wa,--noexecstack names.s");
     scratch.run("heapsmith record --tracer dynamorio --accesses all ./program 1");
     assert_eq!(scratch.info()["allocations"], 20_000);
