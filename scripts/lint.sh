@@ -29,7 +29,8 @@ flags_for() {
 # Unikraft's glue needs Unikraft's headers.
 blocks=$(find ./*/c -name '*.[ch]' ! -path '*/unikraft/*')
 # shellcheck disable=SC2046,SC2086 # one word per flag
-for compiler in gcc clang; do
+compile_each_with() {
+    compiler=$1
     for file in $blocks */tests/*/*.c figures/inputs/*.c \
         tracer/guest/*.c tracer/guest/unikraft/*.c examples/unikernel/*.c examples/builds/*/*.c; do
         case $file in
@@ -49,8 +50,13 @@ for compiler in gcc clang; do
     for file in cli/tests/programs/*.cpp synth/tests/c/*.cpp; do
         $compiler -std=c++17 -fsized-deallocation $strict "$file"
     done
-done
+}
+
+compile_each_with gcc &
+with_gcc=$!
+compile_each_with clang
 # shellcheck disable=SC2086
 for file in tracer/llvm/*.cpp; do
     clang++ -std=c++17 $strict -fno-rtti -isystem "$(llvm-config --includedir)" "$file"
 done
+wait $with_gcc

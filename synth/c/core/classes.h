@@ -33,7 +33,8 @@ static inline size_t class_for_aligned(size_t size, size_t alignment)
 /* Even a design with 8-byte steps aligns a block to 16 if its size is a multiple of 16. */
 FAST_PATH bool can_hold(const void *block, size_t usable, size_t size)
 {
-    return size <= usable && ((int)CLASS_STEP == (int)ALIGNMENT || size % ALIGNMENT || (uintptr_t)block % ALIGNMENT == 0);
+    return size <= usable && ((int)CLASS_STEP == (int)ALIGNMENT || size % ALIGNMENT ||
+                              (uintptr_t)block % ALIGNMENT == 0);
 }
 
 enum { TOLERATED_WASTE_SHARE = 4 };
@@ -41,5 +42,6 @@ enum { TOLERATED_WASTE_SHARE = 4 };
 /* Whether realloc can leave a block as it is: it fits, and wastes less than about a quarter. */
 FAST_PATH bool is_close_fit(const void *block, size_t usable, size_t size)
 {
-    return can_hold(block, usable, size) && usable - size < ALIGNMENT + usable / TOLERATED_WASTE_SHARE;
+    return can_hold(block, usable, size) &&
+           usable - size < ALIGNMENT + usable / TOLERATED_WASTE_SHARE;
 }

@@ -61,7 +61,8 @@ static inline void cache_scavenge(void)
 {
     if (!HAS_CACHES || LIKELY(heaps_used_bytes() <= cache.next_scavenge_bytes))
         return;
-    cache.next_scavenge_bytes = heaps_used_bytes() + SCAVENGE_BYTES + heaps_used_bytes() / SCAVENGE_SHARE;
+    cache.next_scavenge_bytes =
+        heaps_used_bytes() + SCAVENGE_BYTES + heaps_used_bytes() / SCAVENGE_SHARE;
     cache_flush_all(true);
 }
 

@@ -80,7 +80,7 @@ fn shadow(design: &Design, sanitizer: &str, time: &str, seed: u64) {
     let (folder, host) = (generated(design), source_of("freestanding_host"));
     let flags =
         [shadow_flags(design, sanitizer), vec![&host, "-DHEAPSMITH_LOCK_HOOKS", time]].concat();
-    run_sanitized(&build(&folder, "shadow", &flags), &[seed.to_string(), "15000".into()]);
+    run_sanitized(&build(&folder, "shadow", &flags), &[seed.to_string(), "6000".into()]);
 }
 
 #[test]

@@ -1,7 +1,11 @@
 //! Designs to test with, and the compiler.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
 use heapsmith_synth::{Design, Goal, Target, generate};
 use rand::prelude::*;
@@ -22,9 +26,20 @@ pub fn run(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+/// Many tests use the same design, whose library takes seconds to compile. So its files are kept.
 pub fn generated_for(target: Target, design: &Design) -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    generate(design, target, folder.path()).unwrap();
+    type Files = Vec<(OsString, Vec<u8>)>;
+    static KEPT: Mutex<BTreeMap<String, Files>> = Mutex::new(BTreeMap::new());
+    let (folder, key) = (tempfile::tempdir().unwrap(), format!("{target:?} {design:?}"));
+    let kept = KEPT.lock().unwrap().get(&key).cloned();
+    if let Some(files) = kept {
+        files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
+    } else {
+        generate(design, target, folder.path()).unwrap();
+        let entries = fs::read_dir(&folder).unwrap().map(Result::unwrap);
+        let files = entries.map(|entry| (entry.file_name(), fs::read(entry.path()).unwrap()));
+        KEPT.lock().unwrap().insert(key, files.collect());
+    }
     folder
 }
 

@@ -83,6 +83,7 @@ static void alignments(void)
             void *first = aligned_alloc(alignment, size),
                  *second = memalign(alignment * 3 / 4 + 1, size);
             CHECK(first && second && ((uintptr_t)first | (uintptr_t)second) % alignment == 0);
+            memset(first, 1, size); /* free looks at which pages of a mapping were written */
             free(first);
             free(second);
         }

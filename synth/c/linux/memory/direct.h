@@ -10,7 +10,7 @@ enum {
     /* After so many mappings, all that fits goes to the heap. A process may have about 65,000. */
     MOST_OPTIONAL_MAPPINGS = 4096,
     DIRECT_LISTS = 509, /* a prime, so that aligned addresses spread over them */
-    PAGES_SAMPLED = 8, /* to judge whether a freed block was dense */
+    PAGES_SAMPLED = 8,  /* to judge whether a freed block was dense */
     SMALLEST_PAGE_BYTES = 4096,
 };
 
@@ -60,7 +60,8 @@ static inline struct direct *direct_record(const void *block)
 /* The link that leads to this record, or else the NULL that ends its list. It needs the lock. */
 static inline struct direct *_Atomic *link_to(const struct direct *record)
 {
-    struct direct *_Atomic *link = &direct_lists[(uintptr_t)record / SMALLEST_PAGE_BYTES % DIRECT_LISTS];
+    struct direct *_Atomic *link =
+        &direct_lists[(uintptr_t)record / SMALLEST_PAGE_BYTES % DIRECT_LISTS];
     while (*link && *link != record)
         link = &(*link)->next;
     return link;

@@ -137,7 +137,8 @@ static inline void heap_note_growth(struct heap *heap, struct chunk *chunk, size
     heap->released_bytes -= needed_again;
     size_t quick_room =
         QUICKLY_LEARNT_RETENTION - smaller(heap->learnt_retention, QUICKLY_LEARNT_RETENTION);
-    heap->learnt_retention += larger(smaller(needed_again, quick_room), needed_again / SLOW_LEARNING_ROUNDS);
+    heap->learnt_retention +=
+        larger(smaller(needed_again, quick_room), needed_again / SLOW_LEARNING_ROUNDS);
     heap->high_bytes = heap->used_bytes;
 }
 

@@ -29,8 +29,8 @@ static inline void read_design(void)
     EACH_VARIABLE(READ_VARIABLE)
 
     char *list;
-#define READ_COLUMN(name)                                          \
-    list = setting(#name);                                         \
+#define READ_COLUMN(name)                                         \
+    list = setting(#name);                                        \
     for (struct size_class *row = &size_classes[1]; *list; row++) \
         row->name = next_number(&list);
     EACH_COLUMN(READ_COLUMN)
