@@ -10,7 +10,7 @@ use crate::comparison::{Comparison, Figures};
 use crate::generated::Generator;
 use crate::workloads::Recorded;
 
-/// The `memory` goal has no target for a heap below this.
+/// In a heap below this, fixed costs outweigh what a design can save.
 const SMALL_HEAP_MIB: f64 = 8e6 / MIB;
 
 /// A heading and a value.
@@ -29,7 +29,7 @@ pub fn report(
     }
     print_table("Nanoseconds per call", &comparisons, times);
     print_table("Peak MiB", &comparisons, footprints);
-    print_table("Targets", &comparisons, targets);
+    print_table("Ratios", &comparisons, ratios);
 
     let gains: Vec<f64> = comparisons.iter().map(speed_gain).collect();
     println!("Fastest peer / speed has a geometric mean of {:.2}.\n", mean(&gains));
@@ -72,7 +72,7 @@ fn speed_gain(comparison: &Comparison) -> f64 {
     time_ratio(comparison.peer_with_least(Figures::nanoseconds), speed)
 }
 
-fn targets(comparison: &Comparison) -> Vec<Cell> {
+fn ratios(comparison: &Comparison) -> Vec<Cell> {
     let [balanced, speed, memory, hardened, untrained] = &comparison.generated;
     let fastest = comparison.peer_with_least(Figures::nanoseconds);
     let smallest = comparison.peer_with_least(Figures::mib);

@@ -24,7 +24,7 @@ pub struct SynthArguments {
     /// Where the allocator will run
     #[arg(long, default_value = "linux", ignore_case = true)]
     pub target: Target,
-    /// The most memory that it may take on these traces, such as 64MiB; without --goal, the fastest that keeps to it
+    /// The most memory that it may take on these traces, such as 64MiB; without --goal, the best for speed that keeps to it
     #[arg(long, value_name = "SIZE")]
     pub max_heap: Option<ByteSize>,
     /// Encode free lists, add guard pages, and stop at a double or invalid free
