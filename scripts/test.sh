@@ -12,8 +12,8 @@ if [ "${1:-}" = --quick ]; then
     exec cargo test --workspace --locked --test allocator --test cli "$@" -- \
         every_function_keeps_its_contract pages_are_freed_piecemeal freed_memory_is_reused_or_returned \
         a_hardened_design_stops_at_each_misuse the_generated_files_name_no_file \
-        every_c_entry_point_is_recorded calls_at_odd_moments a_damaged_trace_is_refused \
-        the_same_input_gives_the_same_c the_demo_needs_no_access_tracer memory::allocators stored::
+        every_c_entry_point_is_recorded a_damaged_trace_is_refused \
+        the_same_input_gives_the_same_c memory::allocators stored::
 fi
 
 packages="bsdutils chromium clang cmake curl fonts-dejavu-core g++ gcc-aarch64-linux-gnu git groff-base heaptrack
