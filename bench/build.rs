@@ -8,7 +8,7 @@ fn main() {
     let compiler = cc::Build::new().opt_level(2).debug(false).get_compiler();
     for (name, kind) in [("meter", "-pie"), ("probe", "-shared")] {
         let status = (compiler.to_command())
-            .args(["-std=gnu11", kind, &format!("c/{name}.c"), "-ldl", "-o"])
+            .args(["-std=gnu11", kind, &format!("c/{name}.c"), "-ldl", "-pthread", "-o"])
             .arg(out.join(name))
             .status()
             .expect("heapsmith needs a C compiler to build");

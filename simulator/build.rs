@@ -12,6 +12,8 @@ fn main() {
             "-std=gnu11",
             "-fno-builtin",
             "-pie",
+            // The allocator must find the replayer's clock.
+            "-rdynamic",
             "-Wl,-z,now",
             "c/replayer.c",
             "-ldl",

@@ -17,6 +17,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "sampler.h"
+
 enum { FAILED = 125 };
 
 static volatile sig_atomic_t is_stopping;
@@ -33,13 +35,6 @@ static void give_up(int signal)
 {
     (void)signal;
     _exit(write(report, "overdue\n", 8) < 0 ? FAILED : EXIT_FAILURE);
-}
-
-static long long nanoseconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000ll + now.tv_nsec;
 }
 
 static long long nanoseconds_in(struct timeval time)
@@ -84,15 +79,21 @@ int main(int count, char **words)
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = give_up}, NULL);
     alarm((unsigned)atoi(words[2]));
 
-    long long start = nanoseconds_now();
+    long long start = nanoseconds_by(CLOCK_MONOTONIC);
     pid_t child = fork(), ended;
     if (child == 0)
         become(words + 3);
+    /* Signals stay with this thread. */
+    sigset_t all, usual;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &usual);
+    int error = pthread_create(&(pthread_t){0}, NULL, sample, NULL);
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
     int status = 0;
     while ((ended = wait(&status)) != child && ended > 0)
         continue;
-    long long elapsed = nanoseconds_now() - start;
-    if (ended < 0)
+    long long elapsed = nanoseconds_by(CLOCK_MONOTONIC) - start;
+    if (ended < 0 || error)
         return FAILED;
     if (is_stopping)
         await_daemons();
@@ -101,7 +102,9 @@ int main(int count, char **words)
 
     struct rusage usage;
     getrusage(RUSAGE_CHILDREN, &usage);
-    dprintf(report, "ended %d %lld %lld %ld\n", status, elapsed,
-            nanoseconds_in(usage.ru_utime) + nanoseconds_in(usage.ru_stime), usage.ru_maxrss);
+    struct means means = means_so_far((double)usage.ru_maxrss * 1024);
+    dprintf(report, "ended %d %lld %lld %ld %.0f %.0f\n", status, elapsed,
+            nanoseconds_in(usage.ru_utime) + nanoseconds_in(usage.ru_stime), usage.ru_maxrss,
+            means.resident_bytes, means.proportional_bytes);
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }

@@ -31,7 +31,8 @@ struct Excess {
 }
 
 impl Benchmark {
-    /// Time is in halves CPU time, and the metric or else wall time.
+    /// Time is in halves CPU time, and the metric or else wall time. Memory is in halves the peak
+    /// and the mean, which is both that of the largest process and that of them all.
     fn excess(&self, goal: Goal, outcome: &Outcome, expected_loss: f64) -> Option<Excess> {
         let baseline = &self.results[0];
         let of = |figure| {
@@ -40,7 +41,7 @@ impl Benchmark {
             let margin = found.ratio.margin();
             let least = match (found.change, figure) {
                 (Change::Better, _) => mean,
-                (_, Figure::PeakMemory) => 0.0,
+                (_, Figure::PeakMemory | Figure::MeanMemory | Figure::TreeMemory) => 0.0,
                 _ => {
                     let seconds = baseline.samples(Figure::CpuTime).mean();
                     // No more is charged than the noise could hide.
@@ -49,10 +50,13 @@ impl Benchmark {
             };
             Some(Excess { mean, margin, proven: mean.max(least) })
         };
-        let (speed, cpu, memory) =
-            (of(self.speed_figure())?, of(Figure::CpuTime)?, of(Figure::PeakMemory)?);
-        let weigh =
-            |part: fn(&Excess) -> f64| goal.cost(part(&speed).midpoint(part(&cpu)), part(&memory));
+        let (speed, cpu) = (of(self.speed_figure())?, of(Figure::CpuTime)?);
+        let (peak, mean, tree) =
+            (of(Figure::PeakMemory)?, of(Figure::MeanMemory)?, of(Figure::TreeMemory)?);
+        let weigh = |part: fn(&Excess) -> f64| {
+            let memory = part(&peak).midpoint(part(&mean).midpoint(part(&tree)));
+            goal.cost(part(&speed).midpoint(part(&cpu)), memory)
+        };
         Some(Excess {
             mean: weigh(|it| it.mean),
             margin: weigh(|it| it.margin),
@@ -106,7 +110,8 @@ mod tests {
     fn outcome(name: &str, seconds: f64, noise: f64, bytes: f64) -> Outcome {
         let times: Vec<f64> =
             [noise, -noise].repeat(8).iter().map(|it| seconds * it.exp()).collect();
-        outcome_of(name, [times.clone(), times, vec![bytes; 16], Vec::new()])
+        let [peak, mean, tree] = [(); 3].map(|()| vec![bytes; 16]);
+        outcome_of(name, [times.clone(), times, peak, mean, tree, Vec::new()])
     }
 
     fn decision(goal: Goal, others: &[&Outcome]) -> String {
@@ -133,6 +138,17 @@ mod tests {
             [Goal::Speed, Goal::Memory].map(|goal| decision(goal, &[&fast, &small])),
             ["fast", "small"]
         );
+    }
+
+    #[test]
+    fn the_mean_is_weighed_beside_the_peak() {
+        let with_mean = |name, peak, mean| {
+            let mut changed = outcome(name, 1.0, 0.0, mean);
+            changed.samples[Figure::PeakMemory as usize].fill(peak);
+            changed
+        };
+        assert_eq!(decision(Goal::Memory, &[&with_mean("returns", 110.0, 50.0)]), "returns");
+        assert_eq!(decision(Goal::Memory, &[&with_mean("hoards", 90.0, 200.0)]), "keep");
     }
 
     #[test]

@@ -41,6 +41,9 @@ pub(crate) struct Usage {
     pub cpu_seconds: f64,
     /// Of the largest process.
     pub resident_bytes: f64,
+    pub mean_resident_bytes: f64,
+    /// Of all the processes together.
+    pub mean_proportional_bytes: f64,
 }
 
 impl Meter {
@@ -78,13 +81,17 @@ impl Meter {
             return Reading::Unstarted(io::Error::from_raw_os_error(number as i32));
         }
         match self.line("ended").as_deref() {
-            Some(&[status, wall_ns, cpu_ns, resident_kib]) => Reading::Ended(Usage {
-                status: ExitStatus::from_raw(status as i32),
-                wall_seconds: wall_ns as f64 / 1e9,
-                // Ratios need more than nothing.
-                cpu_seconds: cpu_ns.max(1000) as f64 / 1e9,
-                resident_bytes: resident_kib.max(1) as f64 * 1024.0,
-            }),
+            Some(&[status, wall_ns, cpu_ns, resident_kib, mean, proportional]) => {
+                Reading::Ended(Usage {
+                    status: ExitStatus::from_raw(status as i32),
+                    wall_seconds: wall_ns as f64 / 1e9,
+                    // Ratios need more than nothing.
+                    cpu_seconds: cpu_ns.max(1000) as f64 / 1e9,
+                    resident_bytes: resident_kib.max(1) as f64 * 1024.0,
+                    mean_resident_bytes: mean.max(1) as f64,
+                    mean_proportional_bytes: proportional.max(1) as f64,
+                })
+            }
             _ if self.line("overdue").is_some() => Reading::Overdue,
             _ => Reading::Missing,
         }

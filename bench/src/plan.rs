@@ -67,6 +67,7 @@ impl Plan {
     /// How many ratios the results of so many allocators can be asked for.
     pub(crate) fn comparisons(&self, allocators: usize) -> usize {
         let peers = if self.has_challenger { allocators.saturating_sub(2) } else { 0 };
-        (allocators - 1 + peers) * (3 + usize::from(self.metric.is_some()))
+        (allocators - 1 + peers)
+            * (crate::Figure::ALWAYS_TAKEN.len() + usize::from(self.metric.is_some()))
     }
 }

@@ -50,7 +50,7 @@ pub struct Outcome {
     pub flag: Option<String>,
     /// By [`Figure`], and then by round.
     #[serde(skip)]
-    pub(crate) samples: [Vec<f64>; 4],
+    pub(crate) samples: [Vec<f64>; Figure::ALWAYS_TAKEN.len() + 1],
 }
 
 /// What is taken from each run.
@@ -65,9 +65,20 @@ pub enum Figure {
     /// Of its largest process.
     #[serde(rename = "peak_resident_bytes")]
     PeakMemory,
+    /// The same over time, from samples.
+    #[serde(rename = "mean_resident_bytes")]
+    MeanMemory,
+    /// The proportional set size of all its processes together, over time. A shared page counts once.
+    #[serde(rename = "mean_proportional_bytes")]
+    TreeMemory,
     /// From the output.
     #[serde(rename = "metric")]
     Metric,
+}
+
+impl Figure {
+    pub(crate) const ALWAYS_TAKEN: [Self; 5] =
+        [Self::WallTime, Self::CpuTime, Self::PeakMemory, Self::MeanMemory, Self::TreeMemory];
 }
 
 /// One allocator's figure over another's, round by round.
@@ -110,7 +121,7 @@ impl Benchmark {
     /// Those that were taken.
     pub fn figures(&self) -> impl Iterator<Item = Figure> + use<> {
         let metric = self.metric.is_some().then_some(Figure::Metric);
-        [Figure::WallTime, Figure::CpuTime, Figure::PeakMemory].into_iter().chain(metric)
+        Figure::ALWAYS_TAKEN.into_iter().chain(metric)
     }
 
     /// The metric if there is one, and else wall time.

@@ -87,6 +87,8 @@ impl<'a> Series<'a> {
                 usages().map(|usage| usage.wall_seconds).collect(),
                 usages().map(|usage| usage.cpu_seconds).collect(),
                 usages().map(|usage| usage.resident_bytes).collect(),
+                usages().map(|usage| usage.mean_resident_bytes).collect(),
+                usages().map(|usage| usage.mean_proportional_bytes).collect(),
                 timed().filter_map(|run| run.metric.as_ref()?.as_ref().ok().copied()).collect(),
             ],
         }

@@ -11,7 +11,7 @@ use crate::{Benchmark, Change, Decision, Figure, Input, Outcome, OutputCheck, Pl
 
 const CHALLENGER: &str = "1";
 
-pub fn outcome_of(name: &str, samples: [Vec<f64>; 4]) -> Outcome {
+pub fn outcome_of(name: &str, samples: [Vec<f64>; 6]) -> Outcome {
     Outcome { allocator: name.into(), same_as: None, malloc_from: None, flag: None, samples }
 }
 
@@ -75,7 +75,9 @@ impl Setting {
             order.shuffle(random);
             for (turn, &index) in order.iter().enumerate() {
                 let time = if results[index].allocator == CHALLENGER { factor } else { 1.0 };
-                for (samples, truth) in results[index].samples.iter_mut().zip([time, time, 1.0]) {
+                for (samples, truth) in
+                    results[index].samples.iter_mut().zip([time, time, 1.0, 1.0, 1.0])
+                {
                     samples.push(truth * noise(random, round * self.allocators + turn).exp());
                 }
             }

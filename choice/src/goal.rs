@@ -5,6 +5,11 @@ use serde::Deserialize;
 /// A replay times only the allocator's calls. They are taken to be this share of the program's time.
 const ALLOCATOR_SHARE_OF_TIME: f64 = 0.25;
 
+/// The one figure by which memory is judged: a per cent of the peak counts as much as one of the mean.
+pub fn weighed_bytes(peak: f64, mean: f64) -> f64 {
+    (peak * mean).sqrt()
+}
+
 /// How to trade time against memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]

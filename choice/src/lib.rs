@@ -15,5 +15,5 @@
 mod goal;
 mod spread;
 
-pub use goal::Goal;
+pub use goal::{Goal, weighed_bytes};
 pub use spread::Spread;

@@ -46,8 +46,8 @@ pub fn check_trace(bytes: &[u8]) -> bool {
 
 fn check_sound_trace(trace: &Trace, folder: &Path) {
     let usage = Usage::of(trace, &[]).unwrap();
-    info_json(trace, &usage, 3);
-    let report = info_text(trace, &usage, 3);
+    info_json(trace, &usage, &[], 3);
+    let report = info_text(trace, &usage, &[], 3);
     assert!(!report.contains(|character: char| character.is_control() && character != '\n'));
 
     // A hand-made trace may define a stack twice or name an idle thread, which one import tidies.

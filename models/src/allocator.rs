@@ -201,6 +201,22 @@ pub trait Allocator: Send {
         Ok(())
     }
 
+    /// A thread has ended.
+    fn end_thread(&mut self, _thread: u32) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// It is now so long after the start of the trace.
+    fn pass_time(&mut self, _nanoseconds: u64) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    /// Its mean and final bytes, if it has a better record of them than its
+    /// [`footprint`](Self::footprint) gives.
+    fn known_mean_and_final_bytes(&self) -> Option<(u64, u64)> {
+        None
+    }
+
     /// Tells what setting up its heap touched. Only for a model that has served no call.
     fn report_start_up(&self, _observer: &mut dyn Observer) {}
 

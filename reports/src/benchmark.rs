@@ -24,6 +24,8 @@ pub(crate) fn figure_name(benchmark: &Benchmark, figure: Figure) -> &'static str
         Figure::WallTime => "wall time",
         Figure::CpuTime => "CPU time",
         Figure::PeakMemory => "peak resident memory",
+        Figure::MeanMemory => "mean resident memory",
+        Figure::TreeMemory => "mean PSS of all processes",
         Figure::Metric => "metric",
     }
 }
@@ -34,7 +36,7 @@ pub(crate) fn unit(benchmark: &Benchmark, figure: Figure) -> (String, f64) {
     let (unit, size) = match figure {
         Figure::WallTime | Figure::CpuTime if is_quick => ("ms", 1e-3),
         Figure::WallTime | Figure::CpuTime => ("s", 1.0),
-        Figure::PeakMemory => ("MiB", MIB),
+        Figure::PeakMemory | Figure::MeanMemory | Figure::TreeMemory => ("MiB", MIB),
         Figure::Metric if benchmark.lower_metric_is_better => ("lower is better", 1.0),
         Figure::Metric => ("higher is better", 1.0),
     };

@@ -5,16 +5,20 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use heapsmith_bench::{Benchmark, Difference, Estimate, Figure, Outcome};
-use heapsmith_simulator::{AllocatorResult, Basis, Criterion, MachineResult};
+use heapsmith_simulator::{
+    AllocatorResult, Basis, Comparison, Criterion, MachineResult, Recommendation,
+};
 use heapsmith_sites::{Distribution, Site, Usage};
 use heapsmith_synth::Staleness;
-use heapsmith_trace::{Origin, Summary, Trace};
+use heapsmith_trace::{Origin, Relative, Summary, Trace};
 use heapsmith_tuning::Tuning;
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::Compared;
 use crate::comparison::miss_tables::object_accesses;
 use crate::comparison::recommendation::{leader_names, reason};
+use crate::comparison::whole;
 use crate::trace::usage::top_sites;
 use crate::tuning::{Advice, advice};
 
@@ -28,31 +32,113 @@ struct Totals<'a> {
     origin: &'a Origin,
     #[serde(flatten)]
     summary: &'a Summary,
+    duration_seconds: Option<f64>,
     mostly_bypasses_malloc: bool,
 }
 
-fn totals(trace: &Trace) -> Totals<'_> {
-    let (origin, summary) = (trace.origin(), trace.summary());
-    Totals { origin, summary, mostly_bypasses_malloc: summary.mostly_bypasses_malloc() }
+fn totals<'a>(origin: &'a Origin, summary: &'a Summary) -> Totals<'a> {
+    let (duration_seconds, mostly_bypasses_malloc) =
+        (summary.duration_seconds(), summary.mostly_bypasses_malloc());
+    Totals { origin, summary, duration_seconds, mostly_bypasses_malloc }
 }
 
 /// The output of `info --json`, with the `top` first sites by each measure.
-pub fn info_json(trace: &Trace, usage: &Usage, top: usize) -> String {
+pub fn info_json(trace: &Trace, usage: &Usage, processes: &[Relative], top: usize) -> String {
+    #[derive(Serialize)]
+    struct Process<'a> {
+        trace: Cow<'a, str>,
+        #[serde(flatten)]
+        totals: Totals<'a>,
+    }
     #[derive(Serialize)]
     struct Info<'a> {
         #[serde(flatten)]
         totals: Totals<'a>,
+        final_live_bytes: u64,
+        processes: Vec<Process<'a>>,
         sizes: &'a Distribution,
         lifetimes: &'a Distribution,
         sites: Vec<&'a Site>,
     }
-    let Usage { sizes, lifetimes, .. } = usage;
-    pretty(&Info { totals: totals(trace), sizes, lifetimes, sites: top_sites(usage, top) })
+    let processes = processes.iter().map(|it| Process {
+        trace: it.path.to_string_lossy(),
+        totals: totals(&it.origin, &it.summary),
+    });
+    pretty(&Info {
+        totals: totals(trace.origin(), trace.summary()),
+        final_live_bytes: usage.final_live_bytes,
+        processes: processes.collect(),
+        sizes: &usage.sizes,
+        lifetimes: &usage.lifetimes,
+        sites: top_sites(usage, top),
+    })
 }
 
 /// The output of `compare --json`. `skipped` says why each peer that did not run could not.
 pub fn comparison_json(compared: &[Compared], skipped: &[String]) -> String {
     pretty(&comparison(compared, skipped, |path| path))
+}
+
+#[derive(Serialize)]
+struct Choice {
+    trace: String,
+    goal: Criterion,
+    basis: Basis,
+    allocator: Option<String>,
+    tied: Vec<String>,
+    reason: String,
+}
+
+fn choice(
+    trace: &Path,
+    found: &Recommendation,
+    summary: &Summary,
+    comparison: &Comparison,
+) -> Choice {
+    let tied = found.choice().map_or_else(|| leader_names(found), |_| Vec::new());
+    Choice {
+        trace: trace.to_string_lossy().into(),
+        goal: found.criterion,
+        basis: found.basis,
+        allocator: found.choice().map(|result| result.allocator.clone()),
+        tied: tied.into_iter().map(String::from).collect(),
+        reason: reason(found, summary, comparison),
+    }
+}
+
+/// For a trace that has workers.
+fn whole_program(compared: &Compared, shown: fn(&Path) -> &Path) -> Option<Value> {
+    let (whole, lead) = (compared.1.whole_program(&compared.0)?, shown(compared.0.path()));
+    let figures = |comparison: &Comparison| -> Vec<Value> {
+        let real = comparison.results.iter().filter(|result| result.basis == Basis::Measured);
+        real.map(|result| {
+            json!({
+                "allocator": result.allocator,
+                "failure": result.failure,
+                "ns_per_call": result.latency_ns.as_ref().map(|latency| latency.mean),
+                "peak_footprint_bytes": result.peak_footprint_bytes,
+                "mean_footprint_bytes": result.mean_footprint_bytes,
+            })
+        })
+        .collect()
+    };
+    let replayed = whole::replayed(compared).map(|(trace, comparison)| {
+        json!({
+            "trace": shown(trace.path()).to_string_lossy(),
+            "processes": trace.share().processes,
+            "share_of_calls": trace.share().calls,
+            "results": figures(comparison),
+        })
+    });
+    let found = whole.recommendations_for_whole();
+    let choices = found.iter().map(|it| choice(lead, it, &Summary::default(), &whole));
+    Some(json!({
+        "trace": lead.to_string_lossy(),
+        "calls": compared.0.share().program_calls,
+        "results": figures(&whole),
+        "recommendations": choices.collect::<Vec<_>>(),
+        "replayed": replayed.collect::<Vec<_>>(),
+    }))
 }
 
 /// `shown` gives the name for a trace's path.
@@ -73,30 +159,18 @@ fn comparison<'a>(
         object_accesses: Option<&'static str>,
     }
     #[derive(Serialize)]
-    struct Choice<'a> {
-        trace: Cow<'a, str>,
-        goal: Criterion,
-        basis: Basis,
-        allocator: Option<&'a str>,
-        tied: Vec<&'a str>,
-        reason: String,
-    }
-    #[derive(Serialize)]
     struct Output<'a> {
         results: Vec<Row<'a>>,
-        recommendations: Vec<Choice<'a>>,
+        recommendations: Vec<Choice>,
+        recordings: Vec<Value>,
         skipped: &'a [String],
     }
     let (mut results, mut choices) = (Vec::new(), Vec::new());
     for (trace, comparison) in compared {
-        choices.extend(comparison.recommendations(trace.summary()).iter().map(|found| Choice {
-            trace: shown(trace.path()).to_string_lossy(),
-            goal: found.criterion,
-            basis: found.basis,
-            allocator: found.choice().map(|result| result.allocator.as_str()),
-            tied: found.choice().map_or_else(|| leader_names(found), |_| Vec::new()),
-            reason: reason(found, trace.summary(), comparison),
-        }));
+        let found = comparison.recommendations(trace.summary());
+        choices.extend(
+            found.iter().map(|it| choice(shown(trace.path()), it, trace.summary(), comparison)),
+        );
         let machines = comparison.results.first().map_or(0, |result| result.machines.len());
         for index in 0..machines.max(1) {
             for original in &comparison.results {
@@ -114,7 +188,8 @@ fn comparison<'a>(
             }
         }
     }
-    Output { results, recommendations: choices, skipped }
+    let recordings = compared.iter().filter_map(|one| whole_program(one, shown)).collect();
+    Output { results, recommendations: choices, recordings, skipped }
 }
 
 /// The output of `bench --json`, with `skipped` as for [`comparison_json`].
@@ -181,7 +256,7 @@ pub fn tuning_json(tuning: &Tuning) -> String {
 
 /// The output of `check --json`.
 pub fn staleness_json(found: Staleness, is_stale: bool) -> String {
-    pretty(&serde_json::json!({
+    pretty(&json!({
         "stale": is_stale,
         "over_limit": found.is_over_limit,
         "idle_groups": found.idle_groups,
@@ -190,5 +265,6 @@ pub fn staleness_json(found: Staleness, is_stale: bool) -> String {
         "memory_ratio": found.memory_ratio,
         "estimated_ns_per_call": found.estimate.ns_per_call,
         "estimated_peak_bytes": found.estimate.peak_bytes,
+        "estimated_mean_bytes": found.estimate.mean_bytes,
     }))
 }

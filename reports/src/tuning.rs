@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::benchmark::{
     INCONCLUSIVE, NO_DIFFERENCE, change_text, figure_name, label, output_remark, remedy, why_open,
 };
-use crate::design::unpreloadable;
+use crate::design::{training_text, unpreloadable};
 use crate::format::text::{listed, printable, quoted};
 use crate::format::units::bytes;
 
@@ -74,7 +74,8 @@ pub(crate) fn advice(tuning: &Tuning) -> Advice {
         .filter_map(|(ours, theirs, role)| contrast(benchmark, ours?, theirs?, role))
         .chain(rounds_to_settle.map(remedy))
         .chain((output_check != OutputCheck::Exact).then(|| output_remark(benchmark).into()))
-        .chain(in_replay(&tuning.compared.1))
+        .chain(training_text(&tuning.synthesis))
+        .chain(in_replay(&tuning.whole_replay()))
         .chain(caveats(tuning))
         .chain((offered.is_some() && run_line.is_none()).then(unpreloadable))
         .collect();
@@ -167,14 +168,18 @@ fn in_replay(comparison: &Comparison) -> Option<String> {
     };
     let timed = others().filter_map(|it| Some((it, time(it)?)));
     let (fastest, its_time) = timed.min_by(|one, other| one.1.total_cmp(&other.1))?;
-    let smallest = others().min_by_key(|it| it.peak_footprint_bytes)?;
+    let smallest = others().min_by_key(|it| {
+        u128::from(it.peak_footprint_bytes) * u128::from(it.mean_footprint_bytes)
+    })?;
     Some(format!(
         "In replay, a generated call takes {:.1} ns, against {its_time:.1} for the fastest other, {}. \
-             Its heap is {}, against {} for the smallest other, {}{}.",
+             Its heap is {} at the peak and {} on average, against {} and {} for the smallest other, {}{}.",
         time(ours)?,
         fastest.allocator,
         bytes(ours.peak_footprint_bytes),
+        bytes(ours.mean_footprint_bytes),
         bytes(smallest.peak_footprint_bytes),
+        bytes(smallest.mean_footprint_bytes),
         smallest.allocator,
         if smallest.basis == Basis::Simulated { " (simulated)" } else { "" }
     ))

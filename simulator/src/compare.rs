@@ -153,6 +153,27 @@ impl Comparer {
         Ok(comparison)
     }
 
+    /// As [`compare`](Self::compare) for the first of `traces`, which are [one program's](Trace::with_workers).
+    /// The others are replayed on the real allocators alone, with no caches. Returns the first too.
+    pub fn compare_program(
+        &self,
+        traces: Vec<Trace>,
+        contenders: &[Contender],
+        progress: Progress,
+    ) -> Result<(Trace, Comparison)> {
+        let mut traces = traces.into_iter();
+        let lead = traces.next().context("there is no trace to compare on")?;
+        let mut comparison = self.compare(&lead, contenders, progress)?;
+        let real: Vec<Contender> =
+            contenders.iter().filter(|it| it.basis() == Basis::Measured).cloned().collect();
+        let plain = Self::new(Options { caches: false, ..self.options.clone() })?;
+        for worker in traces.filter(|_| !real.is_empty()) {
+            let found = plain.compare(&worker, &real, progress)?;
+            comparison.workers.push((Arc::new(worker), found));
+        }
+        Ok((lead, comparison))
+    }
+
     /// Writes the contender's address for every call, in Android's `record_allocs` format. `base`
     /// is where a model's heap is to start.
     pub fn write_addresses(
@@ -174,12 +195,9 @@ impl Comparer {
             _ if base.is_some() => {
                 bail!("{} runs real code, whose heap cannot be moved", contender.name())
             }
-            Implementation::Native(library) => Box::new(NativeAllocator::new(
-                &self.launcher,
-                library,
-                trace.summary().threads > 1,
-                None,
-            )?),
+            Implementation::Native(library) => {
+                Box::new(NativeAllocator::new(&self.launcher, library, trace.summary(), None)?)
+            }
             Implementation::Halo(training) => {
                 halo::allocators(&self.launcher, training.as_deref(), trace, 1)?.remove(0)
             }
@@ -266,8 +284,8 @@ impl Comparer {
                 ((0..count).map(|_| assembly.build()).collect(), assembly.code_bytes())
             }
             Implementation::Native(library) => {
-                let threaded = trace.summary().threads > 1;
-                let mut native = NativeAllocator::new(&self.launcher, library, threaded, tracer)?;
+                let mut native =
+                    NativeAllocator::new(&self.launcher, library, trace.summary(), tracer)?;
                 native.expect_objects(heap.objects);
                 let code_bytes = native.code_bytes();
                 (vec![Box::new(native)], code_bytes)

@@ -28,7 +28,8 @@ mod simulation;
 pub use compare::{Comparer, Options, Progress};
 pub use contender::{Contender, Lineup, TraceAllocator};
 pub use machine::Machine;
-pub use native::{AccessTracer, EncodedCall};
+pub use native::{AccessTracer, EncodedCall, Lanes};
+pub use passes::timeline::{Moment, Timeline};
 pub use results::recommendation::{Criterion, Grounds, Measure, Recommendation};
 pub use results::{
     AllocatorResult, Basis, CallCost, Comparison, Failure, Fragmentation, HeapMap, Latency,

@@ -42,6 +42,8 @@ pub struct Usage {
     pub sizes: Distribution,
     /// Over all sites.
     pub lifetimes: Distribution,
+    /// The requested bytes that were never freed.
+    pub final_live_bytes: u64,
     site_of_stack: Vec<u32>,
 }
 
@@ -85,7 +87,7 @@ impl Usage {
             site_of_stack,
             ..Self::default()
         };
-        add_up(trace, &usage.site_of_stack, &mut usage.sites)?;
+        usage.final_live_bytes = add_up(trace, &usage.site_of_stack, &mut usage.sites)?;
         for site in &usage.sites {
             usage.sizes.include(&site.sizes);
             usage.lifetimes.include(&site.lifetimes);
@@ -158,10 +160,11 @@ impl Tally<'_> {
     }
 }
 
-fn add_up(trace: &Trace, site_of_stack: &[u32], sites: &mut [Site]) -> Result<()> {
+/// Returns the bytes that are live at the end.
+fn add_up(trace: &Trace, site_of_stack: &[u32], sites: &mut [Site]) -> Result<u64> {
     const BATCH: usize = 1 << 16;
     if sites.is_empty() {
-        return Ok(());
+        return Ok(0);
     }
     let site_of = |stack: StackId| site_of_stack.get(stack.0 as usize).copied().unwrap_or(0);
     let mut tally = Tally { live_bytes: vec![0; sites.len()], sites, blocks: Vec::new(), calls: 0 };
@@ -197,7 +200,7 @@ fn add_up(trace: &Trace, site_of_stack: &[u32], sites: &mut [Site]) -> Result<()
             }
         })?;
         if count < BATCH {
-            return Ok(());
+            return Ok(events.live_bytes());
         }
     }
 }

@@ -1,9 +1,11 @@
 //! The steps from traces to a design, in order: profile and search, race, layout, and heap size.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use heapsmith_simulator::{Basis, Contender, Lineup, Progress};
-use heapsmith_trace::Trace;
+use heapsmith_trace::{LEAST_CALLS, Share, Trace};
 
 use crate::{Design, HeapSize, Layout, LayoutOptions, Program, Race, Requirements, Search, Target};
 
@@ -47,6 +49,8 @@ pub struct Synthesis {
     pub design: Design,
     /// What it was held to.
     pub requirements: Requirements,
+    /// The traces that it was made from, and what each stands for.
+    pub processes: Vec<(PathBuf, Share)>,
     /// For a new design for Linux.
     pub selected: Option<Selected>,
     /// If groups were asked for, or a trace has accesses.
@@ -55,14 +59,24 @@ pub struct Synthesis {
     pub heap_size: Option<HeapSize>,
 }
 
-/// Fails unless each trace shows its program's heap.
+/// Fails unless the traces of each program show its heap. Short workers may do so only together.
 pub(crate) fn require_heaps(traces: &[Trace]) -> Result<()> {
-    for trace in traces {
-        if let Some(reason) = trace.why_it_misses_the_heap()? {
+    for trace in traces.iter().filter(|trace| trace.share().leads) {
+        let workers_calls = trace.share().program_calls.saturating_sub(trace.summary().calls());
+        if let Some(reason) =
+            trace.why_it_misses_the_heap()?.filter(|_| workers_calls < LEAST_CALLS)
+        {
             bail!("{} does not show a program's heap: {reason}", trace.path().display());
         }
     }
     Ok(())
+}
+
+/// Groups go by counts of calls and misses, which would overrate a worker that stands for little.
+fn busy_ones(traces: &[Trace]) -> Result<Vec<Trace>> {
+    const LEAST_SHARE: f64 = 0.05;
+    let busy = traces.iter().filter(|trace| trace.share().calls >= LEAST_SHARE);
+    Ok(busy.map(Trace::try_clone).collect::<Result<_, _>>()?)
 }
 
 fn keep_to_limit(bytes: u64, requirements: &Requirements) -> Result<()> {
@@ -105,6 +119,8 @@ impl Request {
         let (requirements, training_count) = (&self.requirements, traces.len());
         traces.extend(held_out);
         let (training, held_out) = traces.split_at(training_count);
+        let processes = training.iter().map(|it| (it.path().to_owned(), it.share())).collect();
+        let (training, held_out) = (&busy_ones(training)?, &busy_ones(held_out)?);
         let options = LayoutOptions { target: requirements.target, ..self.layout.clone() };
         options.check(training)?;
         require_heaps(&traces)?;
@@ -119,7 +135,7 @@ impl Request {
                     && [Selection::Race(Vec::new()), Selection::Estimate].contains(&self.selection),
                 "only --target linux has a search, for --held-out, --peers or --finalist"
             );
-            (requirements.usual_design(training)?, None)
+            (requirements.usual_design(&traces[..training_count])?, None)
         };
         let group = || {
             Layout::search(&plain, training, held_out, &options, &|done| progress("grouping", done))
@@ -127,7 +143,12 @@ impl Request {
         let layout = wants_groups.then(group).transpose()?;
         let mut design = layout.as_ref().map_or(plain, |layout| layout.design.clone());
         design.programs = Program::all_in(&traces)?;
-        Ok(Synthesis { selected, layout, ..Synthesis::of(design, requirements, &traces)? })
+        Ok(Synthesis {
+            selected,
+            layout,
+            processes,
+            ..Synthesis::of(design, requirements, &traces)?
+        })
     }
 
     /// The held-out traces come last.
@@ -171,6 +192,13 @@ impl Synthesis {
         };
         let heap_size = is_sized.then(size).transpose()?;
         let requirements = requirements.clone();
-        Ok(Self { design, requirements, selected: None, layout: None, heap_size })
+        Ok(Self {
+            design,
+            requirements,
+            selected: None,
+            layout: None,
+            heap_size,
+            processes: Vec::new(),
+        })
     }
 }

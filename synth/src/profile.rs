@@ -41,7 +41,8 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Each trace counts equally towards speed, and the most demanding decides on memory.
+    /// Each program counts equally towards speed, and each of its processes by its calls. The most
+    /// demanding process decides on memory.
     pub fn of(traces: &[Trace]) -> Result<Self> {
         let [_, whole] = Self::of_start_and_whole(traces, STEP)?;
         Ok(whole)
@@ -58,16 +59,21 @@ impl Profile {
             threads: 0,
             deepest_dip_bytes: 0,
         });
+        let programs: f64 = traces.iter().map(|trace| trace.share().calls).sum();
         for trace in traces {
             let calls = trace.summary().calls();
-            ensure!(calls > 0, "{} has no allocations to design for", trace.path().display());
+            ensure!(
+                trace.share().program_calls > 0,
+                "{} has no allocations to design for",
+                trace.path().display()
+            );
             let mut tally =
                 Tally { step, sizes: vec![SizeCounts::default(); steps], ..Tally::default() };
             let mut events = trace.events();
             events.read((calls - calls / 4) as usize, |event| tally.add(event))?;
-            start.absorb(&tally, trace, traces.len());
+            start.absorb(&tally, trace, programs);
             events.read(usize::MAX, |event| tally.add(event))?;
-            whole.absorb(&tally, trace, traces.len());
+            whole.absorb(&tally, trace, programs);
         }
         Ok([start, whole])
     }
@@ -82,9 +88,10 @@ impl Profile {
         steps as u64 * u64::from(self.step)
     }
 
-    fn absorb(&mut self, tally: &Tally, trace: &Trace, trace_count: usize) {
+    fn absorb(&mut self, tally: &Tally, trace: &Trace, programs: f64) {
         let calls: u64 = tally.sizes.iter().map(|size| size.calls).sum();
-        let share = |count: u64| count as f64 / calls.max(1) as f64 / trace_count as f64;
+        let share =
+            |count: u64| count as f64 / calls.max(1) as f64 * trace.share().calls / programs;
         for (size, counts) in self.sizes.iter_mut().zip(&tally.sizes) {
             size.call_share += share(counts.calls);
             size.live_at_peak = size.live_at_peak.max(counts.live_at(tally.dips.highest) as f64);

@@ -75,7 +75,7 @@ pub(crate) fn interleave(
     mut visit: impl FnMut(Step) -> Result<(), Error>,
 ) -> Result<(), Error> {
     const EVENTS_AT_A_TIME: u64 = 4096;
-    let (mut events, mut accesses) = (trace.events().with_mappings(), trace.accesses());
+    let (mut events, mut accesses) = (trace.events().with_mappings().with_time(), trace.accesses());
     let (mut batch, mut pending) = (AccessBatch::default(), Vec::new());
     loop {
         let has_more = accesses.read(&mut batch)?;

@@ -9,7 +9,7 @@ use crate::Problem;
 /// The first bytes of every trace.
 pub const MAGIC: [u8; 8] = *b"\x89HST\r\n\x1a\n";
 /// Each version only adds to the one before, so one reader serves them all.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 pub(crate) const HEADER_BYTES: u64 = 24;
 const CHUNK_HEADER_BYTES: usize = 20;
 const MAX_CHUNK_BYTES: usize = 16 << 20;

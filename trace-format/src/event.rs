@@ -47,7 +47,8 @@ impl Request {
 
 /// One successful call. `free(NULL)` and failed calls are not events.
 ///
-/// Events on mappings come only from a pass [`with_mappings`](crate::Events::with_mappings).
+/// Events on mappings come only from a pass [`with_mappings`](crate::Events::with_mappings),
+/// and those of time and threads only from one [`with_time`](crate::Events::with_time).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
@@ -135,6 +136,19 @@ pub enum Event {
         /// Its bytes.
         size: u64,
     },
+    /// Time has passed since the events before this one.
+    #[non_exhaustive]
+    Time {
+        /// Since the start of the trace.
+        microseconds: u64,
+    },
+    /// A thread's destructors have run. The C library may still free a few blocks on it, and a log
+    /// may give its number to a later thread.
+    #[non_exhaustive]
+    ThreadEnd {
+        /// The thread.
+        thread: ThreadId,
+    },
 }
 
 impl Event {
@@ -161,6 +175,14 @@ pub struct Origin {
     pub process_id: Option<u32>,
     /// The process is a forked copy, which began with blocks that the trace does not have.
     pub forked: bool,
+    /// The id of the process that forked or started it, if known.
+    pub parent_id: Option<u32>,
+    /// The file that it ran, if known.
+    pub executable: Option<String>,
+    /// The same in the traces of all processes of one recorded command.
+    pub recording: Option<String>,
+    /// When it started, counted from the start of that recording.
+    pub start_microseconds: u64,
 }
 
 impl Origin {
@@ -192,6 +214,10 @@ pub struct Summary {
     pub calls_at_peak: u64,
     /// Threads that made a call or an access.
     pub threads: u32,
+    /// Number of [`Event::ThreadEnd`].
+    pub thread_ends: u64,
+    /// From its start to its end; `None` if it has no clock.
+    pub duration_microseconds: Option<u64>,
     /// Frees and reallocations of blocks whose allocation the tracer did not see.
     pub unknown_blocks: u64,
     /// The trace ends before the program did.
@@ -213,6 +239,16 @@ impl Summary {
     /// Allocator calls of all kinds.
     pub fn calls(&self) -> u64 {
         self.allocations.saturating_add(self.reallocations).saturating_add(self.frees)
+    }
+
+    /// `None` if it has no clock.
+    pub fn duration_seconds(&self) -> Option<f64> {
+        self.duration_microseconds.map(|microseconds| microseconds as f64 / 1e6)
+    }
+
+    /// Whether a thread with no end in the trace can be taken to have lived on.
+    pub fn shows_thread_ends(&self) -> bool {
+        self.duration_microseconds.is_some() || self.thread_ends > 0
     }
 
     /// Whether the program mapped more memory itself than it took from malloc. Less than 1 MiB is

@@ -8,7 +8,7 @@ use crate::access_reader::{Step, interleave};
 use crate::{Access, CallStacks, Error, Event, FrameId, Problem, Run, Trace};
 
 pub(crate) const SIGNATURE: &str = "heapsmith-text";
-pub(crate) const VERSION: u64 = 1;
+pub(crate) const VERSION: u64 = 2;
 
 /// Streams `trace` as text that [`import`](crate::import) reads back the same.
 /// A failure of `out` is a [`Problem::Write`].
@@ -88,6 +88,8 @@ fn write_event(out: &mut impl Write, event: Event) -> io::Result<()> {
         }
         Event::Remap { thread, mapping, size, .. } => line("remap", thread.0, mapping.0, size, &[]),
         Event::Unmap { thread, mapping, size } => line("unmap", thread.0, mapping.0, size, &[]),
+        Event::Time { microseconds } => writeln!(out, "time {microseconds}"),
+        Event::ThreadEnd { thread } => writeln!(out, "exit {}", thread.0),
     }
 }
 

@@ -7,6 +7,8 @@ pub(crate) const MAX_LIVE_OBJECTS: usize = 1 << 28;
 /// No process has a larger address space.
 pub(crate) const MAX_BYTES: u64 = 1 << 56;
 const MAX_ALIGN_LOG2: u8 = 47;
+/// About 35 years.
+const MAX_MICROSECONDS: u64 = 1 << 50;
 const DEAD: u64 = u64::MAX;
 
 /// The rule that an event breaks.
@@ -30,6 +32,23 @@ impl Ledger {
             return Err("a thread number was skipped");
         }
         self.summary.threads = self.summary.threads.max(thread.0 + 1);
+        Ok(())
+    }
+
+    /// Returns the time since the start.
+    pub fn pass_time(&mut self, microseconds: u64) -> Result<u64, Violation> {
+        let now = self.summary.duration_microseconds.unwrap_or(0).saturating_add(microseconds);
+        if now > MAX_MICROSECONDS {
+            return Err("the duration is over the limit of 2^50 microseconds");
+        }
+        Ok(*self.summary.duration_microseconds.insert(now))
+    }
+
+    pub fn end_thread(&mut self, thread: ThreadId) -> Result<(), Violation> {
+        if thread.0 >= self.summary.threads {
+            return Err("a thread ends that has not appeared");
+        }
+        self.summary.thread_ends += 1;
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use crate::container::{
 };
 use crate::ledger::{Ledger, MAX_LIVE_OBJECTS, TOO_MANY_OBJECTS};
 use crate::stack_codec::{StackDecoder, count_stacks};
-use crate::{AccessBatch, Accesses, CallStacks, Error, Event, Origin, Problem, Summary};
+use crate::{AccessBatch, Accesses, CallStacks, Error, Event, Origin, Problem, Share, Summary};
 
 /// An open trace file.
 #[derive(Debug)]
@@ -28,6 +28,9 @@ pub struct Trace {
     summary_offset: Option<u64>,
     /// Events also end at a damaged chunk.
     salvaged: bool,
+    /// It was opened by `salvage`, whether or not that found damage.
+    tolerates_damage: bool,
+    pub(crate) share: Option<Share>,
 }
 
 impl Trace {
@@ -42,6 +45,20 @@ impl Trace {
         Self::open(path)
             .and_then(|trace| trace.verify().map(|()| trace))
             .or_else(|_| Self::load(path, true))
+            .map(|trace| Self { tolerates_damage: true, ..trace })
+    }
+
+    /// Opens another trace in the way that this one was opened.
+    pub(crate) fn open_alike(&self, path: &Path) -> Result<Self, Error> {
+        if self.tolerates_damage { Self::salvage(path) } else { Self::open(path) }
+    }
+
+    /// Another handle on the same trace.
+    pub fn try_clone(&self) -> Result<Self, Error> {
+        let file =
+            self.file.try_clone().map_err(|error| Problem::Read(error).in_file(&self.path))?;
+        let (origin, summary) = (self.origin.clone(), self.summary.clone());
+        Ok(Self { path: self.path.clone(), file, origin, summary, ..*self })
     }
 
     /// The path that it was opened by.
@@ -141,11 +158,7 @@ impl Trace {
     }
 
     fn read_ends(path: &Path, salvaged: bool) -> Result<Self, Problem> {
-        // Checked first, because opening a pipe would wait for a writer.
-        if !fs::metadata(path).map_err(Problem::Read)?.is_file() {
-            return Err(Problem::Read(io::Error::other("it is not a regular file")));
-        }
-        let file = File::open(path).map_err(Problem::Read)?;
+        let file = open_regular(path)?;
         let length = file.metadata().map_err(Problem::Read)?.len();
         let summary_offset = container::read_header(&file)?.filter(|_| !salvaged);
         let (origin, first_chunk) = read_json(&file, HEADER_BYTES, ORIGIN)?;
@@ -171,8 +184,23 @@ impl Trace {
             first_chunk,
             summary_offset,
             salvaged,
+            tolerates_damage: false,
+            share: None,
         })
     }
+}
+
+fn open_regular(path: &Path) -> Result<File, Problem> {
+    // Checked first, because opening a pipe would wait for a writer.
+    if !fs::metadata(path).map_err(Problem::Read)?.is_file() {
+        return Err(Problem::Read(io::Error::other("it is not a regular file")));
+    }
+    File::open(path).map_err(Problem::Read)
+}
+
+/// Reads no more of the file than it must.
+pub(crate) fn origin_at(path: &Path) -> Result<Origin, Problem> {
+    Ok(read_json(&open_regular(path)?, HEADER_BYTES, ORIGIN)?.0)
 }
 
 fn read_json<T: DeserializeOwned>(file: &File, offset: u64, tag: Tag) -> Result<(T, u64), Problem> {
@@ -201,6 +229,12 @@ impl Events<'_> {
         self
     }
 
+    /// Also yields the passing of time and the ends of threads.
+    pub fn with_time(mut self) -> Self {
+        self.decoder.yields_time = true;
+        self
+    }
+
     /// Passes the next `most` events to `visit`. Returns their number, which is less than `most`
     /// only at the end of the trace.
     pub fn read(&mut self, most: usize, mut visit: impl FnMut(Event)) -> Result<usize, Error> {
@@ -225,6 +259,11 @@ impl Events<'_> {
     /// Requested bytes that are live after the events read so far.
     pub fn live_bytes(&self) -> u64 {
         self.decoder.ledger.live_bytes()
+    }
+
+    /// Allocator calls among the events read so far.
+    pub fn calls(&self) -> u64 {
+        self.decoder.ledger.summary.calls()
     }
 
     pub(crate) fn ledger(&self) -> &Ledger {

@@ -150,6 +150,28 @@ impl TraceWriter {
         self.append(|encoder| encoder.unmap(thread, mapping))
     }
 
+    /// Records that this long has passed since the start. A time before the latest counts as that.
+    pub fn reach_time(&mut self, microseconds: u64) -> Result<(), Error> {
+        match self.summary().duration_microseconds {
+            Some(latest) if microseconds <= latest => Ok(()),
+            latest => self.append(|encoder| encoder.pass_time(microseconds - latest.unwrap_or(0))),
+        }
+    }
+
+    /// The same, unless too little has passed to be worth storing: 0.1 ms at first, and 10 ms once
+    /// the trace is 100 s long.
+    #[inline]
+    pub fn reach_time_coarsely(&mut self, microseconds: u64) -> Result<(), Error> {
+        let latest = self.summary().duration_microseconds.unwrap_or(0);
+        let is_due = microseconds >= latest + (latest / 10_000).clamp(100, 10_000);
+        if is_due { self.reach_time(microseconds) } else { Ok(()) }
+    }
+
+    /// Records the end of a thread that has appeared.
+    pub fn end_thread(&mut self, thread: ThreadId) -> Result<(), Error> {
+        self.append(|encoder| encoder.end_thread(thread))
+    }
+
     /// Records memory accesses that `thread` made after the latest call.
     pub fn access(&mut self, thread: ThreadId, mut accesses: &[Access]) -> Result<(), Error> {
         if !accesses.iter().all(|&access| self.encoder.ledger.holds(access)) {

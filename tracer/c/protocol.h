@@ -5,8 +5,8 @@
 
 #include "base.h"
 
-/* A program may have linked the recorder of another release, so any change here takes a new
- * number, and `protocol` stays the first field of the settings. */
+/* A program may have linked the recorder of another release, so any change here but a further
+ * kind of record takes a new number, and `protocol` stays the first field of the settings. */
 enum { PROTOCOL = 1 };
 
 #define FOLDER_VARIABLE "HEAPSMITH_RING_FOLDER"
@@ -53,6 +53,8 @@ enum record_kind {
     RECORD_MODULE,
     /* Text: a program that the process is about to run. */
     RECORD_LAUNCH,
+    /* The thread's destructors have run. */
+    RECORD_THREAD_END,
 };
 
 /* An access is an address, with its size and then a bit for a write above it. */

@@ -53,6 +53,15 @@ static void on_fork(void *context)
     attach_child();
 }
 
+/* Only a thread that ends by itself makes this call. The others last as long as the process. */
+static bool before_thread_exit(void *context, int number)
+{
+    (void)context;
+    if (number == SYS_exit)
+        ring_end_thread();
+    return true;
+}
+
 DR_EXPORT void dr_client_main(client_id_t id, int count, const char *arguments[])
 {
     (void)id;
@@ -67,6 +76,7 @@ DR_EXPORT void dr_client_main(client_id_t id, int count, const char *arguments[]
     instrument_start((struct instrument_hooks){sample_program, store_in_ring, NULL});
     nudges_start();
     watch_mlockall();
+    drmgr_register_pre_syscall_event(before_thread_exit);
     drmgr_register_module_load_event(on_load);
     drmgr_register_module_unload_event(on_unload);
     dr_register_fork_init_event(on_fork);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs;
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -50,6 +51,10 @@ pub(crate) struct Collected {
 struct Source {
     process: usize,
     ring: Ring,
+    /// The look at the folder before the one that found it.
+    start: Instant,
+    /// In microseconds since then.
+    latest_look: u64,
     /// Absent until there is something to store.
     numbering: Option<Numbering>,
 }
@@ -60,6 +65,10 @@ struct Collector<'a> {
     /// The latest process with each id.
     by_id: HashMap<u32, usize>,
     unreadable_rings: usize,
+    /// Tells this recording's traces from others.
+    id: String,
+    start: Instant,
+    latest_listing: Instant,
     options: &'a Options,
     finisher: Finisher,
     alarm: &'a dyn Fn(Alarm),
@@ -86,6 +95,9 @@ pub(crate) fn collect(
         sources: Vec::new(),
         by_id: HashMap::new(),
         unreadable_rings: 0,
+        id: format!("{:016x}", RandomState::new().hash_one(folder)),
+        start: Instant::now(),
+        latest_listing: Instant::now(),
         options,
         finisher: Finisher::start(),
         alarm,
@@ -126,6 +138,7 @@ impl Collector<'_> {
     /// Rings are named `TIME-PID.ring`; without the extension, one is a draft that was not finished.
     fn find_rings(&mut self, folder: &Path) -> std::io::Result<()> {
         let (mut rings, mut drafts) = (Vec::new(), 0);
+        let since = std::mem::replace(&mut self.latest_listing, Instant::now());
         for entry in fs::read_dir(folder)? {
             let name = entry?.file_name();
             if name.as_bytes().ends_with(b".ring") {
@@ -142,7 +155,7 @@ impl Collector<'_> {
                     .and_then(|(_, most)| setrlimit(RLIMIT_NOFILE, most, most));
             }
             match Ring::take(&folder.join(name)) {
-                Ok(ring) => self.admit(ring),
+                Ok(ring) => self.admit(ring, since),
                 Err(_) => self.unreadable_rings += 1,
             }
         }
@@ -150,10 +163,13 @@ impl Collector<'_> {
         Ok(())
     }
 
-    fn admit(&mut self, ring: Ring) {
+    fn admit(&mut self, ring: Ring, start: Instant) {
         let processes = &mut self.collected.processes;
         let mut origin = Origin::new(ring.command(), self.options.tracer.into());
         (origin.process_id, origin.forked) = (Some(ring.process_id()), ring.has(Flag::Forked));
+        (origin.parent_id, origin.recording) = (Some(ring.parent_id()), Some(self.id.clone()));
+        origin.executable = Some(ring.executable().to_string_lossy().into_owned());
+        origin.start_microseconds = (start - self.start).as_micros() as u64;
         let same_id = self.by_id.insert(ring.process_id(), processes.len());
         let predecessor = same_id.filter(|_| !origin.forked);
         if let Some(predecessor) = predecessor {
@@ -170,7 +186,7 @@ impl Collector<'_> {
             is_driven: self.options.drive.is_some(),
             ..Process::default()
         });
-        self.sources.push(Source { process, ring, numbering: None });
+        self.sources.push(Source { process, ring, start, latest_look: 0, numbering: None });
     }
 
     /// Returns the number of records.
@@ -208,6 +224,9 @@ impl Collector<'_> {
         let Collected { processes, outputs, launched, stacks_unavailable, .. } =
             &mut self.collected;
         let process = &mut processes[source.process];
+        let (now, waiting) = (source.start.elapsed().as_micros() as u64, source.ring.waiting());
+        let before = std::mem::replace(&mut source.latest_look, now);
+        source.numbering.iter_mut().for_each(|numbering| numbering.clock.look(now, waiting));
         let drained = source.ring.drain(last, |record, text| match &mut source.numbering {
             _ if record.kind == Kind::Launch => {
                 if launched.len() < MOST_LAUNCHED {
@@ -216,17 +235,20 @@ impl Collector<'_> {
                 Ok(())
             }
             Some(numbering) => numbering.add(record, text),
-            none => none
-                .insert(Numbering::new(
-                    outputs.start(source.process, process)?,
-                    self.options.accesses != Accesses::None,
-                ))
-                .add(record, text),
+            none => {
+                let writer = outputs.start(source.process, process)?;
+                let has_accesses = self.options.accesses != Accesses::None;
+                let numbering = none.insert(Numbering::new(writer, has_accesses));
+                numbering.clock.look(before, 0);
+                numbering.clock.look(now, waiting);
+                numbering.add(record, text)
+            }
         });
         process.reports = source.ring.has(Flag::Reported);
         *stacks_unavailable |= source.ring.has(Flag::NoStacks);
         let Some(numbering) = &mut source.numbering else { return drained };
-        let drained = drained.and_then(|count| numbering.settle().map(|()| count));
+        let settle = if last { Numbering::reach_latest_look } else { Numbering::settle };
+        let drained = drained.and_then(|count| settle(numbering).map(|()| count));
         process.summary = numbering.writer.summary().clone();
         let count = drained?;
         if flush {

@@ -16,6 +16,7 @@
 
 mod addresses;
 mod choice;
+mod clock;
 mod collector;
 mod diagnosis;
 mod extents;

@@ -4,6 +4,7 @@ use heapsmith_trace::{Access, Error, ObjectId, Request, ThreadId, TraceWriter};
 use rustc_hash::FxHashMap;
 
 use crate::addresses::Addresses;
+use crate::clock::Clock;
 use crate::extents::Extents;
 use crate::mappings::Mappings;
 use crate::ring::{Kind, Record};
@@ -14,6 +15,7 @@ const ACCESSES_AT_ONCE: usize = 1024;
 
 pub(crate) struct Numbering {
     pub writer: TraceWriter,
+    pub clock: Clock,
     /// At most one of these two holds anything. The accesses are `last_thread`'s.
     waiting: Vec<Record>,
     accesses: Vec<Access>,
@@ -32,6 +34,7 @@ impl Numbering {
     pub fn new(writer: TraceWriter, has_accesses: bool) -> Self {
         Self {
             writer,
+            clock: Clock::default(),
             waiting: Vec::new(),
             accesses: Vec::new(),
             extents: has_accesses.then(Extents::default),
@@ -89,7 +92,11 @@ impl Numbering {
 
     pub fn settle(&mut self) -> Result<(), Error> {
         self.store_accesses()?;
+        if self.waiting.is_empty() {
+            return Ok(());
+        }
         let mut waiting = std::mem::take(&mut self.waiting);
+        self.writer.reach_time_coarsely(self.clock.pass(waiting.len()))?;
         // A large heap makes each look-up miss the cache. In loops of their own, the misses overlap.
         let mut objects = [ObjectId(0); RECORDS_AT_ONCE];
         for (object, record) in objects.iter_mut().zip(&waiting) {
@@ -102,6 +109,12 @@ impl Numbering {
         waiting.clear();
         self.waiting = waiting;
         Ok(())
+    }
+
+    /// Settles, and stores the exact time of the clock's latest look.
+    pub fn reach_latest_look(&mut self) -> Result<(), Error> {
+        self.settle()?;
+        self.writer.reach_time(self.clock.latest_look())
     }
 
     #[inline]
@@ -147,6 +160,8 @@ impl Numbering {
                 self.writer.skip_accesses(record.size);
                 Ok(())
             }
+            Kind::ThreadEnd => (self.threads.get(&record.thread))
+                .map_or(Ok(()), |&thread| self.writer.end_thread(thread)),
             Kind::Text | Kind::Launch | Kind::Accesses => Ok(()),
             Kind::Map
             | Kind::Reserve

@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use heapsmith_trace::{Error, Problem, StagedFile, TraceWriter};
+use heapsmith_trace::{Error, LONGEST_STEM_BYTES, Problem, StagedFile, TraceWriter};
 
 use crate::choice::Process;
 
@@ -122,7 +122,7 @@ impl Outputs {
     /// Creates `STEM.LABEL.hst` beside the output, with a number added if that is taken.
     fn claim(&self, label: &str) -> io::Result<(File, PathBuf)> {
         let stem = self.main.file_stem().unwrap_or_default().to_string_lossy();
-        let stem = &stem[..stem.floor_char_boundary(180)];
+        let stem = &stem[..stem.floor_char_boundary(LONGEST_STEM_BYTES)];
         for attempt in 1.. {
             let number = if attempt == 1 { String::new() } else { format!("-{attempt}") };
             let path = self.main.with_file_name(format!("{stem}.{label}{number}.hst"));

@@ -94,6 +94,14 @@ pub(crate) enum Kind {
     Stack,
     Module,
     Launch,
+    ThreadEnd,
+}
+
+impl Kind {
+    #[inline]
+    fn has_text(self) -> bool {
+        matches!(self, Self::Text | Self::Stack | Self::Module | Self::Launch)
+    }
 }
 
 impl Slot {
@@ -183,6 +191,11 @@ impl Ring {
         self.file.try_lock().is_ok()
     }
 
+    /// Records that have been begun, and not yet visited.
+    pub fn waiting(&self) -> u64 {
+        self.header().reserved.0.load(Relaxed).saturating_sub(self.position)
+    }
+
     /// Visits up to a ringful of records, each with its text, and returns how many. With `last`,
     /// unfinished records are passed over instead of awaited.
     pub fn drain<E>(
@@ -192,14 +205,14 @@ impl Ring {
     ) -> Result<u64, E> {
         let (header, slots) = Self::parts(&self.mapping);
         let (start, capacity) = (self.position, slots.len() as u64);
-        let waiting = header.reserved.0.load(Relaxed).saturating_sub(start);
+        let waiting = self.waiting();
         let end = start + waiting.min(capacity);
         let mut position = start;
         while position < end {
             let slot = &slots[(position & (capacity - 1)) as usize];
             let lap = ((position >> capacity.trailing_zeros()) + 1) as u16;
             match (slot.lap.load(Acquire) == lap).then(|| slot.read()).flatten() {
-                Some(record) if (record.kind as u8) < Kind::Text as u8 => visit(record, &[])?,
+                Some(record) if !record.kind.has_text() => visit(record, &[])?,
                 Some(record) => Self::take_text(&mut self.text, record, &mut visit)?,
                 None if last || position < self.abandoned_before => self.text.clear(),
                 None => break,

@@ -102,15 +102,19 @@ impl Job {
 
         notify(Event::Step(Step::Design));
         let is_held_out = !self.training.is_empty();
-        let training = if is_held_out { self.training } else { vec![Trace::open(&trace)?] };
+        let training =
+            if is_held_out { self.training } else { Trace::open(&trace)?.with_workers()? };
         let synthesis = Request::new(self.requirements).run(training, Vec::new(), progress)?;
         generate(&synthesis.design, Target::Linux, &allocator)?;
         lineup.contenders.insert(0, Contender::library(GENERATED, &allocator.join(LIBRARY_FILE))?);
 
         notify(Event::Step(Step::Replay));
-        let trace = Trace::open(&trace)?;
-        let comparison =
-            Comparer::new(Options::default())?.compare(&trace, &lineup.contenders, progress)?;
+        let traces = Trace::open(&trace)?.with_workers()?;
+        let compared = Comparer::new(Options::default())?.compare_program(
+            traces,
+            &lineup.contenders,
+            progress,
+        )?;
 
         notify(Event::Step(Step::Bench));
         let real: Vec<Contender> =
@@ -124,7 +128,7 @@ impl Job {
                 outcome.malloc_from = Some(folder.join(LIBRARY_FILE).display().to_string());
             }
         }
-        let (compared, skipped) = ((trace, comparison), lineup.skipped);
+        let skipped = lineup.skipped;
         Ok(Tuning { benchmark, compared, synthesis, skipped, folder, is_held_out, work })
     }
 
@@ -138,7 +142,7 @@ impl Job {
         };
         let mut options = heapsmith_tracer::Options::default();
         (options.tracer, options.accesses) = (self.tracer, self.accesses);
-        (options.drive, options.other_traces) = (plan.drive.clone(), false);
+        (options.drive, options.other_traces) = (plan.drive.clone(), true);
         options.drive.iter_mut().for_each(|drive| drive.quiet = true);
         let warn = |warning: &str| notify(Event::Notice(warning));
         let recording =

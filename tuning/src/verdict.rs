@@ -1,7 +1,7 @@
 //! Which allocator the program should use.
 
 use heapsmith_bench::{Decision, Outcome};
-use heapsmith_simulator::AllocatorResult;
+use heapsmith_simulator::{AllocatorResult, Comparison};
 
 use crate::{GENERATED, Tuning};
 
@@ -45,8 +45,14 @@ impl Tuning {
         self.replay_of(&outcome.allocator).is_none_or(|it| it.peak_footprint_bytes <= limit)
     }
 
-    fn replay_of(&self, name: &str) -> Option<&AllocatorResult> {
-        self.compared.1.results.iter().find(|result| result.allocator == name)
+    /// The replay of all the program's processes.
+    pub fn whole_replay(&self) -> Comparison {
+        let (trace, comparison) = &self.compared;
+        comparison.whole_program(trace).unwrap_or_else(|| comparison.clone())
+    }
+
+    fn replay_of(&self, name: &str) -> Option<AllocatorResult> {
+        self.whole_replay().results.into_iter().find(|result| result.allocator == name)
     }
 
     /// What its calls take beyond the current allocator's, in replay; 0 if either was not replayed.
@@ -55,7 +61,7 @@ impl Tuning {
             let name = outcome.same_as.as_ref().unwrap_or(&outcome.allocator);
             Some(self.replay_of(name)?.latency_ns.as_ref()?.mean)
         };
-        let calls = self.compared.0.summary().calls() as f64;
+        let calls = self.compared.0.share().program_calls as f64;
         let pair = ns_per_call(outcome).zip(ns_per_call(&self.benchmark.results[0]));
         pair.map_or(0.0, |(its, current)| (its - current) * calls / 1e9)
     }

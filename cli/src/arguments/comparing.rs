@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::Args;
 
-use super::Reading;
+use super::{Processes, Reading};
 
 #[derive(Args)]
 pub struct CompareArguments {
@@ -45,6 +45,8 @@ pub struct CompareArguments {
     pub reporting: Reporting,
     #[command(flatten)]
     pub reading: Reading,
+    #[command(flatten)]
+    pub processes: Processes,
 }
 
 #[derive(Args)]

@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use heapsmith_synth::Goal;
 
-use super::Reading;
+use super::{Processes, Reading};
 
 #[derive(Args)]
 pub struct SynthArguments {
@@ -39,6 +39,8 @@ pub struct SynthArguments {
     pub layout: LayoutArguments,
     #[command(flatten)]
     pub reading: Reading,
+    #[command(flatten)]
+    pub processes: Processes,
 }
 
 pub fn goal_parser() -> impl TypedValueParser<Value = Goal> {
@@ -124,4 +126,6 @@ pub struct CheckArguments {
     pub json: bool,
     #[command(flatten)]
     pub reading: Reading,
+    #[command(flatten)]
+    pub processes: Processes,
 }

@@ -76,3 +76,20 @@ impl Reading {
         paths.iter().map(|path| self.open(path)).collect()
     }
 }
+
+#[derive(Args, Default)]
+pub struct Processes {
+    /// Use only the named traces, not those of their workers that lie beside them
+    #[arg(long)]
+    one_trace: bool,
+}
+
+impl Processes {
+    pub fn with_workers(&self, trace: Trace) -> Result<Vec<Trace>, heapsmith_trace::Error> {
+        if self.one_trace { Ok(vec![trace]) } else { trace.with_workers() }
+    }
+
+    pub fn whole_programs(&self, traces: Vec<Trace>) -> Result<Vec<Trace>, heapsmith_trace::Error> {
+        if self.one_trace { Ok(traces) } else { Trace::whole_programs(traces) }
+    }
+}

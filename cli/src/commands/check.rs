@@ -20,6 +20,7 @@ pub fn run(arguments: &CheckArguments) -> Result<ExitCode> {
     );
     let (design, traces) =
         (Design::load(&arguments.design)?, arguments.reading.open_all(&arguments.traces)?);
+    let traces = arguments.processes.whole_programs(traces)?;
     let found = with_progress(|progress| {
         Staleness::of(&design, &traces, &|done| progress("searching", done))
     })?;
@@ -28,7 +29,9 @@ pub fn run(arguments: &CheckArguments) -> Result<ExitCode> {
     let design = arguments.design.display();
     if found.foreign_traces > 0 {
         let which = match traces.as_slice() {
-            [only] => only.path().display().to_string(),
+            [lead, others @ ..] if others.iter().all(|it| !it.share().leads) => {
+                lead.path().display().to_string()
+            }
             _ => format!("{} of these traces", found.foreign_traces),
         };
         tell(&format!(

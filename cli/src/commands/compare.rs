@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use heapsmith_reports::{Compared, Report, comparison_json, comparison_text};
-use heapsmith_simulator::{AccessTracer, Comparer, Contender, Lineup, Machine, Options};
+use heapsmith_simulator::{AccessTracer, Comparer, Lineup, Machine, Options};
 use heapsmith_synth::Design;
-use heapsmith_trace::Trace;
 use heapsmith_tracer::DynamoRio;
 
 use crate::arguments::{CompareArguments, MachineArguments};
@@ -37,7 +36,10 @@ pub fn run(arguments: &CompareArguments) -> Result<()> {
     let Lineup { contenders, skipped } = lineup(&arguments.allocators)?;
     let compared: Vec<Compared> = traces
         .into_iter()
-        .map(|trace| compare(&comparer, trace, &contenders))
+        .map(|trace| {
+            let traces = arguments.processes.with_workers(trace)?;
+            with_progress(|progress| comparer.compare_program(traces, &contenders, progress))
+        })
         .collect::<Result<_>>()?;
 
     print(&if arguments.json {
@@ -81,10 +83,4 @@ pub fn lineup(lists: &[String]) -> Result<Lineup> {
     let lineup = Lineup::named(lists, Design::contender)?;
     lineup.skipped.iter().for_each(|reason| tell(reason));
     Ok(lineup)
-}
-
-pub fn compare(comparer: &Comparer, trace: Trace, contenders: &[Contender]) -> Result<Compared> {
-    out_of_memory::end_with_an_error();
-    let comparison = with_progress(|progress| comparer.compare(&trace, contenders, progress))?;
-    Ok((trace, comparison))
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
-use heapsmith_reports::{Report, overview_text, quoted};
+use heapsmith_reports::{Compared, Report, overview_text, quoted};
 use heapsmith_simulator::{Comparer, Contender, Lineup, Options};
 use heapsmith_synth::{LIBRARY_FILE, Request, Requirements, Target, generate};
 use heapsmith_trace::Trace;
@@ -12,11 +12,11 @@ use heapsmith_tracer::DynamoRio;
 use heapsmith_tuning::GENERATED;
 
 use crate::arguments::{DemoArguments, Reporting};
-use crate::commands::compare::compare;
 use crate::commands::tune::REPORT_FILE;
 use crate::output::folder::Folder;
 use crate::output::print;
 use crate::output::progress::with_progress;
+use crate::process::out_of_memory;
 
 const TRAINING: [&str; 3] = ["demo-workload", "30000", "1"];
 const HELD_OUT: [&str; 3] = ["demo-workload", "50000", "2"];
@@ -85,7 +85,7 @@ fn comparison(folder: &Path, held_out: Trace, library: &Path) -> Result<String> 
     contenders.extend(installed.real().chain(Contender::parse_list(MODELS)?));
     let mut options = Options::default();
     options.smallest_heap = true;
-    let timed = compare(&Comparer::new(options)?, held_out, &contenders)?;
+    let timed = compare(options, held_out, &contenders)?;
     let reporting = Reporting { report: Some(folder.join(REPORT_FILE)), export: None };
     reporting.write(|| Report::of_comparisons(std::slice::from_ref(&timed)))?;
 
@@ -98,7 +98,7 @@ fn comparison(folder: &Path, held_out: Trace, library: &Path) -> Result<String> 
     };
     let mut options = Options::default();
     options.timing = false;
-    let simulated = compare(&Comparer::new(options)?, accesses, &contenders)?;
+    let simulated = compare(options, accesses, &contenders)?;
     let absent = match installed.skipped.len() {
         0 => String::new(),
         count => format!("   {count} more allocators are not installed: see `heapsmith doctor`.\n"),
@@ -118,4 +118,10 @@ fn next_steps(kept: Option<&Path>) -> String {
     format!(
         "\nNext:\n  {files}\n  Try it on your own program: heapsmith tune -o tuned -- PROGRAM ARGUMENTS\n"
     )
+}
+
+fn compare(options: Options, trace: Trace, contenders: &[Contender]) -> Result<Compared> {
+    out_of_memory::end_with_an_error();
+    let comparer = Comparer::new(options)?;
+    with_progress(|progress| comparer.compare_program(vec![trace], contenders, progress))
 }

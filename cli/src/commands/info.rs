@@ -14,5 +14,5 @@ pub fn run(arguments: &InfoArguments) -> Result<()> {
     }
     let usage = Usage::of(&trace, &arguments.wrappers)?;
     let report = if arguments.json { info_json } else { info_text };
-    print(&report(&trace, &usage, arguments.top))
+    print(&report(&trace, &usage, &trace.relatives()?, arguments.top))
 }

@@ -100,7 +100,7 @@ pub fn method(
 }
 
 pub fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
-    let Recording { summary, other_traces, failed_processes, .. } = recording;
+    let other_traces = &recording.other_traces;
     let others = other_traces.iter().take(OTHER_TRACES_NAMED).map(|other| {
         format!(
             "recorded {} calls of another process in {}",
@@ -109,8 +109,13 @@ pub fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
         )
     });
     let unnamed = other_traces.len().saturating_sub(OTHER_TRACES_NAMED);
+    let more = format!("{unnamed} more traces lie beside those; --one-trace keeps none");
+    others.chain((unnamed > 0).then_some(more)).chain(warnings(recording))
+}
+
+pub fn warnings(recording: &Recording) -> impl Iterator<Item = String> {
+    let Recording { summary, failed_processes, .. } = recording;
     let remarks = [
-        (unnamed > 0, format!("{unnamed} more traces lie beside those; --one-trace keeps none")),
         (
             *failed_processes > 0,
             format!(
@@ -127,7 +132,7 @@ pub fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
         ),
     ];
     let remarks = remarks.into_iter().filter_map(|(applies, remark)| applies.then_some(remark));
-    others.chain(remarks).chain(recording.warnings.clone()).chain(recording.trouble.clone())
+    remarks.chain(recording.warnings.clone()).chain(recording.trouble.clone())
 }
 
 pub fn write_library(arguments: &RecorderArguments) -> Result<()> {

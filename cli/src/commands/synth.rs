@@ -27,7 +27,8 @@ pub fn run(arguments: &SynthArguments) -> Result<()> {
     let stored = (designs.first())
         .map(|path| stored_design(path, designs.len() - 1, traces.len(), arguments))
         .transpose()?;
-    let (traces, requirements) = (reading.open_all(&traces)?, requirements(arguments));
+    let open = |paths| arguments.processes.whole_programs(reading.open_all(paths)?);
+    let (traces, requirements) = (open(&traces)?, requirements(arguments));
     let target = requirements.target;
     check_folder(output, target)?;
     let synthesis = if let Some(design) = stored {
@@ -35,7 +36,7 @@ pub fn run(arguments: &SynthArguments) -> Result<()> {
     } else {
         let layout = layout_options(&arguments.layout)?;
         let request = Request { requirements, selection: selection(search), layout };
-        let held_out = reading.open_all(&search.held_out)?;
+        let held_out = open(&search.held_out)?;
         with_progress(|progress| request.run(traces, held_out, progress))?
     };
     generate(&synthesis.design, target, output)?;

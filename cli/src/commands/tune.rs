@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use heapsmith_reports::{Report, tuning_json, verdict_text};
 use heapsmith_synth::{Requirements, Target};
+use heapsmith_trace::Trace;
 use heapsmith_tuning::{Event, Job, Step};
 
 use crate::arguments::{Reading, TuneArguments};
@@ -21,7 +22,7 @@ pub fn run(arguments: &TuneArguments) -> Result<ExitCode> {
     let mut requirements = Requirements::new(arguments.goal, max_heap_bytes, Target::Linux);
     requirements.hardened = arguments.harden;
     let mut job = Job::new(bench::plan(&arguments.running)?, requirements, &arguments.output);
-    job.training = Reading::default().open_all(&arguments.train)?;
+    job.training = Trace::whole_programs(Reading::default().open_all(&arguments.train)?)?;
     job.peers = arguments.allocators.clone();
     (job.tracer, job.accesses) = record::method(None, arguments.accesses);
     let tuning = {
@@ -53,6 +54,8 @@ fn show(event: Event, indicator: &Indicator) {
         Event::Busy(work) => indicator.spin(work),
         Event::Progress(pass, done) => indicator.advance(pass, done),
         Event::Notice(message) => indicator.tell(message),
-        Event::Recorded(recording) => record::remarks(recording).for_each(|it| indicator.tell(&it)),
+        Event::Recorded(recording) => {
+            record::warnings(recording).for_each(|it| indicator.tell(&it))
+        }
     }
 }

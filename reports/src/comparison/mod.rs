@@ -4,6 +4,7 @@ pub(crate) mod miss_tables;
 pub(crate) mod recommendation;
 pub(crate) mod remarks;
 pub(crate) mod tables;
+pub(crate) mod whole;
 
 use std::fmt::Write;
 
@@ -16,9 +17,14 @@ use crate::Compared;
 use crate::format::table::{Cell, Table, aligned};
 use crate::format::text::printable;
 
+fn advice(heading: &str, lines: &[(&str, String)]) -> String {
+    let lines = lines.iter().map(|(goal, choice)| format!("  {goal:<18}{}\n", printable(choice)));
+    format!("\n{heading}\n{}", lines.collect::<String>())
+}
+
 /// The output of `compare`.
 pub fn comparison_text(compared: &[Compared]) -> String {
-    let sections = compared.iter().map(|(trace, comparison)| {
+    let sections = compared.iter().map(|one @ (trace, comparison)| {
         let summary = trace.summary();
         let mut text =
             format!("{}: {}\n", printable(&trace.path().to_string_lossy()), headline(summary));
@@ -26,11 +32,13 @@ pub fn comparison_text(compared: &[Compared]) -> String {
         for remark in remarks(summary, comparison) {
             let _ = write!(text, "\n{}\n", printable(&remark));
         }
-        for (heading, lines) in recommendation_lines(summary, comparison) {
-            let _ = writeln!(text, "\n{heading}");
-            text.extend(
-                lines.iter().map(|(goal, choice)| format!("  {goal:<18}{}\n", printable(choice))),
-            );
+        text.extend(
+            recommendation_lines(summary, comparison)
+                .iter()
+                .map(|(heading, lines)| advice(heading, lines)),
+        );
+        if let Some((table, lines)) = whole::whole_program(one) {
+            text += &(table.for_terminal() + &advice(whole::HEADING, &lines));
         }
         text
     });

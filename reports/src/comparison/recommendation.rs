@@ -24,6 +24,10 @@ fn figure_text(measure: Measure, result: &AllocatorResult) -> String {
         Measure::EstimatedCycles => count(figure as u64),
         Measure::TailNs | Measure::StartUpNs => duration(figure),
         Measure::NeededBytes => bytes(figure as u64),
+        Measure::WeighedBytes => {
+            let [peak, mean] = [result.needed_bytes(), result.mean_needed_bytes()].map(bytes);
+            format!("{peak} at the peak and {mean} on average")
+        }
     })
 }
 
@@ -33,7 +37,7 @@ fn lead_text(measure: Measure, best: &AllocatorResult, next: Option<&AllocatorRe
         Measure::MeanNs => format!("Its calls take {figure} on average"),
         Measure::EstimatedCycles => format!("The whole run takes an estimated {figure} cycles"),
         Measure::TailNs => format!("99.9 % of its calls end within {figure}"),
-        Measure::NeededBytes => format!("It needs {figure}"),
+        Measure::NeededBytes | Measure::WeighedBytes => format!("It needs {figure}"),
         Measure::StartUpNs => format!("It has served its first call after {figure}"),
     };
     match next.map(|next| (&next.allocator, figure_text(measure, next))) {
@@ -90,22 +94,34 @@ pub(crate) fn reason(found: &Recommendation, summary: &Summary, comparison: &Com
     text + if counts_mappings { ", with the program's own mappings." } else { "." }
 }
 
+pub(crate) fn recommendation_line(
+    found: &Recommendation,
+    summary: &Summary,
+    comparison: &Comparison,
+) -> (&'static str, String) {
+    let choice = found.choice().map(|it| format!("{}. ", it.allocator)).unwrap_or_default();
+    (label(found.criterion), choice + &reason(found, summary, comparison))
+}
+
 /// Under a heading for each basis, a label and a sentence for each criterion.
 pub(crate) fn recommendation_lines(
     summary: &Summary,
     comparison: &Comparison,
 ) -> Vec<(&'static str, Vec<(&'static str, String)>)> {
-    let line = |found: &Recommendation| {
-        let choice = found.choice().map(|it| format!("{}. ", it.allocator)).unwrap_or_default();
-        (label(found.criterion), choice + &reason(found, summary, comparison))
-    };
-    (comparison.recommendations(summary).chunk_by(|first, second| first.basis == second.basis))
+    let all = comparison.recommendations(summary);
+    (all.chunk_by(|first, second| first.basis == second.basis))
         .map(|choices| {
             let heading = match choices[0].basis {
                 Basis::Measured => "Recommended among real allocators (measured)",
                 Basis::Simulated => "Recommended among models (simulated)",
             };
-            (heading, choices.iter().map(line).collect())
+            (
+                heading,
+                choices
+                    .iter()
+                    .map(|found| recommendation_line(found, summary, comparison))
+                    .collect(),
+            )
         })
         .collect()
 }

@@ -62,14 +62,13 @@ pub(crate) fn remarks(summary: &Summary, comparison: &Comparison) -> Vec<String>
     });
     let has_models = complete().any(|result| result.basis == Basis::Simulated);
     let exits = (summary.threads > MANY_THREADS && has_models).then(|| {
-        "A trace does not show threads ending, so a model with a heap for each keeps them all."
-            .to_owned()
+        "A model with a heap for each thread keeps it after the thread has ended.".to_owned()
     });
     let has_real = complete().any(|result| result.basis == Basis::Measured);
-    let threads = (summary.threads > 1 && has_real).then(|| {
+    let threads = (summary.threads > 1 && has_real && !summary.shows_thread_ends()).then(|| {
         format!(
-            "For real allocators, the calls of all {} threads were replayed on one, in their recorded order, \
-             so per-thread heaps do not keep their objects apart.",
+            "The trace does not show when its {} threads ended, so real allocators ran them on at most {MANY_THREADS}, \
+             which never end. A new recording shows it.",
             summary.threads
         )
     });

@@ -36,6 +36,8 @@ pub(crate) fn tables(summary: &Summary, comparison: &Comparison) -> Vec<Table> {
                 "basis",
                 "peak footprint",
                 "x live",
+                "mean footprint",
+                "final footprint",
                 "lower bound",
                 "smallest heap",
                 "internal frag",
@@ -45,7 +47,7 @@ pub(crate) fn tables(summary: &Summary, comparison: &Comparison) -> Vec<Table> {
             .map(String::from)
             .into(),
             rows: rows(&|result| Some(memory_cells(result))),
-            note: "The lower bound is the peak of aligned live bytes. Fragmentation and free memory are taken when live bytes peak.",
+            note: "The mean is over time, or over calls if the trace has no clock. The lower bound is the peak of aligned live bytes. Fragmentation and free memory are taken when live bytes peak.",
         },
         Table {
             name: "latency",
@@ -89,6 +91,8 @@ fn memory_cells(result: &AllocatorResult) -> Vec<Cell> {
         Some(basis_cell(result.basis)),
         Some(Cell::bytes(footprint)),
         times_live,
+        Some(Cell::bytes(result.mean_footprint_bytes)),
+        Some(Cell::bytes(result.final_footprint_bytes)),
         Some(Cell::bytes(result.lower_bound_bytes)),
         result.smallest_heap_bytes.map(Cell::bytes),
         at_peak.map(|found| Cell::percent(found.internal_fragmentation)),

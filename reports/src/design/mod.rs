@@ -3,15 +3,16 @@
 mod layout;
 pub(crate) mod search;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use heapsmith_runner::Preload;
 use heapsmith_synth::{Design, HeapSize, LIBRARY_FILE, MARKS_FILE, Synthesis, Target};
+use heapsmith_trace::Share;
 
 pub(crate) use self::layout::layout_text;
 use self::search::search_text;
-use crate::format::text::quoted;
-use crate::format::units::bytes;
+use crate::format::text::{listed, printable, quoted};
+use crate::format::units::{bytes, count};
 
 /// A design in a sentence, without its full stop.
 pub fn design_text(design: &Design, target: Target) -> String {
@@ -27,15 +28,37 @@ pub fn design_text(design: &Design, target: Target) -> String {
 
 /// The output of `synth`. The files are in `folder`, whose absolute path is `absolute`.
 pub fn synthesis_text(synthesis: &Synthesis, folder: &Path, absolute: &Path) -> String {
-    let Synthesis { design, requirements, selected, layout, heap_size } = synthesis;
+    let Synthesis { design, requirements, selected, layout, heap_size, .. } = synthesis;
     let summary = design_text(design, requirements.target);
     let mut text = format!("Generated {}: {summary}.\n", folder.display());
+    text.extend(training_text(synthesis).map(|sentence| printable(&sentence) + "\n"));
     text.extend(selected.iter().map(|selected| search_text(selected, requirements)));
     text.extend(layout.iter().map(layout_text));
     text.extend(heap_size.map(heap_size_text));
     text + &group_instructions(design, absolute)
         + &instructions(requirements.target, absolute)
         + "\n"
+}
+
+/// Which processes it was made from, if a program had several.
+pub(crate) fn training_text(Synthesis { processes, .. }: &Synthesis) -> Option<String> {
+    let describe = |(path, share): &(PathBuf, Share)| {
+        let name = path.file_name().unwrap_or_default().display();
+        let percent = 100.0 * share.calls;
+        match share.processes {
+            1 => format!("{name} ({percent:.0} %)"),
+            many => format!("{name} for {} like it ({percent:.0} %)", count(many as u64)),
+        }
+    };
+    let parts: Vec<String> = processes.iter().map(describe).collect();
+    let all: usize = processes.iter().map(|(_, share)| share.processes).sum();
+    processes.iter().any(|(_, share)| !share.leads).then(|| {
+        format!(
+            "It is made for {} processes, workers included, each weighted by its share of the calls: {}.",
+            count(all as u64),
+            listed(&parts.iter().map(String::as_str).collect::<Vec<_>>(), "and")
+        )
+    })
 }
 
 fn heap_size_text(size: HeapSize) -> String {

@@ -9,15 +9,15 @@ use crate::format::units::bytes;
 /// The fastest first. Those that nothing beats on both counts are the front.
 fn front_table(mut entries: Vec<(String, Cost)>) -> String {
     entries.sort_by(|a, b| a.1.ns_per_call.total_cmp(&b.1.ns_per_call));
-    let mut smallest_so_far = u64::MAX;
-    let rows = entries.into_iter().map(|(name, Cost { ns_per_call, peak_bytes, .. })| {
-        let is_on_front = peak_bytes < smallest_so_far;
-        smallest_so_far = smallest_so_far.min(peak_bytes);
-        let front = if is_on_front { "yes" } else { "" };
-        vec![name.into(), Cell::number(ns_per_call, 1), Cell::bytes(peak_bytes), front.into()]
+    let mut smallest_so_far = f64::INFINITY;
+    let rows = entries.into_iter().map(|(name, cost)| {
+        let front = if cost.weighed_bytes() < smallest_so_far { "yes" } else { "" };
+        smallest_so_far = smallest_so_far.min(cost.weighed_bytes());
+        let [peak, mean] = [cost.peak_bytes, cost.mean_bytes].map(Cell::bytes);
+        vec![name.into(), Cell::number(cost.ns_per_call, 1), peak, mean, front.into()]
     });
     aligned(
-        &["allocator", "ns per call", "peak memory", "on the front"],
+        &["allocator", "ns per call", "peak memory", "mean memory", "on the front"],
         &rows.collect::<Vec<_>>(),
         0,
     ) + "\n"
@@ -64,7 +64,7 @@ pub(crate) fn design_reasons(Selected { search, chosen, .. }: &Selected) -> Vec<
     let held_out = format!(
         "Made without the last quarter of each trace, it would take {:.2} times the time and {:.2} times the memory (estimated).",
         start.ns_per_call / whole.ns_per_call,
-        start.peak_bytes as f64 / whole.peak_bytes as f64
+        start.weighed_bytes() / whole.weighed_bytes()
     );
     search.profile.reasons_for(&finalist.design).into_iter().chain([held_out]).collect()
 }
@@ -77,10 +77,11 @@ pub fn staleness_text(
         "No object would go to {idle_groups} of its groups: the program has changed, or the traces have no stacks.\n"
     );
     format!(
-        "The design takes an estimated {:.1} ns per call and {}.\n\
+        "The design takes an estimated {:.1} ns per call, {} at the peak and {} on average.\n\
          That is {:.1} % more time and {:.1} % more memory than any finalist of a fresh search{}.\n",
         estimate.ns_per_call,
         bytes(estimate.peak_bytes),
+        bytes(estimate.mean_bytes),
         100.0 * (time_ratio - 1.0),
         100.0 * (memory_ratio - 1.0),
         if is_over_limit { ", and over its own limit" } else { "" }

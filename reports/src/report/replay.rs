@@ -10,21 +10,27 @@ use crate::comparison::miss_tables::object_accesses;
 use crate::comparison::recommendation::recommendation_lines;
 use crate::comparison::remarks::remarks;
 use crate::comparison::tables::{headline, tables};
+use crate::comparison::whole;
 use crate::trace::usage::sites_table;
 use crate::{Compared, command_line};
 
 const SITES_BY_EACH_MEASURE: usize = 8;
 
-pub(super) fn recommendation((trace, comparison): &Compared) -> Vec<Block> {
+pub(super) fn recommendation(compared @ (trace, comparison): &Compared) -> Vec<Block> {
     let mut blocks = vec![heading(&format!("Verdict on {}", trace.path().display()))];
-    for (title, lines) in recommendation_lines(trace.summary(), comparison) {
+    let whole = whole::whole_program(compared).map(|(_, lines)| (whole::HEADING, lines));
+    for (title, lines) in whole.into_iter().chain(recommendation_lines(trace.summary(), comparison))
+    {
         let items = lines.iter().map(|(goal, choice)| format!("For {goal}: {choice}"));
         blocks.extend([Block::Subheading(title.into()), Block::List(items.collect())]);
     }
     blocks
 }
 
-pub(super) fn sections((trace, comparison): &Compared, palette: &Palette) -> Result<Vec<Block>> {
+pub(super) fn sections(
+    compared @ (trace, comparison): &Compared,
+    palette: &Palette,
+) -> Result<Vec<Block>> {
     let (summary, usage) = (trace.summary(), Usage::of(trace, &[])?);
     let (replayed, tables) = (Replayed::new(comparison, palette), tables(summary, comparison));
     let named = |names: &[&str]| -> Vec<Block> {
@@ -53,6 +59,7 @@ pub(super) fn sections((trace, comparison): &Compared, palette: &Palette) -> Res
     let mut blocks =
         vec![heading("The trace"), Block::Code(command), Block::Text(headline(summary) + ".")];
     blocks.extend(remarks(summary, comparison).into_iter().map(Block::Text));
+    blocks.extend(whole::whole_program(compared).map(|(table, _)| Block::Table(table)));
     for (title, charts, rest) in sections {
         let body: Vec<Block> = charts.into_iter().flatten().map(Block::Chart).chain(rest).collect();
         blocks.extend((!body.is_empty()).then(|| heading(title)).into_iter().chain(body));
@@ -75,7 +82,7 @@ pub(super) fn facts(compared: &[Compared]) -> impl Iterator<Item = String> {
         _ => format!("Simulated: all cache and TLB misses, from {} accesses to objects.", sources.join(" or ")),
     };
     [
-        "Measured: the latency and memory of real allocators, which replay the trace's calls on one thread, without the program's own work.".into(),
+        "Measured: the latency and memory of real allocators, which replay each thread's calls on a thread of its own, without the program's own work.".into(),
         "Simulated: every figure of a model. Its times rank it among models, and not against real code.".into(),
         misses,
     ]

@@ -173,7 +173,7 @@ impl Contender {
 
     /// Fails, saying what to do, if it is not installed or does not take over `malloc`.
     pub fn check(&self) -> Result<()> {
-        let launch = |library| Launcher::new()?.launch(library, false).map(drop);
+        let launch = |library| Launcher::new()?.launch(library).map(drop);
         match &self.implementation {
             Implementation::Model(_) | Implementation::External(_) => Ok(()),
             Implementation::Halo(_) => {

@@ -7,7 +7,9 @@ mod groups;
 use std::path::Path;
 
 use anyhow::Result;
-use heapsmith_models::{Allocator, Block, Call, CallKind, Footprint, Observer, Stop, slot_of};
+use heapsmith_models::{
+    Allocator, Block, Call, CallKind, Cause, Footprint, Observer, Stop, slot_of,
+};
 use heapsmith_trace::Trace;
 
 use self::chunks::Chunks;
@@ -32,7 +34,7 @@ pub(crate) fn allocators(
     let groups = groups::by_stack(training.as_ref().unwrap_or(trace), trace)?;
     let build = |_| -> Result<Box<dyn Allocator>> {
         Ok(Box::new(Halo {
-            base: NativeAllocator::new(launcher, &base(), trace.summary().threads > 1, None)?,
+            base: NativeAllocator::new(launcher, &base(), trace.summary(), None)?,
             groups: groups.clone(),
             chunks: Chunks::default(),
             grouped: Vec::new(),
@@ -112,6 +114,14 @@ impl Allocator for Halo {
                 .for_each(|observer| observer.served(call, old.or(base_old), new.or(base_new)));
         }
         Ok(())
+    }
+
+    fn end_thread(&mut self, thread: u32) -> Result<(), Cause> {
+        self.base.end_thread(thread)
+    }
+
+    fn pass_time(&mut self, nanoseconds: u64) -> Result<(), Cause> {
+        self.base.pass_time(nanoseconds)
     }
 
     fn footprint(&self) -> Footprint {

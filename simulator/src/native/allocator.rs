@@ -4,10 +4,11 @@ use anyhow::Result;
 use heapsmith_models::{
     Allocator, Block, Call, CallKind, Cause, Footprint, Observer, Stop, slot_of,
 };
+use heapsmith_trace::Summary;
 use procfs::process::{MemoryPageFlags, PageInfo, PageMap, Process};
 
 use super::own_accesses::{OwnAccesses, report_call};
-use super::{AccessTracer, BATCH, Launcher, Library, Mode, Replayer};
+use super::{AccessTracer, BATCH, EncodedCall, Lanes, Launcher, Library, Mode, Replayer};
 
 /// How far a reading of `bytes` of resident memory can be from another run's. The kernel counts in
 /// batches. If it gives huge pages unasked, their number depends on the heap's random address.
@@ -31,6 +32,9 @@ pub(crate) struct NativeAllocator {
     baseline_bytes: u64,
     blocks: Vec<Entry>,
     traced: Option<Traced>,
+    lanes: Lanes,
+    /// Whether nothing has happened since time last passed.
+    is_idle: bool,
 }
 
 /// A second replayer, whose addresses and accesses go to the observer. Its memory is no measure,
@@ -42,8 +46,13 @@ struct Traced {
 }
 
 impl Traced {
-    fn serve(&mut self, calls: &[Call], observer: &mut dyn Observer) -> Result<(), Stop> {
-        let reply = self.replayer.exchange(Mode::Mark, calls);
+    fn serve(
+        &mut self,
+        calls: &[Call],
+        encoded: &[EncodedCall],
+        observer: &mut dyn Observer,
+    ) -> Result<(), Stop> {
+        let reply = self.replayer.exchange(Mode::Mark, encoded);
         let too_many =
             || Stop { index: 0, cause: Cause::OverBudget("it made too many accesses to trace") };
         let mut words = self.own.take().ok_or_else(too_many)?;
@@ -74,14 +83,14 @@ impl NativeAllocator {
     pub fn new(
         launcher: &Launcher,
         library: &Library,
-        threaded: bool,
+        summary: &Summary,
         tracer: Option<&dyn AccessTracer>,
     ) -> Result<Self> {
-        let traced =
-            tracer.map(|tracer| launcher.launch_traced(library, threaded, tracer)).transpose()?;
-        let mut bare = launcher.launch(&Library::Glibc, threaded)?;
+        let traced = tracer.map(|tracer| launcher.launch_traced(library, tracer)).transpose()?;
+        let mut bare = launcher.launch(&Library::Glibc)?;
         bare.exchange(Mode::Place, &[]).map_err(|stop| stop.cause)?;
-        let replayer = launcher.launch(library, threaded)?;
+        let mut replayer = launcher.launch(library)?;
+        replayer.take_next_cpu();
         let page_map = Process::new(replayer.process_id() as i32)?.pagemap()?;
         Ok(Self {
             replayer,
@@ -89,12 +98,23 @@ impl NativeAllocator {
             baseline_bytes: bare.header().resident_bytes,
             blocks: Vec::new(),
             traced: traced.map(|(replayer, own)| Traced { replayer, own, blocks: Vec::new() }),
+            lanes: Lanes::new(summary),
+            is_idle: false,
         })
     }
 
     pub fn expect_objects(&mut self, count: u64) {
         self.replayer.expect_objects(count);
         self.traced.iter_mut().for_each(|traced| traced.replayer.expect_objects(count));
+    }
+
+    /// For calls that are not the allocator's.
+    fn tell(&mut self, calls: &[EncodedCall]) -> Result<(), Cause> {
+        if let Some(traced) = &mut self.traced {
+            traced.replayer.exchange(Mode::Mark, calls).map_err(|stop| stop.cause)?;
+            traced.own.take();
+        }
+        self.replayer.exchange(Mode::Place, calls).map_err(|stop| stop.cause)
     }
 
     pub fn code_bytes(&self) -> Option<u64> {
@@ -109,18 +129,31 @@ impl Allocator for NativeAllocator {
         mut observer: Option<&mut dyn Observer>,
     ) -> Result<(), Stop> {
         for (number, batch) in calls.chunks(BATCH).enumerate() {
-            let mut reply = self.replayer.exchange(Mode::Place, batch);
+            self.is_idle = false;
+            let encoded: Vec<_> = batch.iter().map(|call| self.lanes.encode(call)).collect();
+            let mut reply = self.replayer.exchange(Mode::Place, &encoded);
             let mut untraced = observer.as_mut().filter(|_| self.traced.is_none());
             follow(&self.replayer, batch, &mut self.blocks, |call, old, new| {
                 untraced.iter_mut().for_each(|observer| observer.served(call, old, new));
             });
             if let (Some(traced), Some(observer)) = (&mut self.traced, &mut observer) {
-                reply =
-                    traced.serve(&batch[..self.replayer.outcomes().len()], *observer).and(reply);
+                let served = self.replayer.outcomes().len();
+                reply = traced.serve(&batch[..served], &encoded[..served], *observer).and(reply);
             }
             reply.map_err(|stop| Stop { index: number * BATCH + stop.index, ..stop })?;
         }
         Ok(())
+    }
+
+    fn end_thread(&mut self, thread: u32) -> Result<(), Cause> {
+        self.lanes.end(thread).map_or(Ok(()), |end| self.tell(&[end]))
+    }
+
+    fn pass_time(&mut self, nanoseconds: u64) -> Result<(), Cause> {
+        self.replayer.set_clock(nanoseconds);
+        self.traced.iter_mut().for_each(|traced| traced.replayer.set_clock(nanoseconds));
+        // While calls keep coming, the next of them can bring the time along.
+        if std::mem::replace(&mut self.is_idle, true) { self.tell(&[]) } else { Ok(()) }
     }
 
     fn footprint(&self) -> Footprint {

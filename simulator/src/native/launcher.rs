@@ -9,7 +9,7 @@ use heapsmith_runner::{Preload, memory_file_with, path_of};
 
 use super::own_accesses::OwnAccesses;
 use super::protocol::MALLOC_FREE_CALLOC_REALLOC;
-use super::{AccessTracer, Mode, Replayer};
+use super::{AccessTracer, Replayer};
 
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/replayer"));
 
@@ -62,9 +62,8 @@ impl Launcher {
         Ok(Self { program: program.context("cannot unpack the replayer")? })
     }
 
-    /// With `threaded`, the process gets a second, idle thread, as the traced one had.
-    pub fn launch(&self, library: &Library, threaded: bool) -> Result<Replayer> {
-        Self::launch_as(&|| Ok(self.command()), library, threaded)
+    pub fn launch(&self, library: &Library) -> Result<Replayer> {
+        Self::launch_as(&|| Ok(self.command()), library)
     }
 
     fn command(&self) -> Command {
@@ -77,7 +76,7 @@ impl Launcher {
             Library::Current => return Ok(None),
             Library::Glibc => "libc.so.6".into(),
             Library::Known(known) => Self::start_known(&|| Ok(self.command()), known)?.1.into(),
-            Library::File(path) => self.launch(library, false).map(|_| path.clone())?,
+            Library::File(path) => self.launch(library).map(|_| path.clone())?,
         }))
     }
 
@@ -88,30 +87,25 @@ impl Launcher {
             command.arg("time-start-up");
             Ok(command)
         };
-        Ok(Self::launch_as(&program, library, false)?.header().elapsed_ns)
+        Ok(Self::launch_as(&program, library)?.header().elapsed_ns)
     }
 
     pub fn launch_traced(
         &self,
         library: &Library,
-        threaded: bool,
         tracer: &dyn AccessTracer,
     ) -> Result<(Replayer, OwnAccesses)> {
         let own = OwnAccesses::new().context("cannot share memory with the tracer")?;
         let [program, journal] = [&self.program, &own.file].map(path_of);
-        Ok((Self::launch_as(&|| tracer.command(&program, &journal), library, threaded)?, own))
+        Ok((Self::launch_as(&|| tracer.command(&program, &journal), library)?, own))
     }
 
-    fn launch_as(program: Program, library: &Library, threaded: bool) -> Result<Replayer> {
-        let mut replayer = match library {
-            Library::Current | Library::Glibc => Self::start(program, None)?,
-            Library::Known(known) => Self::start_known(program, known)?.0,
-            Library::File(path) => Self::start_file(program, path)?,
-        };
-        if threaded {
-            replayer.exchange(Mode::StartIdleThread, &[]).map_err(|stop| stop.cause)?;
+    fn launch_as(program: Program, library: &Library) -> Result<Replayer> {
+        match library {
+            Library::Current | Library::Glibc => Self::start(program, None),
+            Library::Known(known) => Ok(Self::start_known(program, known)?.0),
+            Library::File(path) => Self::start_file(program, path),
         }
-        Ok(replayer)
     }
 
     fn start(program: Program, preload: Option<&Path>) -> Result<Replayer> {
@@ -166,12 +160,8 @@ mod tests {
             sonames: &["libabsent.so.9"],
             debian_package: "libabsent9",
         };
-        let error = Launcher::new()
-            .unwrap()
-            .launch(&Library::Known(&ABSENT), false)
-            .err()
-            .unwrap()
-            .to_string();
+        let error =
+            Launcher::new().unwrap().launch(&Library::Known(&ABSENT)).err().unwrap().to_string();
         assert!(
             error.contains("absent is not installed") && error.contains("apt install libabsent9"),
             "{error}"

@@ -6,10 +6,12 @@ mod launcher;
 mod own_accesses;
 mod protocol;
 mod replayer;
+mod schedule;
 
 pub(crate) use allocator::{NativeAllocator, resident_noise};
-pub use encoding::EncodedCall;
+pub use encoding::{EncodedCall, Lanes};
 pub(crate) use launcher::{KNOWN_LIBRARIES, Launcher, Library};
 pub use own_accesses::AccessTracer;
 pub(crate) use protocol::{BATCH, Mode};
 pub(crate) use replayer::Replayer;
+pub(crate) use schedule::Schedule;

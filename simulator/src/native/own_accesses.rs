@@ -13,7 +13,9 @@ use super::protocol::Header;
 
 /// Sparse, so only what a batch fills takes memory.
 const JOURNAL_BYTES: u64 = 2 << 30;
-const NEAR_THE_STACK: u64 = 1 << 20;
+/// A thread's own variables lie not far above its stack, and are not a part of it.
+const STACK_BELOW: u64 = 256 << 10;
+const STACK_ABOVE: u64 = 256;
 /// These follow `tracer/c/protocol.h`.
 const SIZE_SHIFT: u32 = 48;
 const WRITE_SHIFT: u32 = 63;
@@ -51,11 +53,13 @@ impl OwnAccesses {
 pub(super) fn report_call(words: &mut &[u64], header: &Header, observer: &mut dyn Observer) {
     let address = |word: u64| word % (1 << SIZE_SHIFT);
     let mut parts = words.splitn(3, |&word| address(word) == header.marker).skip(1);
-    for &word in parts.next().unwrap_or_default() {
+    let (&on_stack, accesses) = parts.next().and_then(<[u64]>::split_first).unwrap_or((&0, &[]));
+    let stack = address(on_stack).saturating_sub(STACK_BELOW)..address(on_stack) + STACK_ABOVE;
+    for &word in accesses {
         let bytes = (word >> SIZE_SHIFT) % (1 << (WRITE_SHIFT - SIZE_SHIFT));
         match word >> WRITE_SHIFT {
             _ if word == 0 => observer.system_call(),
-            _ if address(word).abs_diff(header.stack) < NEAR_THE_STACK => {}
+            _ if stack.contains(&address(word)) => {}
             0 => observer.metadata_read(address(word), bytes),
             _ => observer.metadata_written(address(word), bytes),
         }

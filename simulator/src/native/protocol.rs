@@ -1,4 +1,4 @@
-//! The memory shared with a replayer. `c/replayer.c` defines the layout.
+//! The memory shared with a replayer. `c/exchange.h` defines the layout.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -13,8 +13,6 @@ pub(crate) enum Mode {
     Place,
     TimeBatch,
     TimeEach,
-    /// Makes the process multi-threaded, so that allocators take their locks.
-    StartIdleThread,
     /// Report addresses, and write to [`Header::marker`] before and after each call.
     Mark,
 }
@@ -37,8 +35,10 @@ pub(crate) struct Header {
     pub elapsed_ns: u64,
     /// Holds its own address in the replayer.
     pub marker: u64,
-    /// An address on the replayer's stack.
-    pub stack: u64,
+    /// The time at the start of a batch that is placed or marked.
+    pub trace_ns: u64,
+    /// Which of the allowed CPUs runs such batches, if they have threads.
+    pub cpu: u64,
     /// Executable bytes of the library that has `malloc`, unless that is libc.
     pub code_bytes: u64,
     /// After [`Mode::TimeEach`], the least time by which two readings of the clock can differ.

@@ -6,13 +6,15 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use heapsmith_models::{Call, Cause, Stop};
+use heapsmith_models::{Cause, Stop};
 use heapsmith_runner::{memory_file, path_of};
 use memmap2::MmapMut;
 
 use super::EncodedCall;
+use super::encoding::Kind;
 use super::protocol::{
     CALLS_OFFSET, Header, Mode, OUTCOMES_OFFSET, Outcome, POSIX_MEMALIGN, SHARED_BYTES,
 };
@@ -51,6 +53,22 @@ impl Replayer {
         Ok(replayer)
     }
 
+    fn header_mut(&mut self) -> &mut Header {
+        bytemuck::from_bytes_mut(&mut self.shared[..CALLS_OFFSET])
+    }
+
+    /// Replayers that place at the same time should not all keep to the same CPU.
+    pub fn take_next_cpu(&mut self) {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        self.header_mut().cpu =
+            NEXT.fetch_add(1, Ordering::Relaxed) + u64::from(std::process::id());
+    }
+
+    /// It takes effect with the next batch that is placed or marked.
+    pub fn set_clock(&mut self, nanoseconds: u64) {
+        self.header_mut().trace_ns = nanoseconds;
+    }
+
     pub fn process_id(&self) -> u32 {
         self.child.id()
     }
@@ -61,7 +79,7 @@ impl Replayer {
 
     /// Spares the child growing its table of objects, and holding it twice meanwhile.
     pub fn expect_objects(&mut self, count: u64) {
-        bytemuck::from_bytes_mut::<Header>(&mut self.shared[..CALLS_OFFSET]).object_limit = count;
+        self.header_mut().object_limit = count;
     }
 
     /// One for each call that the last exchange served; that of a free means nothing.
@@ -71,18 +89,19 @@ impl Replayer {
     }
 
     /// Has the child make up to a batch of calls, and sleeps until it has.
-    pub fn exchange(&mut self, mode: Mode, calls: &[Call]) -> Result<(), Stop> {
+    pub fn exchange(&mut self, mode: Mode, calls: &[EncodedCall]) -> Result<(), Stop> {
         let (header, rest) = self.shared.split_at_mut(CALLS_OFFSET);
         let header: &mut Header = bytemuck::from_bytes_mut(header);
         let lacks_alignment =
             header.library_loaded != 0 && header.replaced_functions & POSIX_MEMALIGN == 0;
-        let possible =
-            calls.iter().take_while(|call| !lacks_alignment || call.align_log2 == 0).count();
-        for (wire, call) in bytemuck::cast_slice_mut::<u8, EncodedCall>(rest).iter_mut().zip(calls)
-        {
-            *wire = call.into();
-            header.object_limit = header.object_limit.max(u64::from(call.object) + 1);
-        }
+        let is_impossible = |call: &EncodedCall| lacks_alignment && call.is(Kind::Aligned);
+        let possible = calls.iter().position(is_impossible).unwrap_or(calls.len());
+        bytemuck::cast_slice_mut(rest)[..calls.len()].copy_from_slice(calls);
+        let objects = calls.iter().map(|call| u64::from(call.object) + 1).max();
+        header.object_limit = header.object_limit.max(objects.unwrap_or(0));
+        // A timed batch cannot be cut short, since its lanes wait for each other.
+        let is_timed = matches!(mode, Mode::TimeBatch | Mode::TimeEach);
+        let possible = if is_timed && possible < calls.len() { 0 } else { possible };
         (header.call_count, header.calls_served) = (possible as u64, 0);
 
         // If the child has died, the read reports it.

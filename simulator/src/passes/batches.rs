@@ -1,29 +1,41 @@
 //! A trace's events as batches of allocator calls.
 
 use heapsmith_models::{Allocator, Call, CallKind, MappingCall, Observer, Stop};
-use heapsmith_trace::{Error, Event, Events, MappingId, Trace};
+use heapsmith_trace::{Error, Event, MappingId, Trace};
 
 use crate::machine::PAGE_BYTES;
+use crate::native::{EncodedCall, Lanes};
+use crate::passes::timeline::{Moment, Timeline};
 use crate::results::lower_bound::LowerBounds;
 
 /// Small enough to stay in the second-level cache between decoding and placing.
 pub(crate) const LARGEST_BATCH: u64 = 16_384;
-const MOST_MAPPING_CALLS: usize = 1 << 14;
+const MOST_INTERLUDES: usize = 1 << 14;
 
 pub(crate) struct Batches<'a> {
-    events: Events<'a>,
+    events: Timeline<'a>,
     calls: Vec<Call>,
-    mappings: Mappings,
+    interludes: Interludes,
     /// Calls in earlier batches.
     pub start: u64,
     /// Up to the end of this batch.
     pub bounds: LowerBounds,
 }
 
+/// What happens between calls.
+#[derive(Clone, Copy)]
+enum Interlude {
+    Mapping(MappingCall),
+    ThreadEnd(u32),
+    /// From the first time to the second, in nanoseconds.
+    Time(u64, u64),
+}
+
 #[derive(Default)]
-struct Mappings {
+struct Interludes {
     /// Each with the number of the batch's calls that precede it.
-    calls: Vec<(usize, MappingCall)>,
+    list: Vec<(usize, Interlude)>,
+    now_ns: u64,
     /// By mapping: it only holds address space.
     is_reserved: Vec<bool>,
     largest_reserved: u64,
@@ -32,9 +44,9 @@ struct Mappings {
 impl<'a> Batches<'a> {
     pub fn new(trace: &'a Trace) -> Self {
         Self {
-            events: trace.events().with_mappings(),
+            events: Timeline::new(trace.events().with_mappings(), trace.summary()),
             calls: Vec::new(),
-            mappings: Mappings::default(),
+            interludes: Interludes::default(),
             start: 0,
             bounds: LowerBounds::default(),
         }
@@ -44,9 +56,9 @@ impl<'a> Batches<'a> {
     pub fn advance(&mut self, most: usize) -> Result<bool, Error> {
         self.start = self.end();
         self.calls.clear();
-        self.mappings.calls.clear();
+        self.interludes.list.clear();
         let mut events = 0;
-        while self.calls.len() < most && self.mappings.calls.len() < MOST_MAPPING_CALLS {
+        while self.calls.len() < most && self.interludes.list.len() < MOST_INTERLUDES {
             match self.read(most - self.calls.len())? {
                 0 => break,
                 more => events += more,
@@ -56,13 +68,16 @@ impl<'a> Batches<'a> {
     }
 
     fn read(&mut self, most_events: usize) -> Result<usize, Error> {
-        let (calls, mappings, mut bounds) = (&mut self.calls, &mut self.mappings, self.bounds);
+        let (calls, interludes, mut bounds) = (&mut self.calls, &mut self.interludes, self.bounds);
         let events = self.events.read(
             most_events,
             #[inline(always)]
-            |event| match call_of(event, &mut bounds) {
-                Some(call) => calls.push(call),
-                None => bounds = mappings.add(event, calls.len(), bounds),
+            |moment| match moment {
+                Moment::Event(event) => match call_of(event, &mut bounds) {
+                    Some(call) => calls.push(call),
+                    None => bounds = interludes.add(event, calls.len(), bounds),
+                },
+                Moment::Time(now_ns) => interludes.reach(now_ns, calls.len()),
             },
         );
         self.bounds = bounds;
@@ -73,29 +88,59 @@ impl<'a> Batches<'a> {
         &self.calls
     }
 
-    /// Makes the batch's calls, with its mappings among them.
+    /// Makes the batch's calls, with all that happens among them. Returns the allocator's footprint,
+    /// summed over each nanosecond that passes.
     pub fn serve(
         &self,
         allocator: &mut dyn Allocator,
         mut observer: Option<&mut dyn Observer>,
-    ) -> Result<(), Stop> {
-        let mappings = if allocator.serves_mappings() { &self.mappings.calls[..] } else { &[] };
-        let stretches = mappings.iter().map(|&(end, mapping)| (end, Some(mapping)));
-        let mut done = 0;
-        for (end, mapping) in stretches.chain([(self.calls.len(), None)]) {
+    ) -> Result<f64, Stop> {
+        let serves_mappings = allocator.serves_mappings();
+        let interludes = (self.interludes.list.iter()).filter(|(_, interlude)| {
+            serves_mappings || !matches!(interlude, Interlude::Mapping(_))
+        });
+        let stretches = interludes.map(|&(end, interlude)| (end, Some(interlude)));
+        let (mut done, mut byte_nanoseconds) = (0, 0.0);
+        for (end, interlude) in stretches.chain([(self.calls.len(), None)]) {
             let observer = observer.as_mut().map(|observer| &mut **observer as &mut dyn Observer);
             (allocator.serve(&self.calls[done..end], observer))
                 .map_err(|stop| Stop { index: done + stop.index, ..stop })?;
-            mapping
-                .map_or(Ok(()), |mapping| allocator.serve_mapping(mapping))
-                .map_err(|cause| Stop { index: end, cause })?;
+            let outcome = match interlude {
+                Some(Interlude::Mapping(mapping)) => allocator.serve_mapping(mapping),
+                Some(Interlude::ThreadEnd(thread)) => allocator.end_thread(thread),
+                Some(Interlude::Time(from, to)) => allocator.pass_time(to).map(|()| {
+                    byte_nanoseconds += allocator.footprint().bytes as f64 * (to - from) as f64;
+                }),
+                None => Ok(()),
+            };
+            outcome.map_err(|cause| Stop { index: end, cause })?;
             done = end;
         }
-        Ok(())
+        Ok(byte_nanoseconds)
+    }
+
+    /// Visits the batch as a replay in C takes it.
+    pub fn encode(&self, lanes: &mut Lanes, mut visit: impl FnMut(EncodedCall)) {
+        let mut done = 0;
+        for &(end, interlude) in &self.interludes.list {
+            self.calls[done..end].iter().for_each(|call| visit(lanes.encode(call)));
+            match interlude {
+                Interlude::ThreadEnd(thread) => lanes.end(thread).into_iter().for_each(&mut visit),
+                Interlude::Time(_, now_ns) => visit(EncodedCall::time(now_ns)),
+                Interlude::Mapping(_) => {}
+            }
+            done = end;
+        }
+        self.calls[done..].iter().for_each(|call| visit(lanes.encode(call)));
+    }
+
+    /// The time at the end of this batch.
+    pub fn nanoseconds(&self) -> u64 {
+        self.interludes.now_ns
     }
 
     pub fn largest_reservation_bytes(&self) -> u64 {
-        self.mappings.largest_reserved
+        self.interludes.largest_reserved
     }
 
     /// Calls up to the end of this batch.
@@ -132,7 +177,13 @@ fn call_of(event: Event, bounds: &mut LowerBounds) -> Option<Call> {
     })
 }
 
-impl Mappings {
+impl Interludes {
+    #[cold]
+    fn reach(&mut self, now_ns: u64, after_calls: usize) {
+        let before_ns = std::mem::replace(&mut self.now_ns, now_ns);
+        self.list.push((after_calls, Interlude::Time(before_ns, now_ns)));
+    }
+
     /// Takes and returns the bounds by value, so that they can stay in registers.
     #[cold]
     fn add(&mut self, event: Event, after_calls: usize, mut bounds: LowerBounds) -> LowerBounds {
@@ -149,10 +200,12 @@ impl Mappings {
             Event::Split { mapping, at, tail, .. } => {
                 *self.is_reserved(tail) = *self.is_reserved(mapping);
                 let at = at.next_multiple_of(PAGE_BYTES);
-                self.calls.push((
-                    after_calls,
-                    MappingCall::Split { mapping: mapping.0, at, tail: tail.0 },
-                ));
+                let split = MappingCall::Split { mapping: mapping.0, at, tail: tail.0 };
+                self.list.push((after_calls, Interlude::Mapping(split)));
+                return bounds;
+            }
+            Event::ThreadEnd { thread, .. } => {
+                self.list.push((after_calls, Interlude::ThreadEnd(thread.0)));
                 return bounds;
             }
             _ => return bounds,
@@ -160,10 +213,8 @@ impl Mappings {
         if !*self.is_reserved(mapping) {
             bounds.remap(old_bytes, bytes);
             let bytes = bytes.next_multiple_of(PAGE_BYTES);
-            self.calls.push((
-                after_calls,
-                MappingCall::Resize { thread: thread.0, mapping: mapping.0, bytes },
-            ));
+            let resize = MappingCall::Resize { thread: thread.0, mapping: mapping.0, bytes };
+            self.list.push((after_calls, Interlude::Mapping(resize)));
         }
         bounds
     }

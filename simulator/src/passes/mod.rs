@@ -6,4 +6,5 @@ pub(crate) mod placement;
 pub(crate) mod placer;
 pub(crate) mod smallest_heap;
 pub(crate) mod start_up;
+pub(crate) mod timeline;
 pub(crate) mod timing;

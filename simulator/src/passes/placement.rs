@@ -42,6 +42,7 @@ pub(crate) fn place(
             return Ok(Comparison {
                 results,
                 live_bytes,
+                workers: Vec::new(),
                 max_heap_bytes: None,
                 largest_reservation_bytes: batches.largest_reservation_bytes(),
             });

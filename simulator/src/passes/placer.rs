@@ -1,6 +1,6 @@
 //! One allocator in the first pass, with its simulation on each machine.
 
-use heapsmith_models::{Allocator, Stop};
+use heapsmith_models::{Allocator, Footprint, Stop};
 use heapsmith_trace::Summary;
 use rayon::prelude::*;
 
@@ -19,6 +19,9 @@ pub(crate) struct Placer<'a> {
     simulations: Vec<Simulation<'a>>,
     alignment: u64,
     runs_real_code: bool,
+    /// The footprint, summed over each nanosecond that it has got through.
+    byte_nanoseconds: f64,
+    nanoseconds: u64,
     result: AllocatorResult,
 }
 
@@ -36,6 +39,8 @@ impl<'a> Placer<'a> {
             basis: contender.basis(),
             failure: None,
             peak_footprint_bytes: 0,
+            mean_footprint_bytes: 0,
+            final_footprint_bytes: 0,
             footprint_noise_bytes: 0,
             component_peak_bytes: Vec::new(),
             lower_bound_bytes: 0,
@@ -64,6 +69,8 @@ impl<'a> Placer<'a> {
             simulations,
             alignment,
             runs_real_code: contender.runs_real_code(),
+            byte_nanoseconds: 0.0,
+            nanoseconds: 0,
             result,
         }
     }
@@ -73,10 +80,11 @@ impl<'a> Placer<'a> {
         if self.result.failure.is_some() {
             return;
         }
-        if let Err(stop) = self.serve(step) {
-            self.result.failure = Some(Failure::new(batch.start, stop));
-            return;
+        match self.serve(step) {
+            Ok(more) => self.byte_nanoseconds += more,
+            Err(stop) => return self.result.failure = Some(Failure::new(batch.start, stop)),
         }
+        self.nanoseconds = batch.nanoseconds();
         if batch.calls().is_empty() {
             return;
         }
@@ -105,7 +113,7 @@ impl<'a> Placer<'a> {
             .unzip();
     }
 
-    fn serve(&mut self, step: Step) -> Result<(), Stop> {
+    fn serve(&mut self, step: Step) -> Result<f64, Stop> {
         let batch = step.calls;
         if self.simulations.iter().all(Simulation::is_idle) {
             return batch.serve(&mut *self.instances[0], None);
@@ -115,7 +123,7 @@ impl<'a> Placer<'a> {
             let outcomes = simulations.zip(&mut self.instances).map(|(simulation, model)| {
                 batch.serve(&mut **model, Some(&mut Feed::start(simulation, step)))
             });
-            return outcomes.reduce(|| Ok(()), Result::and);
+            return outcomes.reduce_with(Result::and).expect("there is a simulation");
         }
         self.journal.clear();
         let outcome = batch.serve(&mut *self.instances[0], Some(&mut self.journal));
@@ -132,8 +140,16 @@ impl<'a> Placer<'a> {
             (false, Basis::Measured) => (0, rise),
             (false, Basis::Simulated) => (0, summary.peak_mapped_bytes),
         };
-        let peak_footprint_bytes = self.instances[0].footprint().peak_bytes;
+        let Footprint { bytes, peak_bytes: peak_footprint_bytes } = self.instances[0].footprint();
+        let mean = match self.nanoseconds {
+            0 => bytes,
+            nanoseconds => (self.byte_nanoseconds / nanoseconds as f64).round() as u64,
+        };
+        let (mean_footprint_bytes, final_footprint_bytes) =
+            self.instances[0].known_mean_and_final_bytes().unwrap_or((mean, bytes));
         AllocatorResult {
+            mean_footprint_bytes,
+            final_footprint_bytes,
             peak_requested_bytes: summary.peak_live_bytes + served,
             component_peak_bytes: self.instances[0]
                 .footprints()

@@ -4,14 +4,17 @@
 use anyhow::Result;
 use hdrhistogram::Histogram;
 use heapsmith_choice::Spread;
+use heapsmith_models::Stop;
 use heapsmith_trace::Trace;
 
-use crate::native::{BATCH, Launcher, Library, Mode, Replayer};
+use crate::native::{BATCH, EncodedCall, Lanes, Launcher, Library, Mode, Replayer, Schedule};
 use crate::passes::batches::Batches;
 use crate::results::latency_histogram;
 use crate::room::{Need, Turns, share_done};
 use crate::{Failure, Latency};
 
+/// It leaves a batch room for the times among them.
+const CALLS_AT_ONCE: usize = BATCH - 1024;
 const START_UPS: usize = 9;
 
 fn median(mut values: Vec<f64>) -> f64 {
@@ -22,6 +25,7 @@ fn median(mut values: Vec<f64>) -> f64 {
 /// One replay on one allocator.
 #[derive(Default)]
 struct Pass {
+    calls: u64,
     elapsed_ns: u64,
     /// In [`Mode::TimeEach`].
     single_calls: Option<Histogram<u64>>,
@@ -30,21 +34,25 @@ struct Pass {
 }
 
 impl Pass {
-    fn serve(&mut self, replayer: &mut Replayer, mode: Mode, batch: &Batches) {
+    fn serve(&mut self, replayer: &mut Replayer, mode: Mode, calls: &[EncodedCall]) {
         if self.failure.is_some() {
             return;
         }
-        if let Err(stop) = replayer.exchange(mode, batch.calls()) {
-            self.failure = Some(Failure::new(batch.start, stop));
-            return;
+        let count = |calls: &[EncodedCall]| calls.iter().filter(|it| it.is_for_allocator()).count();
+        if let Err(stop) = replayer.exchange(mode, calls) {
+            let stop = Stop { index: count(&calls[..stop.index]), ..stop };
+            return self.failure = Some(Failure::new(self.calls, stop));
         }
+        self.calls += count(calls) as u64;
         let elapsed = replayer.header().elapsed_ns;
         if let Mode::TimeBatch = mode {
             return self.elapsed_ns += elapsed;
         }
         self.clock_step_ns = replayer.header().clock_step_ns;
         let single_calls = self.single_calls.get_or_insert_with(latency_histogram);
-        for outcome in replayer.outcomes() {
+        for (outcome, _) in
+            replayer.outcomes().iter().zip(calls).filter(|(_, it)| it.is_for_allocator())
+        {
             single_calls.saturating_record(outcome.amount.saturating_sub(elapsed));
         }
     }
@@ -73,7 +81,7 @@ pub(crate) fn time(
     rounds: usize,
     progress: impl Fn(f64),
 ) -> Result<Vec<Result<Latency, Failure>>> {
-    let (calls, threaded) = (trace.summary().calls(), trace.summary().threads > 1);
+    let (summary, calls) = (trace.summary(), trace.summary().calls());
     let mut by_library: Vec<Vec<Pass>> = libraries.iter().map(|_| Vec::new()).collect();
     let mut first = 0;
     // Every round has all turns, so that a slow spell of the machine falls on all alike.
@@ -82,17 +90,21 @@ pub(crate) fn time(
         let passes = turns.take(needs, |turn, watch| {
             let mut running = Vec::new();
             for index in turn.clone() {
-                let mut replayer = launcher.launch(libraries[index], threaded)?;
+                let mut replayer = launcher.launch(libraries[index])?;
                 replayer.expect_objects(turns.heap.objects);
                 let failure = by_library[index].last().and_then(|pass| pass.failure.clone());
                 running.push((replayer, Pass { failure, ..Pass::default() }));
             }
             let mut batches = Batches::new(trace);
-            while batches.advance(BATCH)? {
-                first += 1;
-                for place in first..first + turn.len() {
-                    let (replayer, pass) = &mut running[place % turn.len()];
-                    pass.serve(replayer, mode, &batches);
+            let (mut lanes, mut schedule) = (Lanes::new(summary), Schedule::new(summary));
+            while batches.advance(CALLS_AT_ONCE)? {
+                batches.encode(&mut lanes, |call| schedule.add(call));
+                for scheduled in schedule.take() {
+                    first += 1;
+                    for place in first..first + turn.len() {
+                        let (replayer, pass) = &mut running[place % turn.len()];
+                        pass.serve(replayer, mode, &scheduled);
+                    }
                 }
                 watch.look()?;
                 let done = share_done(&turn, libraries.len(), batches.end() as f64 / calls as f64);

@@ -4,11 +4,15 @@ pub(crate) mod cycles;
 pub(crate) mod fragmentation;
 pub(crate) mod lower_bound;
 pub(crate) mod recommendation;
+mod whole;
+
+use std::sync::Arc;
 
 use hdrhistogram::Histogram;
 use heapsmith_choice::Spread;
 use heapsmith_models::{Cause, Stop};
 use heapsmith_sites::Place;
+use heapsmith_trace::Trace;
 use serde::Serialize;
 
 /// With fewer, the 99.9th percentile is one of the slowest twenty, which a few interrupts decide.
@@ -22,6 +26,8 @@ pub struct Comparison {
     pub results: Vec<AllocatorResult>,
     /// The program's requested bytes over time.
     pub live_bytes: Vec<Sample>,
+    /// The same real allocators on traces that stand for the trace's workers, if it has any.
+    pub workers: Vec<(Arc<Trace>, Comparison)>,
     /// From the [`Options`](crate::Options).
     pub max_heap_bytes: Option<u64>,
     /// The largest mapping that the program made with no access rights. No figure includes those.
@@ -50,7 +56,11 @@ pub struct AllocatorResult {
     pub failure: Option<Failure>,
     /// The most memory that it held in use, metadata and rounding included.
     pub peak_footprint_bytes: u64,
-    /// How far off that can be in another run; 0 if no real code ran.
+    /// The mean of what it held: over time, or over calls if the trace has no clock.
+    pub mean_footprint_bytes: u64,
+    /// What it held at the end of the trace.
+    pub final_footprint_bytes: u64,
+    /// How far off those can be in another run; 0 if no real code ran.
     #[serde(skip)]
     pub footprint_noise_bytes: u64,
     /// The same peak for each of the models that it combines.
@@ -229,6 +239,11 @@ impl Latency {
         let tail = rarities.filter_map(|rarity| Some((rarity, at(1.0 - 1.0 / rarity)?))).collect();
         let (round_means, calls) = (Vec::new(), calls.len());
         Self { mean, p50, p99, p99_9, max, clock_step, round_means, tail, calls }
+    }
+
+    fn of_means(mean: f64, round_means: Vec<f64>) -> Self {
+        let (p50, p99, p99_9, max, clock_step) = Default::default();
+        Self { mean, p50, p99, p99_9, max, clock_step, round_means, tail: Vec::new(), calls: 0 }
     }
 
     /// What another run could give for the mean.

@@ -3,7 +3,7 @@
 //! Measured and simulated times cannot be set side by side, so real allocators and models each get
 //! their own choices. An allocator is chosen only if it would lead in another run too.
 
-use heapsmith_choice::Spread;
+use heapsmith_choice::{Spread, weighed_bytes};
 use heapsmith_trace::Summary;
 use serde::Serialize;
 
@@ -29,6 +29,8 @@ pub enum Measure {
     EstimatedCycles,
     TailNs,
     NeededBytes,
+    /// The peak and the mean together.
+    WeighedBytes,
     StartUpNs,
 }
 
@@ -74,6 +76,11 @@ impl AllocatorResult {
         self.smallest_heap_bytes.unwrap_or(self.peak_footprint_bytes) + self.unserved_mapping_bytes
     }
 
+    /// The mean of that.
+    pub fn mean_needed_bytes(&self) -> u64 {
+        self.mean_footprint_bytes + self.unserved_mapping_bytes
+    }
+
     fn memory_spread(&self) -> Spread {
         Spread::around(self.needed_bytes() as f64, self.footprint_noise_bytes as f64)
     }
@@ -89,6 +96,9 @@ impl Measure {
             Self::EstimatedCycles => Some(result.machines.first()?.estimated_cycles? as f64),
             Self::TailNs => result.latency_ns.as_ref()?.p99_9,
             Self::NeededBytes => Some(result.needed_bytes() as f64),
+            Self::WeighedBytes => {
+                Some(weighed_bytes(result.needed_bytes() as f64, result.mean_needed_bytes() as f64))
+            }
             Self::StartUpNs => result.start_up_ns,
         }
     }
@@ -101,6 +111,9 @@ impl Measure {
             }
             Self::TailNs => Some(result.latency_ns.as_ref()?.tail_spread()),
             Self::NeededBytes => Some(result.memory_spread()),
+            Self::WeighedBytes => {
+                Some(Spread::around(self.figure(result)?, result.footprint_noise_bytes as f64))
+            }
             Self::StartUpNs => result.start_up_spread,
         }
     }
@@ -147,18 +160,25 @@ impl Comparison {
         bases.flat_map(|basis| self.recommend_among(basis, summary)).collect()
     }
 
-    fn recommend_among(&self, basis: Basis, summary: &Summary) -> Vec<Recommendation<'_>> {
+    pub(super) fn recommend_among(
+        &self,
+        basis: Basis,
+        summary: &Summary,
+    ) -> Vec<Recommendation<'_>> {
         let complete = self.results.iter().filter(|it| it.basis == basis && it.failure.is_none());
         // One that never frees would win on a trace, and fail in any longer run.
         let has_choice = complete.clone().any(|result| result.frees);
         let results: Vec<_> = complete.filter(|result| result.frees || !has_choice).collect();
         let has_every_access = summary.accesses > 0 && summary.skipped_accesses == 0;
         let speed = if has_every_access { Measure::EstimatedCycles } else { Measure::MeanNs };
+        // A model's heap is its own for good, so only its size counts.
+        let memory =
+            if basis == Basis::Measured { Measure::WeighedBytes } else { Measure::NeededBytes };
         let limited = self.max_heap_bytes.and_then(|limit| within_limit(&results, speed, limit));
         let findings = [
             (Criterion::Speed, speed.best(&results)),
             (Criterion::TailLatency, Measure::TailNs.best(&results)),
-            (Criterion::Memory, Measure::NeededBytes.best(&results)),
+            (Criterion::Memory, memory.best(&results)),
             (Criterion::StartUp, Measure::StartUpNs.best(&results)),
             (Criterion::MaxHeap, limited),
         ];

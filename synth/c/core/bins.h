@@ -7,15 +7,13 @@
 struct IN_HEAP chunk {
     /* Two words, so that the owner can read `bytes` while another thread frees the chunk below. */
     uint32_t free_bytes_below;     /* size of the chunk below if that is free, else 0 */
-    uint32_t bytes;                /* tag included; flags are set only while it is free */
+    uint32_t bytes;                /* tag included; with CHUNK_FREE added while it is free */
     struct chunk *next, *previous; /* the payload, which holds a bin's links while it is free */
 };
 
 enum {
     TAG_BYTES = 8,
     CHUNK_FREE = 1,
-    CHUNK_RELEASED = 2, /* its pages have gone back to the system */
-    CHUNK_FLAGS = CHUNK_FREE | CHUNK_RELEASED,
     /* A smaller free chunk has no room for links; it waits to be merged. */
     SMALLEST_BINNED = 32,
 
@@ -39,7 +37,7 @@ struct bins {
 
 static inline uint32_t chunk_bytes(const struct chunk *chunk)
 {
-    return chunk->bytes & ~(uint32_t)CHUNK_FLAGS;
+    return chunk->bytes & ~(uint32_t)CHUNK_FREE;
 }
 
 static inline struct chunk *chunk_at(void *address, ptrdiff_t offset)

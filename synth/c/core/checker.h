@@ -28,9 +28,9 @@ static inline const char *check_span(struct chunk *chunk, size_t size_class)
 {
     struct span *span = span_of(payload_of(chunk));
     size_t freed = 0;
-    if (span->start != payload_of(chunk) || span->used > span->carved ||
+    if (granule_start(span->start) != payload_of(chunk) || span->used > span->carved ||
         span->carved > span->capacity ||
-        span->capacity != (chunk->bytes - SPAN_OVERHEAD) / size_classes[size_class].bytes)
+        span->capacity != ((char *)span - span->start) / size_classes[size_class].bytes)
         return "a span's descriptor is damaged: its last block was overrun";
     const char *fault = check_list(span->freed, size_class, span->carved - span->used, &freed);
     return fault || freed + span->used == span->carved ? fault : "a span has lost free blocks";

@@ -24,19 +24,18 @@ static inline void must_be_whole(struct chunk *chunk)
     struct chunk *above = chunk_at(chunk, bytes), *below = chunk_at(chunk, -(ptrdiff_t)free_below);
     if (!bytes || (bytes | free_below) % ALIGNMENT || !is_in_heap(above) || !is_in_heap(below) ||
         above->free_bytes_below != (chunk->bytes & CHUNK_FREE ? bytes : 0) ||
-        (free_below && (below->bytes & ~(uint32_t)CHUNK_RELEASED) != (free_below | CHUNK_FREE)))
+        (free_below && below->bytes != (free_below | CHUNK_FREE)))
         corrupted("a block was overrun");
 }
 
 /* The chunks on both sides of this range must be in use. */
-static inline void chunk_add_free(struct bins *bins, struct chunk *chunk, uint32_t bytes,
-                                  uint32_t flags)
+static inline void chunk_add_free(struct bins *bins, struct chunk *chunk, uint32_t bytes)
 {
     chunk_at(chunk, bytes)->free_bytes_below = bytes;
     if (!bytes)
         return;
     chunk->free_bytes_below = 0;
-    chunk->bytes = bytes | flags | CHUNK_FREE;
+    chunk->bytes = bytes | CHUNK_FREE;
     bins_insert(bins, chunk);
 }
 
@@ -47,15 +46,15 @@ static inline struct chunk *chunk_cut(struct bins *bins, struct chunk *source, u
     must_be_whole(source);
     bins_remove(bins, source);
     uint32_t lead = (uint32_t)lead_for(source, alignment);
-    uint32_t flags = source->bytes & CHUNK_RELEASED;
     struct chunk *chunk = chunk_at(source, lead);
-    chunk_add_free(bins, chunk_at(chunk, bytes), chunk_bytes(source) - lead - bytes, flags);
-    chunk_add_free(bins, source, lead, flags);
+    chunk_add_free(bins, chunk_at(chunk, bytes), chunk_bytes(source) - lead - bytes);
+    chunk_add_free(bins, source, lead);
     chunk->bytes = bytes;
     return chunk;
 }
 
-static inline void chunk_free(struct bins *bins, struct chunk *chunk)
+/* Returns the free chunk that it has become a part of. */
+static inline struct chunk *chunk_free(struct bins *bins, struct chunk *chunk)
 {
     must_be_whole(chunk);
     struct chunk *above = chunk_at(chunk, chunk->bytes);
@@ -70,7 +69,8 @@ static inline void chunk_free(struct bins *bins, struct chunk *chunk)
         bins_remove(bins, chunk);
         bytes += chunk_bytes(chunk);
     }
-    chunk_add_free(bins, chunk, bytes, 0);
+    chunk_add_free(bins, chunk, bytes);
+    return chunk;
 }
 
 /* Cuts a chunk that is in use down to `bytes`, and returns the rest, also in use. */
@@ -94,7 +94,7 @@ static inline bool chunk_grow(struct bins *bins, struct chunk *chunk, uint32_t b
         return false;
     must_be_whole(above);
     bins_remove(bins, above);
-    chunk_add_free(bins, chunk_at(chunk, bytes), reach - bytes, above->bytes & CHUNK_RELEASED);
+    chunk_add_free(bins, chunk_at(chunk, bytes), reach - bytes);
     chunk->bytes = bytes;
     return true;
 }

@@ -11,7 +11,7 @@
 struct IN_HEAP span {
     struct span *next, *previous; /* in a ring, while it has a block to give */
     struct free_block *freed;
-    char *start;
+    char *start; /* the first block; in the first granule, but not always at its start */
     uint16_t used;
     uint16_t carved; /* blocks past these have never been touched */
     uint16_t capacity;
@@ -43,6 +43,11 @@ static inline struct span *span_of(const void *block)
 {
     uintptr_t last_granule = (uintptr_t)block / GRANULE_BYTES + granule_of(block)->to_span_end;
     return (struct span *)((last_granule + 1) * GRANULE_BYTES - SPAN_OVERHEAD);
+}
+
+static inline char *granule_start(const void *address)
+{
+    return (char *)((uintptr_t)address & -(uintptr_t)GRANULE_BYTES);
 }
 
 static inline void pool_append(struct span_pool *pool, struct span *span)
@@ -94,11 +99,15 @@ static inline bool span_create_of(struct heap *heap, struct span_pool *pool, uns
     return true;
 }
 
-static inline bool span_create(struct heap *heap, struct span_pool *pool, unsigned size_class)
+static inline size_t next_span_granules(const struct span_pool *pool, unsigned size_class)
 {
     const struct size_class *design = &size_classes[size_class];
-    return span_create_of(heap, pool, size_class,
-                          pool->is_busy ? design->span_kib : design->first_span_kib);
+    return pool->is_busy ? design->span_kib : design->first_span_kib;
+}
+
+static inline bool span_create(struct heap *heap, struct span_pool *pool, unsigned size_class)
+{
+    return span_create_of(heap, pool, size_class, next_span_granules(pool, size_class));
 }
 
 SLOW_PATH void span_destroy(struct heap *heap, struct span_pool *pool, struct span *span)
@@ -107,7 +116,7 @@ SLOW_PATH void span_destroy(struct heap *heap, struct span_pool *pool, struct sp
     struct granule *map = granule_of(span->start);
     pool_set_span_count(pool, map->size_class, pool->span_count - 1);
     memset(map, 0, (map->to_span_end + 1u) * sizeof *map);
-    heap_free(heap, span->start);
+    heap_free(heap, granule_start(span->start));
 }
 
 static inline struct batch span_take_freed(struct span *span, unsigned most)

@@ -41,7 +41,7 @@ SLOW_PATH bool heap_add_piece(struct heap *heap, struct region *region)
     region->unused += bytes;
     bytes -= 2 * TAG_BYTES;
     chunk_at(first, (ptrdiff_t)bytes)->bytes = 0;
-    chunk_add_free(&heap->bins, first, (uint32_t)bytes, 0);
+    chunk_add_free(&heap->bins, first, (uint32_t)bytes);
     heap->total_bytes += bytes;
     return true;
 }

@@ -47,10 +47,10 @@ static inline void *pages_cut(struct heap *heap, struct chunk *source, size_t by
     uint32_t rest = joins_above ? 0 : (uint32_t)(top - TAG_BYTES - end);
     if (!joins_below) {
         chunk_at(source, lead)->bytes = 0;
-        chunk_add_free(&heap->bins, source, lead, 0);
+        chunk_add_free(&heap->bins, source, lead);
     }
     if (!joins_above)
-        chunk_add_free(&heap->bins, chunk_at((void *)end, TAG_BYTES), rest, 0);
+        chunk_add_free(&heap->bins, chunk_at((void *)end, TAG_BYTES), rest);
     heap->used_bytes += top - bottom - lead - rest;
     flip_pages(region, start, end);
     COUNT(heap_calls, 1);

@@ -6,7 +6,9 @@
 #include <link.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +17,7 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -80,6 +83,7 @@ enum {
     SEGMENT_BYTES = 64 << 20,
     HEAP_LIMIT = 32 << 20, /* a request of this size or more is always mapped directly */
     HUGE_PAGE_BYTES = 2 << 20,
+    SMALLEST_PAGE_BYTES = 4096,
     BIN_COUNT = 320,
 };
 

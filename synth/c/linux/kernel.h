@@ -2,7 +2,7 @@
 #include "design.h"
 #include "core/counters.h"
 
-/* ==== The kernel: the calls that map memory, and those that read what blocks hold =============
+/* ==== The kernel: mappings, the clock, threads, and the calls that read what blocks hold ======
  * Nothing here changes errno, because free must not. */
 
 static inline void system_unmap(void *start, size_t bytes)
@@ -46,6 +46,81 @@ static inline size_t limit_on(int resource)
 {
     struct rlimit limit;
     return getrlimit(resource, &limit) == 0 ? (size_t)limit.rlim_cur : SIZE_MAX;
+}
+
+/* It advances in steps of a few milliseconds, and wraps, so only differences mean anything. */
+static inline uint32_t system_milliseconds(void)
+{
+    struct timespec now = {0, 0};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint32_t)now.tv_sec * 1000 + (uint32_t)now.tv_nsec / 1000000;
+}
+
+/* 0 without /proc. The folder has a link for each thread, and the two that every folder has. */
+static inline size_t system_thread_count(void)
+{
+    int saved_errno = errno;
+    struct stat tasks;
+    size_t links = stat("/proc/self/task", &tasks) == 0 ? tasks.st_nlink : 0;
+    errno = saved_errno;
+    return larger(links, 2) - 2;
+}
+
+static inline bool system_is_main_thread(void)
+{
+    return syscall(SYS_gettid) == getpid();
+}
+
+/* Returns whether to be called again. */
+typedef bool chore(void);
+
+/* If the chore's thread is the last to end, the program's exit handlers run on its stack. */
+enum { CHORE_STACK_BYTES = 1 << 20 };
+
+static sem_t chore_is_unwanted;
+
+static inline void *repeat_chore(void *function)
+{
+    pthread_setname_np(pthread_self(), "heapsmith");
+    struct timespec until;
+    do {
+        clock_gettime(CLOCK_REALTIME, &until);
+        long nanoseconds = until.tv_nsec + DECAY_MS * 1000000L;
+        until =
+            (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    } while (sem_timedwait(&chore_is_unwanted, &until) != 0 && ((chore *)(uintptr_t)function)());
+    return NULL;
+}
+
+/* At the start, and in the child of a fork. */
+static inline void system_forget_chore(void)
+{
+    sem_init(&chore_is_unwanted, 0, 0);
+}
+
+/* Starts a thread that does the chore every DECAY_MS, and takes none of the program's signals. The
+ * C library allocates for it, so the caller must hold no lock. */
+RARE_PATH bool system_start_chore(chore *function)
+{
+    int saved_errno = errno;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_attr_t options;
+    pthread_attr_init(&options);
+    pthread_attr_setstacksize(&options, CHORE_STACK_BYTES);
+    pthread_attr_setdetachstate(&options, PTHREAD_CREATE_DETACHED);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error =
+        pthread_create(&(pthread_t){0}, &options, repeat_chore, (void *)(uintptr_t)function);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&options);
+    errno = saved_errno;
+    return !error;
+}
+
+static inline void system_end_chore(void)
+{
+    sem_post(&chore_is_unwanted);
 }
 
 /* It looks at the contents, since sandboxes forbid mincore. */

@@ -13,10 +13,13 @@ static inline void *resize_without_copying(void *block, size_t size)
     struct arena *arena = lock_arena_of(block);
     if (!arena)
         return NULL;
-    arena->large_bytes -= chunk_of(block)->bytes;
+    size_t old_bytes = chunk_of(block)->bytes;
     bool resized = heap_resize(&arena->heap, block, size);
-    arena->large_bytes += chunk_of(block)->bytes;
-    unlock_after_growth(arena, 0);
+    arena->large_bytes += chunk_of(block)->bytes - old_bytes;
+    if (chunk_of(block)->bytes < old_bytes)
+        unlock_after_frees(arena, &(struct payment){old_bytes, false, false});
+    else
+        unlock_after_growth(arena, 0);
     return resized ? block : NULL;
 }
 

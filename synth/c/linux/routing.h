@@ -24,7 +24,7 @@ static inline void *try_allocate(size_t size, size_t size_class, size_t alignmen
     if (size_class) {
         block = cache_refill((unsigned)size_class);
     } else if (belongs_in_heap(size, alignment)) {
-        struct arena *arena = lock_own_arena();
+        struct arena *arena = cache_lock_arena((struct wish){0, size, alignment});
         block = arena_take_large(arena, size, alignment, zeroed ? &zeroes : NULL);
         unlock_after_growth(arena, 0);
     } else {
@@ -48,15 +48,15 @@ static inline void *allocate_in_any_arena(size_t size, unsigned size_class, size
     size_t granules =
         round_up(size_classes[size_class].bytes + SPAN_OVERHEAD, GRANULE_BYTES) / GRANULE_BYTES;
     void *block = NULL;
-    for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS && !block; arena++) {
+    for (struct arena *arena = arenas; arena < END_OF_ARENAS && !block; arena++) {
         struct span_pool *pool = &arena->pools[size_class];
         lock(&arena->lock);
         if (arena->heap.segments && !size_class)
             block = arena_take_large(arena, size, alignment, NULL);
         else if (arena->heap.segments &&
                  (pool->first || span_create_of(&arena->heap, pool, size_class, granules)))
-            block = arena_take_small(arena, size_class, 1).first;
-        unlock(&arena->lock);
+            block = arena_take_small(arena, size_class, 0).first;
+        arena_unlock(arena);
     }
     return block;
 }
@@ -87,8 +87,10 @@ SLOW_PATH void *allocate_slowly(size_t size, size_t size_class, size_t alignment
     if (UNLIKELY(cache.state != CACHE_OPEN) && passes_calls_on())
         return host_allocate(size, alignment, zeroed);
     void *block = try_allocate(size, size_class, alignment, zeroed);
-    return handed_out(LIKELY(block) ? block
-                                    : allocate_in_need(size, size_class, alignment, zeroed));
+    if (UNLIKELY(!block))
+        return handed_out(allocate_in_need(size, size_class, alignment, zeroed));
+    cache_keep_house();
+    return handed_out(block);
 }
 
 /* A table look-up and a pop: no lock, no atomic, no header. */
@@ -121,14 +123,11 @@ SLOW_PATH void free_outside_heap(void *block)
         foreign_free(block);
         return;
     }
-    /* The next block of this size comes from the heap. Count these bytes as released by the heap,
-     * so that it learns to keep them the first time that it needs them. */
+    /* The next block of this size comes from the heap. Count these bytes as released, so that the
+     * budget learns to keep them the first time that they are needed. */
     size_t bytes = direct_free(block);
-    if (bytes) {
-        struct arena *arena = lock_own_arena();
-        arena->heap.released_bytes = larger(arena->heap.released_bytes, bytes);
-        unlock(&arena->lock);
-    }
+    if (bytes > budget.released_bytes)
+        budget.released_bytes = bytes;
 }
 
 SLOW_PATH void free_slowly(void *block)
@@ -136,7 +135,8 @@ SLOW_PATH void free_slowly(void *block)
     if (has_granule(block) && granule_of(block)->size_class)
         cache_overflow(granule_of(block)->size_class, block);
     else if (is_in_heap(block))
-        arenas_free_large(block);
+        /* Without a sweeper, what this free leaves might stay for good. */
+        return_large(block, cache.tenant.home, !has_sweeper());
     else if (block)
         free_outside_heap(block);
 }

@@ -30,6 +30,10 @@ int main(int argument_count, char **arguments)
     uint32_t frees = 0;
     for (const struct call *call; (call = next_call());) {
         void **block = &blocks[call->object];
+        if (call->kind >= PASS_TIME) {
+            replay_interlude(call);
+            continue;
+        }
         if (call->kind == FREE) {
             replay_free(call, *block);
             frees++;

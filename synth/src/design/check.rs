@@ -18,6 +18,7 @@ impl Design {
         let limits = [
             ("direct_kib", self.direct_kib, DIRECT_KIB),
             ("retained_kib", self.retained_kib, 0..=MAX_POLICY_KIB),
+            ("decay_ms", self.decay_ms, 10..=3_600_000),
             ("scavenge_kib", self.scavenge_kib, 0..=MAX_POLICY_KIB),
             ("arenas", self.arenas, 1..=MAX_ARENAS),
             ("huge_below_kib", self.huge_below_kib, 0..=MAX_POLICY_KIB),

@@ -44,7 +44,7 @@ impl Design {
     pub fn to_toml(&self) -> String {
         let Self { format, direct_kib, retained_kib, scavenge_kib, arenas, huge_pages, .. } = self;
         let Self { huge_below_kib, huge_from_kib, populated_kib, newest_span_first, .. } = self;
-        let Self { realloc_room_sixteenths, alignment, hardened, .. } = self;
+        let Self { realloc_room_sixteenths, alignment, hardened, decay_ms, sweeper, .. } = self;
         let (goal, max_heap_bytes) = (self.goal.name(), self.max_heap_bytes);
         let text = format!(
             "# After an edit, regenerate with: heapsmith synth design.toml -o .\n\
@@ -54,11 +54,15 @@ impl Design {
              max_heap_bytes = {max_heap_bytes}\n\n\
              # Requests from this size get a mapping of their own, until one as large has been freed.\n\
              direct_kib = {direct_kib}\n\
-             # Free memory that an arena keeps before it returns any to the system.\n\
+             # Free memory that the process keeps before a free returns any to the system.\n\
              retained_kib = {retained_kib}\n\
+             # Free memory that has not been needed for this long is returned too.\n\
+             decay_ms = {decay_ms}\n\
+             # Whether a process with several threads may get one more, which does that while they idle.\n\
+             sweeper = {sweeper}\n\
              # A thread gives up cached blocks each time its arena has grown by about this much.\n\
              scavenge_kib = {scavenge_kib}\n\
-             # Independent heaps for threads to spread over.\n\
+             # The most heaps for threads to spread over.\n\
              arenas = {arenas}\n\
              # Ask for transparent huge pages everywhere.\n\
              huge_pages = {huge_pages}\n\

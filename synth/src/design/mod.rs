@@ -37,11 +37,17 @@ pub struct Design {
     pub max_heap_bytes: u64,
     /// Requests from this size get a mapping of their own, until one as large has been freed.
     pub direct_kib: u32,
-    /// Free memory that an arena keeps before it returns any to the system.
+    /// Free memory that the process keeps before a free returns any to the system.
     pub retained_kib: u32,
+    /// Free memory that has not been needed for this long is returned too.
+    #[serde(default = "usual_decay_ms")]
+    pub decay_ms: u32,
+    /// Whether a process with several threads may get one more, which does that while they idle.
+    #[serde(default = "usual_sweeper")]
+    pub sweeper: bool,
     /// A thread gives up cached blocks each time its arena has grown by about this much.
     pub scavenge_kib: u32,
-    /// Independent heaps for threads to spread over.
+    /// The most heaps for threads to spread over.
     pub arenas: u32,
     /// Ask for transparent huge pages everywhere.
     pub huge_pages: bool,
@@ -82,8 +88,17 @@ pub struct Design {
     pub groups: Vec<Group>,
 }
 
+/// An arena costs nothing until threads need it, so there are enough for a larger machine.
 pub(crate) fn arenas_for(threads: u32) -> u32 {
-    threads.clamp(8, MAX_ARENAS)
+    threads.clamp(64, MAX_ARENAS)
+}
+
+fn usual_decay_ms() -> u32 {
+    500
+}
+
+fn usual_sweeper() -> bool {
+    true
 }
 
 fn usual_realloc_room() -> u32 {
@@ -102,6 +117,8 @@ impl Design {
             max_heap_bytes: 0,
             direct_kib: 1024,
             retained_kib: 2048,
+            decay_ms: usual_decay_ms(),
+            sweeper: usual_sweeper(),
             scavenge_kib: 64,
             arenas: arenas_for(1),
             huge_pages: false,

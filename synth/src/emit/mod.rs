@@ -97,7 +97,9 @@ fn searched_constants(design: &Design) -> [Vec<Constant>; 2] {
             ),
         ],
         vec![
-            ("RETAINED_BYTES", kib(design.retained_kib), "free memory that an arena keeps"),
+            ("RETAINED_BYTES", kib(design.retained_kib), "free memory that the process keeps"),
+            ("DECAY_MS", design.decay_ms.into(), "for how long it keeps what it does not need"),
+            ("HAS_SWEEPER", design.sweeper.into(), "whether a thread may be started for that"),
             (
                 "HUGE_BELOW_BYTES",
                 kib(design.huge_below_kib),
@@ -137,7 +139,7 @@ fn constants(design: &Design, target: Target, rows: &[Row], page_classes: usize)
         constants.extend(for_linux);
         constants.extend([
             ("DIRECT_BYTES", kib(design.direct_kib), "requests this large are mapped directly"),
-            ("ARENA_COUNT", design.arenas.into(), "heaps for threads to spread over"),
+            ("ARENA_COUNT", design.arenas.into(), "the most heaps for threads to spread over"),
         ]);
     } else {
         constants.push((

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use heapsmith_models::{Call, CallKind};
-use heapsmith_simulator::EncodedCall;
+use heapsmith_simulator::{EncodedCall, Lanes, Moment, Timeline};
 use heapsmith_trace::{Event, Trace};
 
 use crate::emit::compiler::Built;
@@ -55,7 +55,12 @@ pub(crate) fn setting(name: &str, numbers: impl IntoIterator<Item = impl Display
 }
 
 fn write_calls(trace: &Trace, contexts: Option<&ContextOf>, mut out: impl Write) -> Result<()> {
-    let encode = |event: Event| -> Option<EncodedCall> {
+    let mut lanes = Lanes::new(trace.summary());
+    let mut encode = |moment: Moment| -> Option<EncodedCall> {
+        let event = match moment {
+            Moment::Time(nanoseconds) => return Some(EncodedCall::time(nanoseconds)),
+            Moment::Event(event) => event,
+        };
         let (call, thread) = match event {
             Event::Allocate { object, request, thread, .. } => {
                 let call = Call::new(CallKind::Malloc, object.0, request.size);
@@ -65,13 +70,14 @@ fn write_calls(trace: &Trace, contexts: Option<&ContextOf>, mut out: impl Write)
                 (Call::new(CallKind::Realloc, object.0, size), thread)
             }
             Event::Free { object, thread, .. } => (Call::new(CallKind::Free, object.0, 0), thread),
+            Event::ThreadEnd { thread, .. } => return lanes.end(thread.0),
             _ => return None,
         };
         let context = contexts.map_or(0, |context_of| context_of(&event));
-        Some(EncodedCall::from(&call.made_by(thread.0, 0)).in_context(context))
+        Some(lanes.encode(&call.made_by(thread.0, 0)).in_context(context))
     };
-    let (mut events, mut batch) = (trace.events(), Vec::new());
-    while events.read(4096, |event| batch.extend(encode(event)))? > 0 {
+    let (mut events, mut batch) = (Timeline::new(trace.events(), trace.summary()), Vec::new());
+    while events.read(4096, |moment| batch.extend(encode(moment)))? > 0 {
         out.write_all(bytemuck::cast_slice(&batch))?;
         batch.clear();
     }

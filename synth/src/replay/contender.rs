@@ -112,6 +112,10 @@ impl Allocator for Playback {
         self.footprint
     }
 
+    fn known_mean_and_final_bytes(&self) -> Option<(u64, u64)> {
+        self.placements.mean_and_final_bytes
+    }
+
     fn live_blocks(&self) -> Box<dyn Iterator<Item = Block> + '_> {
         Box::new(self.blocks.iter().flatten().copied())
     }

@@ -4,6 +4,8 @@
 use std::process::Command;
 
 use anyhow::Result;
+use heapsmith_choice::weighed_bytes;
+use heapsmith_trace::Share;
 
 use crate::emit::compiler::{Built, HOST, compile};
 use crate::emit::target::LINUX_CORE;
@@ -13,7 +15,7 @@ use crate::{Design, Target, emit};
 
 /// Nanoseconds for each thing that `c/replay/estimator/backend.h` counts. They are rough figures from one
 /// virtual machine, and only rank designs.
-const COSTS: [(&str, f64); 15] = [
+const COSTS: [(&str, f64); 18] = [
     ("allocations", 3.5),
     ("frees", 3.5),
     ("refills", 15.0),
@@ -21,6 +23,9 @@ const COSTS: [(&str, f64); 15] = [
     ("blocks_moved", 1.5),
     ("spans_made", 20.0),
     ("heap_calls", 18.0),
+    ("locks", 8.0),
+    ("handovers", 150.0),
+    ("blocks_sent", 8.0),
     ("bytes_copied", 0.04),
     ("system_calls", 600.0),
     ("faults", 1500.0),
@@ -35,19 +40,36 @@ const COSTS: [(&str, f64); 15] = [
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Cost {
-    /// Page faults included. With several traces, the geometric mean.
+    /// Page faults included. With several traces, the geometric mean, in which each program counts
+    /// equally and each of its processes by its calls.
     pub ns_per_call: f64,
-    /// Resident memory. With several traces, the most.
+    /// Resident memory of a process. With several traces, the most.
     pub peak_bytes: u64,
+    /// The same over time. With several traces, each program counts equally and each of its processes
+    /// by how long it ran.
+    pub mean_bytes: u64,
 }
 
 impl Cost {
-    pub(crate) fn over(each: &[Self]) -> Self {
-        let log_sum: f64 = each.iter().map(|cost| cost.ns_per_call.ln()).sum();
+    pub(crate) fn over(each: &[(Self, Share)]) -> Self {
+        let mean = |figure: fn(&Self) -> f64, weight: fn(&Share) -> f64| {
+            let sum: f64 = each.iter().map(|(cost, share)| figure(cost) * weight(share)).sum();
+            sum / each.iter().map(|(_, share)| weight(share)).sum::<f64>()
+        };
         Self {
-            ns_per_call: (log_sum / each.len() as f64).exp(),
-            peak_bytes: each.iter().map(|cost| cost.peak_bytes).max().unwrap_or(0),
+            ns_per_call: mean(
+                |cost| cost.ns_per_call.max(f64::MIN_POSITIVE).ln(),
+                |share| share.calls,
+            )
+            .exp(),
+            peak_bytes: each.iter().map(|(cost, _)| cost.peak_bytes).max().unwrap_or(0),
+            mean_bytes: mean(|cost| cost.mean_bytes as f64, |share| share.time).round() as u64,
         }
+    }
+
+    /// The peak and the mean as one figure.
+    pub fn weighed_bytes(&self) -> f64 {
+        weighed_bytes(self.peak_bytes as f64, self.mean_bytes as f64)
     }
 }
 
@@ -88,7 +110,8 @@ impl Estimator {
 
     /// It leaves the design's groups out.
     pub fn estimate(&self, design: &Design, traces: &[Calls]) -> Result<Cost> {
-        let estimate = |calls: &Calls| Ok(cost(&self.counts(design, calls)?, calls));
+        let estimate =
+            |calls: &Calls| Ok((cost(&self.counts(design, calls)?, calls), calls.trace.share()));
         Ok(Cost::over(&traces.iter().map(estimate).collect::<Result<Vec<_>>>()?))
     }
 
@@ -99,17 +122,20 @@ impl Estimator {
         calls: &Calls,
         classes: &[u8],
     ) -> Result<(Placements, Cost)> {
-        let (placements, counts) =
+        let (mut placements, counts) =
             Placements::of(calls, &mut self.command(design, calls, classes)?)?;
-        Ok((placements, cost(&counts, calls)))
+        let cost = cost(&counts, calls);
+        placements.mean_and_final_bytes = Some((cost.mean_bytes, counts["final_bytes"]));
+        Ok((placements, cost))
     }
 }
 
 fn cost(counts: &Totals, calls: &Calls) -> Cost {
     let ns: f64 = COSTS.iter().map(|&(name, ns)| counts[name] as f64 * ns).sum();
     Cost {
-        ns_per_call: ns / calls.trace.summary().calls() as f64,
+        ns_per_call: ns / calls.trace.summary().calls().max(1) as f64,
         peak_bytes: counts["peak_bytes"],
+        mean_bytes: counts["mean_bytes"],
     }
 }
 
@@ -123,7 +149,8 @@ mod tests {
     use crate::search::recipe::Recipe;
     use crate::{Goal, Profile};
 
-    /// It grows past a segment and shrinks again, with every kind of call, on three threads.
+    /// It grows past a segment and shrinks again, with every kind of call, on three threads that
+    /// end now and then. Its pauses are long enough for decay.
     fn write_varied_trace(path: &std::path::Path, random: &mut StdRng) {
         let (mut writer, mut live) =
             (TraceWriter::create(path, &Origin::default()).unwrap(), Vec::new());
@@ -131,6 +158,10 @@ mod tests {
             let size = random.random::<u64>()
                 >> random.random_range(if step % 50 == 0 { 42..64 } else { 50..64 });
             let thread = ThreadId([0, 1, 0, 0, 2, 0][step / 100 % 6]);
+            if step % 600 == 0 && step > 0 {
+                writer.reach_time(step as u64 * if step < 30_000 { 10 } else { 100 }).unwrap();
+                writer.end_thread(ThreadId(random.random_range(1..3))).unwrap();
+            }
             let index = random.random_range(0..live.len().max(1));
             match random.random_range(0..10) {
                 _ if live.is_empty() => {}
@@ -156,8 +187,12 @@ mod tests {
         for (goal, alignment) in [(Goal::Balanced, 16), (Goal::Speed, 8), (Goal::Memory, 16)] {
             let recipe = (0..20).fold(Recipe::usual(goal), |recipe, _| recipe.mutated(&mut random));
             let [_, profile] = Profile::of_start_and_whole(&traces, alignment).unwrap();
-            let design =
-                Design { hardened: goal == Goal::Memory, ..Design::from_recipe(&profile, &recipe) };
+            // A real sweeper would not keep to the trace's order.
+            let design = Design {
+                hardened: goal == Goal::Memory,
+                sweeper: false,
+                ..Design::from_recipe(&profile, &recipe)
+            };
             let files = [
                 (SOURCE_FILE, &*emit::source(&design, Target::Linux).unwrap()),
                 (HEADER_FILE, Target::Linux.blocks().header),

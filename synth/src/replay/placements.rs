@@ -35,6 +35,8 @@ pub(crate) struct Placements {
     unread: std::ops::Range<u64>,
     /// The next comes last.
     buffer: Vec<Placed>,
+    /// Of the heap, if it can shrink between placements.
+    pub mean_and_final_bytes: Option<(u64, u64)>,
 }
 
 fn decode(record: &[u8; RECORD_BYTES]) -> Placed {
@@ -66,7 +68,12 @@ impl Placements {
         let mut text = vec![0; (length - end) as usize];
         file.read_exact_at(&mut text, end)?;
         Ok((
-            Self { file: Arc::new(file), unread: 0..count, buffer: Vec::new() },
+            Self {
+                file: Arc::new(file),
+                unread: 0..count,
+                buffer: Vec::new(),
+                mean_and_final_bytes: None,
+            },
             parse_totals(str::from_utf8(&text)?)?,
         ))
     }

@@ -44,7 +44,7 @@ pub struct Requirements {
     pub target: Target,
     /// How to trade time against memory.
     pub goal: Goal,
-    /// The most resident memory on any of the traces.
+    /// The most resident memory of a process, on any of the traces.
     pub max_heap_bytes: Option<u64>,
     /// As [`Design::alignment`].
     pub alignment: u32,
@@ -64,11 +64,11 @@ impl Requirements {
 
     /// Lower is better. Of those over the limit, the smallest is.
     pub(crate) fn score(&self, cost: Cost, weight_factor: f64) -> f64 {
-        let memory = ((cost.peak_bytes + UNPRICED_BYTES) as f64).ln();
         if self.allows(cost) {
+            let memory = (cost.weighed_bytes() + UNPRICED_BYTES as f64).ln();
             self.goal.cost_in_replay(cost.ns_per_call.ln(), weight_factor * memory)
         } else {
-            1e9 * memory
+            1e9 * ((cost.peak_bytes + UNPRICED_BYTES) as f64).ln()
         }
     }
 
@@ -180,7 +180,7 @@ impl Search {
         let ([start, whole], calls, estimator) = (profiles?, calls?, estimator?);
         for trace in held_out {
             ensure!(
-                trace.summary().calls() > 0,
+                trace.share().program_calls > 0,
                 "{} has no allocations to judge by",
                 trace.path().display()
             );

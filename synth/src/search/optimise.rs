@@ -63,6 +63,7 @@ impl Design {
             direct_kib: direct_kib(recipe.goal),
             huge_pages: whole(Knob::HugeEverywhere) == 1,
             retained_kib: whole(Knob::LeastRetainedKib).max(dip_kib),
+            decay_ms: whole(Knob::DecayMs),
             scavenge_kib: whole(Knob::ScavengeKib),
             arenas: arenas_for(profile.threads),
             huge_below_kib: if huge_below_kib < SMALLEST_HUGE_HEAP_KIB {

@@ -34,15 +34,18 @@ fn cost_of(result: &AllocatorResult) -> Option<Cost> {
     Some(Cost {
         ns_per_call: result.latency_ns.as_ref()?.mean,
         peak_bytes: result.peak_footprint_bytes,
+        mean_bytes: result.mean_footprint_bytes,
     })
 }
 
 fn bounds_of(result: &AllocatorResult) -> Option<[Cost; 2]> {
     let Spread { low, high } = result.latency_ns.as_ref()?.mean_spread();
-    let (bytes, noise) = (result.peak_footprint_bytes, result.footprint_noise_bytes);
+    let (peak, mean) = (result.peak_footprint_bytes, result.mean_footprint_bytes);
+    let noise = result.footprint_noise_bytes;
+    let less = |bytes: u64| bytes.saturating_sub(noise).max(1);
     Some([
-        Cost { ns_per_call: low, peak_bytes: bytes.saturating_sub(noise).max(1) },
-        Cost { ns_per_call: high, peak_bytes: bytes + noise },
+        Cost { ns_per_call: low, peak_bytes: less(peak), mean_bytes: less(mean) },
+        Cost { ns_per_call: high, peak_bytes: peak + noise, mean_bytes: mean + noise },
     ])
 }
 
@@ -71,18 +74,22 @@ impl Race {
             .collect::<Result<_>>()?;
 
         let mut race = Self { finalists: Vec::new(), peers: Vec::new(), bounds: Vec::new() };
+        let over = |costs: &[Cost]| {
+            let shares = traces.iter().map(Trace::share);
+            Cost::over(&costs.iter().copied().zip(shares).collect::<Vec<_>>())
+        };
         for (index, contender) in contenders.iter().enumerate() {
             let costs: Option<Vec<Cost>> =
                 by_trace.iter().map(|results| cost_of(&results[index])).collect();
             let bounds: Option<Vec<[Cost; 2]>> =
                 by_trace.iter().map(|results| bounds_of(&results[index])).collect();
             race.bounds.extend(bounds.map(|each| {
-                [0, 1].map(|end| Cost::over(&each.iter().map(|it| it[end]).collect::<Vec<_>>()))
+                [0, 1].map(|end| over(&each.iter().map(|it| it[end]).collect::<Vec<_>>()))
             }));
             match (costs, index < finalists.len()) {
-                (Some(costs), true) => race.finalists.push(Cost::over(&costs)),
+                (Some(costs), true) => race.finalists.push(over(&costs)),
                 (Some(costs), false) => {
-                    race.peers.push((contender.name().to_owned(), Cost::over(&costs)))
+                    race.peers.push((contender.name().to_owned(), over(&costs)))
                 }
                 (None, true) => {
                     let failure =
@@ -105,7 +112,7 @@ impl Race {
         let lost_counts = |own: Cost| {
             let peers = || self.peers.iter().filter(|_| requirements.goal == Goal::Balanced);
             u8::from(peers().any(|(_, peer)| peer.ns_per_call < own.ns_per_call))
-                + u8::from(peers().any(|(_, peer)| peer.peak_bytes < own.peak_bytes))
+                + u8::from(peers().any(|(_, peer)| peer.weighed_bytes() < own.weighed_bytes()))
         };
         let rank = |&index: &usize| {
             let cost = self.finalists[index];
@@ -139,7 +146,11 @@ mod tests {
 
     #[test]
     fn the_winner_follows_the_goal_the_limit_and_the_peers() {
-        let cost = |ns_per_call, mib: u64| Cost { ns_per_call, peak_bytes: mib << 20 };
+        let cost = |ns_per_call, mib: u64| Cost {
+            ns_per_call,
+            peak_bytes: mib << 20,
+            mean_bytes: mib << 19,
+        };
         let mut race = Race {
             finalists: vec![cost(10.0, 100), cost(8.0, 110), cost(14.0, 98)],
             peers: Vec::new(),

@@ -59,8 +59,9 @@ impl Profile {
             (below, _) => format!("Up to {}, which the traces fill, small blocks lie on huge pages.", kib(below)),
         });
         reasons.push(format!(
-            "It keeps {} of free memory; the most that live bytes fell and rose again was {}.",
+            "It keeps {} of free memory, until that has not been needed for {} ms; the most that live bytes fell and rose again was {}.",
             kib(design.retained_kib),
+            design.decay_ms,
             ByteSize(self.deepest_dip_bytes)
         ));
         let departures = [

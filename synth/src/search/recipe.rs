@@ -23,6 +23,7 @@ pub(crate) enum Knob {
     LeastRetainedKib,
     /// The share of the deepest dip in live bytes that is kept, not returned.
     RetainedDip,
+    DecayMs,
     PopulatedKib,
     /// The share of the peak up to which the heap grows by huge pages.
     HugeShare,
@@ -33,7 +34,7 @@ pub(crate) enum Knob {
 }
 
 /// A knob, its values, and the usual one for speed, balance and memory.
-const KNOBS: [(Knob, &[f64], [usize; 3]); 14] = [
+const KNOBS: [(Knob, &[f64], [usize; 3]); 15] = [
     (Knob::ClassTimeWeight, &[0.004, 0.016, 0.0625, 0.25, 1.0, 4.0, 16.0, 64.0], [6, 4, 2]),
     (Knob::CacheTimeWeight, &[0.004, 0.016, 0.0625, 0.25, 1.0, 4.0, 16.0, 64.0], [6, 4, 2]),
     (Knob::BackEndHoles, &[0.01, 0.04, 0.16], [1, 1, 1]),
@@ -43,6 +44,7 @@ const KNOBS: [(Knob, &[f64], [usize; 3]); 14] = [
     (Knob::ScavengeKib, &[4.0, 16.0, 64.0, 256.0, 1024.0], [4, 2, 0]),
     (Knob::LeastRetainedKib, &[128.0, 512.0, 2048.0, 8192.0], [3, 2, 2]),
     (Knob::RetainedDip, &[0.0, 1.25], [1, 1, 1]),
+    (Knob::DecayMs, &[30.0, 125.0, 500.0, 2000.0], [3, 2, 1]),
     (Knob::PopulatedKib, &[0.0, 32.0, 128.0, 512.0], [3, 2, 1]),
     (Knob::HugeShare, &[0.0, 0.5, 1.0], [2, 2, 1]),
     (Knob::HugeEverywhere, &[0.0, 1.0], [1, 0, 0]),

@@ -6,4 +6,5 @@ mod misuse;
 mod processes;
 #[path = "../support/mod.rs"]
 mod support;
+mod threads;
 mod tools;

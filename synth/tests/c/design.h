@@ -12,6 +12,8 @@ enum {
     DIRECT_BYTES = 16 << 20,
     RETAINED_BYTES = 1 << 20,
     SCAVENGE_BYTES = 64 << 10,
+    DECAY_MS = 500,
+    HAS_SWEEPER = true,
     ARENA_COUNT = 2,
     HUGE_PAGES = false,
     HUGE_BELOW_BYTES = 8 << 20,

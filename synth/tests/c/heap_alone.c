@@ -1,6 +1,6 @@
 /* The back end by itself: after random calls, its chunks still tile each segment, no two free
  * ones touch, and the bins hold exactly the free ones. */
-#include "memory/heap.h"
+#include "memory/budget.h"
 
 #include "check.h"
 
@@ -72,6 +72,8 @@ int main(void)
         } else if (heap_resize(&heap, *block, size)) {
             CHECK(chunk_usable_bytes(*block) - size < 16);
         }
+        if (step % 100 == 0)
+            heap_release(&heap, size);
         has_had_several |= heap.segments->next != NULL;
         if (step % 500 == 0)
             check_heap();
@@ -79,8 +81,8 @@ int main(void)
     for (int slot = 0; slot < SLOTS; slot++)
         if (blocks[slot])
             heap_free(&heap, blocks[slot]);
-    heap_release(&heap);
-    CHECK(has_had_several && heap.used_bytes == 0);
+    heap_trim(&heap);
+    CHECK(has_had_several && heap.used_bytes == 0 && heap.idle_bytes == 0);
     for (struct segment *segment = heap.segments; segment; segment = segment->next)
         CHECK(segment->mapped_bytes < sizeof *segment + 2 * page_bytes());
     CHECK(bins_find(&heap.bins, WHOLE_SEGMENT_CHUNK, ALIGNMENT));

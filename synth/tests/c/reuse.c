@@ -111,8 +111,10 @@ static void thread_exit(void)
     for (int round = 0; round < 4000; round++)
         in_thread(use_many_sizes, NULL);
     CHECK(resident_bytes() < start + MIB);
+    /* What it leaves is kept for the next thread, but not for long. */
     in_thread(burst_twice, NULL);
-    CHECK(resident_bytes() < start + 4 * MIB);
+    for (int waits = 0; resident_bytes() >= start + 4 * MIB; waits++)
+        CHECK(waits < 3000 && usleep(10000) == 0);
 }
 
 static void untouched_calloc(void)

@@ -11,6 +11,7 @@ pub(crate) struct Decoder {
     /// The highest id that the chunks so far have defined.
     pub last_stack: u64,
     pub yields_mappings: bool,
+    pub yields_time: bool,
     /// The latest allocations, indexed by allocation count.
     young: Box<[ObjectId; YOUNG_OBJECTS as usize]>,
     thread: ThreadId,
@@ -25,6 +26,7 @@ impl Decoder {
             ledger: Ledger::default(),
             last_stack: 0,
             yields_mappings: false,
+            yields_time: false,
             young: Box::new([ObjectId(u32::MAX); YOUNG_OBJECTS as usize]),
             thread: ThreadId(0),
             stack: StackId::NONE,
@@ -80,7 +82,13 @@ impl Decoder {
                     }
                     visit(event);
                 }
-                _ => return Err(UNKNOWN_OPCODE),
+                opcode => {
+                    let event = self.note_time(opcode, operand)?;
+                    if !self.yields_time {
+                        continue;
+                    }
+                    visit(event);
+                }
             }
             count += 1;
         }
@@ -92,6 +100,18 @@ impl Decoder {
         let object = self.ledger.allocate(request)?;
         self.young[(self.ledger.summary.allocations % YOUNG_OBJECTS) as usize] = object;
         Ok(Event::Allocate { thread: self.thread, object, request, stack: self.stack })
+    }
+
+    #[cold]
+    fn note_time(&mut self, opcode: u64, operand: u64) -> Result<Event, Violation> {
+        match opcode {
+            TIME => self.ledger.pass_time(operand).map(|microseconds| Event::Time { microseconds }),
+            THREAD_END => {
+                let thread = ThreadId(u32::try_from(operand).unwrap_or(u32::MAX));
+                self.ledger.end_thread(thread).map(|()| Event::ThreadEnd { thread })
+            }
+            _ => Err(UNKNOWN_OPCODE),
+        }
     }
 
     #[cold]
@@ -165,7 +185,7 @@ mod tests {
                 Event::Reallocate { object, .. } | Event::Free { object, .. } => {
                     assert!(object.0 < allocations)
                 }
-                _ => panic!("mappings were not asked for"),
+                _ => panic!("only calls were asked for"),
             });
         }
     }

@@ -121,6 +121,18 @@ impl Encoder {
         Ok(())
     }
 
+    pub fn pass_time(&mut self, microseconds: u64) -> Result<(), Violation> {
+        self.ledger.pass_time(microseconds)?;
+        self.put_operation(TIME, microseconds);
+        Ok(())
+    }
+
+    pub fn end_thread(&mut self, thread: ThreadId) -> Result<(), Violation> {
+        self.ledger.end_thread(thread)?;
+        self.put_operation(THREAD_END, thread.0.into());
+        Ok(())
+    }
+
     fn put_mapping(&mut self, change: u64, numbers: &[u64]) {
         self.put_operation(MAPPING, change);
         numbers.iter().for_each(|&number| self.put(number));

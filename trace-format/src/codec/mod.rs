@@ -18,6 +18,8 @@ const THREAD: u64 = 5;
 const STACK: u64 = 6;
 /// Its operand says which of the following it is.
 const MAPPING: u64 = 7;
+const TIME: u64 = 8;
+const THREAD_END: u64 = 9;
 
 const MAP: u64 = 0;
 const RESERVE: u64 = 1;

@@ -1,7 +1,7 @@
 //! Android's `record_allocs`: `TID: malloc POINTER SIZE`, and so on.
 
 use super::fields::{decimal, first_word, hex};
-use super::heap::{Call, NULL};
+use super::heap::Call;
 use super::{Fault, Parser, Session};
 use crate::StackId;
 
@@ -19,28 +19,42 @@ pub(super) fn starts(line: &str) -> bool {
 
 impl Parser for Android {
     fn line(&mut self, line: &str, session: &mut Session) -> Result<(), Fault> {
-        let (thread, call, result) = parse(line).ok_or(Fault::Malformed(FORM))?;
-        session.heap()?.add(thread, StackId::NONE, call, result)
+        let Line { thread, call, end_ns } = parse(line).ok_or(Fault::Malformed(FORM))?;
+        let heap = session.heap()?;
+        // Logs that were converted from an older form have 0 for every time.
+        end_ns.filter(|&ns| ns > 0).map_or(Ok(()), |ns| heap.read_clock(ns / 1000))?;
+        match call {
+            Some((call, result)) => heap.add(thread, StackId::NONE, call, result),
+            None => heap.end_thread(thread),
+        }
     }
 }
 
-fn parse(line: &str) -> Option<(u64, Call, u64)> {
+struct Line {
+    thread: u64,
+    /// With its result. `None` for the end of the thread.
+    call: Option<(Call, u64)>,
+    end_ns: Option<u64>,
+}
+
+fn parse(line: &str) -> Option<Line> {
     let (thread, rest) = line.split_once(':')?;
     let mut words = rest.split_ascii_whitespace();
     let (name, pointer) = (words.next()?, hex(words.next()?)?);
     let call = match name {
-        "malloc" => Call::malloc(decimal(words.next()?)?),
-        "calloc" => Call::calloc(decimal(words.next()?)?, decimal(words.next()?)?),
-        "memalign" => Call::memalign(decimal(words.next()?)?, decimal(words.next()?)?),
+        "malloc" => Some(Call::malloc(decimal(words.next()?)?)),
+        "calloc" => Some(Call::calloc(decimal(words.next()?)?, decimal(words.next()?)?)),
+        "memalign" => Some(Call::memalign(decimal(words.next()?)?, decimal(words.next()?)?)),
         "realloc" => {
-            Call::Reallocate { address: hex(words.next()?)?, size: decimal(words.next()?)? }
+            Some(Call::Reallocate { address: hex(words.next()?)?, size: decimal(words.next()?)? })
         }
-        "free" => Call::Free { address: pointer },
-        // The id stays the thread's, since destructors may still call after this.
-        "thread_done" => Call::Free { address: NULL },
+        "free" => Some(Call::Free { address: pointer }),
+        "thread_done" => None,
         _ => return None,
     };
-    let times = words.try_fold(0, |count, word| decimal(word).map(|_| count + 1))?;
-    let expected_times = if name == "thread_done" { 1 } else { 2 };
-    (times == 0 || times == expected_times).then_some((decimal(thread)?, call, pointer))
+    let (times, end_ns) =
+        words.try_fold((0, None), |(count, _), word| Some((count + 1, Some(decimal(word)?))))?;
+    let (thread, expected_times) = (decimal(thread)?, if call.is_some() { 2 } else { 1 });
+    let call = call.map(|call| (call, pointer));
+    (times == 0 || times == expected_times).then_some(Line { thread, call, end_ns })
 }

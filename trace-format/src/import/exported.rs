@@ -57,6 +57,8 @@ impl Parser for Exported {
                 self.change_mapping(record, rest, session.heap()?)?;
             }
             "read" | "write" => access(record == "write", rest, session.heap()?)?,
+            "time" => session.heap()?.writer.reach_time(decimal(rest).ok_or(MALFORMED)?)?,
+            "exit" => session.heap()?.end_thread(decimal(rest).ok_or(MALFORMED)?)?,
             "skip" => session.heap()?.writer.skip_accesses(decimal(rest).ok_or(MALFORMED)?),
             "unknown_blocks" => {
                 session.heap()?.writer.count_unknown_blocks(decimal(rest).ok_or(MALFORMED)?);

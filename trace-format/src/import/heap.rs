@@ -53,12 +53,14 @@ pub(super) struct Heap {
     /// Objects whose release is awaited, each with the thread that took over its address.
     overtaken: FxHashMap<u64, (ObjectId, u64)>,
     threads: FxHashMap<u64, ThreadId>,
+    /// The first and the latest readings of the log's clock, in microseconds.
+    clock: Option<(u64, u64)>,
 }
 
 impl Heap {
     pub fn new(writer: TraceWriter, reuse: Reuse, guess: bool) -> Self {
         let (objects, overtaken, threads) = Default::default();
-        Self { writer, freed_unseen: 0, reuse, guess, objects, overtaken, threads }
+        Self { writer, freed_unseen: 0, reuse, guess, objects, overtaken, threads, clock: None }
     }
 
     pub fn add(
@@ -110,6 +112,23 @@ impl Heap {
         self.threads.try_reserve(1)?;
         let next = ThreadId(self.threads.len() as u32);
         Ok(*self.threads.entry(thread).or_insert(next))
+    }
+
+    /// One that has made no call is not in the trace.
+    pub fn end_thread(&mut self, thread: u64) -> Result<(), Fault> {
+        self.threads.get(&thread).map_or(Ok(()), |&known| Ok(self.writer.end_thread(known)?))
+    }
+
+    /// The trace starts at the first reading.
+    pub fn read_clock(&mut self, microseconds: u64) -> Result<(), Fault> {
+        let (first, latest) = self.clock.get_or_insert((microseconds, microseconds));
+        *latest = microseconds.max(*latest);
+        Ok(self.writer.reach_time_coarsely(*latest - *first)?)
+    }
+
+    /// Stores the last reading exactly, since it gives the duration.
+    pub fn stop_clock(&mut self) -> Result<(), Fault> {
+        self.clock.map_or(Ok(()), |(first, latest)| Ok(self.writer.reach_time(latest - first)?))
     }
 
     fn free(&mut self, thread: u64, object: ObjectId) -> Result<(), Fault> {

@@ -106,6 +106,13 @@ impl<'a> Session<'a> {
         process.heap.add(thread, StackId::NONE, call, result)
     }
 
+    /// Notes the time in a format that names processes. One that has no heap yet has no use for it.
+    pub fn read_clock(&mut self, id: u32, microseconds: u64) -> Result<(), Fault> {
+        let is_wanted = self.options.process.is_none_or(|wanted| wanted == id);
+        let known = self.latest.get(&Some(id)).filter(|_| is_wanted);
+        known.map_or(Ok(()), |&index| self.processes[index].heap.read_clock(microseconds))
+    }
+
     /// Refuses the line, unless the user has allowed guesses.
     pub fn guess(&mut self, doubt: &str, likeliest: &str) -> Result<(), Fault> {
         if !self.options.guess {
@@ -139,6 +146,7 @@ impl<'a> Session<'a> {
 
     pub fn finish(mut self) -> Result<Imported, Fault> {
         let mut heap = self.choose()?;
+        heap.stop_clock()?;
         let unknown = heap.writer.summary().unknown_blocks.saturating_sub(heap.freed_unseen);
         self.count(unknown, "frees and reallocations of unknown blocks");
         self.count(heap.freed_unseen, "blocks taken as freed when their address was used again");

@@ -2,6 +2,7 @@
 
 #include "../system/own_memory.h"
 #include "settings.h"
+#include "thread_ends.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -139,9 +140,16 @@ static COLD bool wait_for_room(uint64_t position)
     return process.recording;
 }
 
+INTERNAL void ring_end_thread(void)
+{
+    if (thread_number && ring_attach())
+        ring_append(RECORD_THREAD_END, 0, 0, 0, 0);
+}
+
 static COLD void number_thread(void)
 {
     thread_number = ++process.threads;
+    watch_this_thread();
     if (thread_number > 1)
         ring_set_flag(RING_THREADED);
 }

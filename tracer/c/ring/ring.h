@@ -9,6 +9,8 @@ INTERNAL bool ring_attach(void);
 /* Differs between a process and its forked children. */
 INTERNAL uint64_t ring_identity(void);
 INTERNAL void ring_set_flag(enum ring_flag flag);
+/* Does nothing for a thread that has logged nothing. */
+INTERNAL void ring_end_thread(void);
 
 /* These need a successful ring_attach. */
 INTERNAL void ring_append(enum record_kind kind, uint64_t address, uint64_t size, uint64_t stack,

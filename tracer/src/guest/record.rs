@@ -27,6 +27,8 @@ use crate::{Accesses, Options, Recording};
 const QUIET: (u64, Duration) = (100, Duration::from_millis(500));
 
 /// What the threads tell each other.
+const CLOCK_STEP_MICROSECONDS: u64 = 1000;
+
 #[derive(Default)]
 struct Progress {
     has_greeted: AtomicBool,
@@ -56,7 +58,16 @@ fn follow(
     let _port =
         (ram.map(|ram| Ring::new(&ram, start, bytes, &progress.qemu_has_ended)).transpose()?)
             .map(|ring| std::mem::replace(&mut decoder.source, Box::new(BufReader::new(ring))));
-    while let Some(message) = decoder.next()? {
+    let greeted = Instant::now();
+    loop {
+        let message = decoder.next()?;
+        // The host's clock, so under emulation the guest seems slower than it is.
+        let now = greeted.elapsed().as_micros() as u64;
+        if message.is_none() || now >= numbering.clock.latest_look() + CLOCK_STEP_MICROSECONDS {
+            numbering.clock.look(now, 0);
+            numbering.reach_latest_look()?;
+        }
+        let Some(message) = message else { return Ok(()) };
         match message {
             Message::Stack((record, frames)) => numbering.add(record, &frames)?,
             Message::Call(records) => {
@@ -69,7 +80,6 @@ fn follow(
         }
         progress.records.fetch_add(1, Ordering::Relaxed);
     }
-    Ok(())
 }
 
 /// Until QEMU ends or is told to.

@@ -32,8 +32,8 @@ __attribute__((destructor)) static void tell_closing_from_exit(void)
 static void empty_cache(void **heads)
 {
     for (unsigned size_class = 1; size_class < CLASS_COUNT; size_class++)
-        arenas_take_back(__atomic_exchange_n(&heads[size_class], NULL, __ATOMIC_RELAXED),
-                         size_class);
+        return_small(__atomic_exchange_n(&heads[size_class], NULL, __ATOMIC_RELAXED), size_class,
+                     NULL);
 }
 
 /* The last to run, so that the plugin's other destructors have freed their blocks. */
@@ -41,11 +41,16 @@ __attribute__((destructor(101))) static void unload(void)
 {
     stop_watching_threads(is_closing ? empty_cache : NULL);
     cache_close(NULL);
-    for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS; arena++) {
+    /* The lock keeps a round of decay from starting on a segment that is about to go. */
+    lock(&decay_lock);
+    decay.arena = NULL;
+    for (struct arena *arena = arenas; arena < END_OF_ARENAS; arena++) {
         lock(&arena->lock);
+        arena_collect_all(arena);
         heap_trim(&arena->heap);
         heap_remove_empty_segments(&arena->heap);
-        unlock(&arena->lock);
+        arena_unlock(arena);
     }
+    unlock(&decay_lock);
 }
 #endif

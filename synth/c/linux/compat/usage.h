@@ -16,15 +16,12 @@ struct usage {
 
 static inline void add_arena_usage(struct usage *usage, const struct arena *arena)
 {
-    size_t prepared_bytes = 0, mapped_bytes = 0;
-    for (struct segment *segment = arena->heap.segments; segment; segment = segment->next) {
-        /* Only the part of the map that describes those bytes has been touched. */
-        size_t past_map = segment->prepared_bytes - sizeof *segment;
-        prepared_bytes += past_map + past_map / GRANULE_BYTES * sizeof(struct granule);
+    size_t mapped_bytes = 0;
+    for (struct segment *segment = arena->heap.segments; segment; segment = segment->next)
         mapped_bytes += segment->mapped_bytes;
-    }
-    size_t resident_bytes = larger(prepared_bytes - smaller(arena->heap.hole_bytes, prepared_bytes),
-                                   larger(arena->heap.high_bytes, arena->heap.used_bytes));
+    size_t resident_bytes = larger(arena->heap.written_bytes, arena->heap.used_bytes);
+    /* The part of the maps that describes those bytes has been written too. */
+    resident_bytes += resident_bytes / GRANULE_BYTES * sizeof(struct granule);
     usage->small_bytes += arena->small_bytes;
     usage->span_bytes +=
         arena->heap.used_bytes - smaller(arena->large_bytes, arena->heap.used_bytes);
@@ -36,10 +33,11 @@ static inline void add_arena_usage(struct usage *usage, const struct arena *aren
 RARE_PATH struct usage measure_usage(void)
 {
     struct usage usage = {.direct_bytes = direct_bytes, .direct_count = direct_count};
-    for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS; arena++) {
+    for (struct arena *arena = arenas; arena < END_OF_ARENAS; arena++) {
         lock(&arena->lock);
+        arena_collect_all(arena);
         add_arena_usage(&usage, arena);
-        unlock(&arena->lock);
+        arena_unlock(arena);
     }
     add_arena_usage(&usage, &lost_arena);
     for (size_t size_class = 1; size_class < CLASS_COUNT; size_class++)

@@ -11,7 +11,6 @@ enum {
     MOST_OPTIONAL_MAPPINGS = 4096,
     DIRECT_LISTS = 509, /* a prime, so that aligned addresses spread over them */
     PAGES_SAMPLED = 8,  /* to judge whether a freed block was dense */
-    SMALLEST_PAGE_BYTES = 4096,
 };
 
 _Static_assert((int)DIRECT_BYTES <= (int)HEAP_LIMIT, "whatever is not direct fits in a segment");
@@ -24,7 +23,7 @@ struct direct {
 
 /* One store changes a list, so the child of a fork always finds it whole. */
 static struct direct *_Atomic direct_lists[DIRECT_LISTS];
-static pthread_mutex_t direct_lock;
+static struct lock direct_lock;
 static _Atomic size_t direct_count, direct_bytes;
 
 /* A fresh mapping pays a fault for every page, so a size that was freed once goes to the heap
@@ -44,12 +43,6 @@ static inline bool fits_below(size_t limit, size_t size, size_t alignment)
 static inline bool belongs_in_heap(size_t size, size_t alignment)
 {
     return fits_below(direct_threshold, size, alignment);
-}
-
-static inline size_t largest_reused_bytes(void)
-{
-    size_t threshold = direct_threshold;
-    return threshold > DIRECT_BYTES ? threshold : 0;
 }
 
 static inline struct direct *direct_record(const void *block)

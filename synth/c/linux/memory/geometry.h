@@ -12,15 +12,22 @@
 
 struct heap;
 
+/* A bit for each of 64 pages; see "Residence". */
+struct page_bits {
+    uint64_t written, idle;
+};
+
 struct segment {
     struct heap *heap;
     struct segment *next;          /* of that heap */
-    uintptr_t untouched;           /* from here on it holds only zeroes */
     _Atomic uint32_t mapped_bytes; /* may be read without the lock */
     uint32_t prepared_bytes;       /* how far "Paging" has got; at most mapped_bytes */
+    uint32_t idle_pages;
+    uint8_t page_log2;
     bool asks_for_huge_pages;
     bool is_fixed; /* it can neither grow nor shrink, because other mappings are near */
     _Alignas(ALIGNMENT) struct granule map[SEGMENT_BYTES / GRANULE_BYTES];
+    struct page_bits pages[SEGMENT_BYTES / SMALLEST_PAGE_BYTES / 64];
     uint64_t live[HARDENED ? SEGMENT_BYTES / CLASS_STEP / 64 : 2];
 };
 

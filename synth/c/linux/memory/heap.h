@@ -1,22 +1,17 @@
 #pragma once
 #include "core/chunks.h"
-#include "paging.h"
+#include "residence.h"
 
 /* ==== The heap: a coalescing back end for spans and for sizes that have no class ==============
- * The heap keeps some free memory, since taking pages back from the kernel is slow. When more than
- * that is free, it releases the pages of all its large free chunks. If it then needs those bytes
- * again, it learns to keep that much more. The caller holds the arena's lock. */
+ * It prefers chunks whose pages are still written, since taking pages from the kernel is slow. It
+ * never gives any back by itself. The caller holds the arena's lock. */
 
 enum {
     FIRST_CHUNK_OFFSET = sizeof(struct segment) + TAG_BYTES,
     LAST_TAG_OFFSET = LAST_PAGE_OFFSET + TAG_BYTES,
     WHOLE_SEGMENT_CHUNK = LAST_TAG_OFFSET - FIRST_CHUNK_OFFSET,
-    SMALLEST_RELEASED = 8 << 10, /* a smaller free chunk keeps its pages */
-    RETAINED_SHARE = 8,          /* 1/8 of the used bytes is kept too */
-    /* Up to this much retention is learnt at once. Beyond it, each time counts only a quarter, so
-     * that one repeat of a large peak does not pin all of it. */
-    QUICKLY_LEARNT_RETENTION = 64 << 20,
-    SLOW_LEARNING_ROUNDS = 4,
+    PROBES_FOR_WRITTEN = 12, /* free chunks that are tried in search of written pages */
+    FRESH_SHARE = 4,         /* a chunk counts as written if at most 1/4 of it is not */
     /* To save system calls, a segment grows by a further 1/8 of the used bytes, up to a limit. */
     MAPPED_AHEAD_SHARE = 8,
     MOST_MAPPED_AHEAD = 1 << 20,
@@ -28,11 +23,13 @@ _Static_assert(SEGMENT_BYTES <= BINNED_LIMIT, "every chunk has a bin");
 
 struct heap {
     size_t used_bytes;
-    size_t high_bytes;       /* the peak of used_bytes since the last release */
-    size_t released_bytes;   /* released, and not needed again so far */
-    size_t learnt_retention; /* released, and then needed again; this much more is now kept */
-    size_t dense_growth;     /* all growth so far that was for small blocks */
-    size_t hole_bytes;       /* released but still mapped, as of the last release */
+    size_t written_bytes, idle_bytes; /* of the segments' pages */
+    size_t least_idle_bytes;          /* since "Decay" last looked */
+    size_t dense_growth;              /* all growth so far that was for small blocks */
+    /* What "The budget" knows of the first three. */
+    struct {
+        size_t used_bytes, written_bytes, idle_bytes;
+    } reported;
     struct segment *segments;
     struct bins bins;
     bool is_hot;
@@ -69,10 +66,11 @@ SLOW_PATH struct chunk *heap_add_segment(struct heap *heap, bool will_be_dense)
     struct chunk *chunk = chunk_at(segment, FIRST_CHUNK_OFFSET);
     segment->heap = heap;
     segment->next = heap->segments;
-    segment->untouched = (uintptr_t)(chunk + 1);
+    heap->written_bytes +=
+        mark_pages(segment, pages_touching(segment, chunk, sizeof *chunk), true).written_bytes;
     /* Another thread may fork at any moment, and the child walks this list. So link it in last. */
     __atomic_store_n(&heap->segments, segment, __ATOMIC_RELEASE);
-    chunk_add_free(&heap->bins, chunk, WHOLE_SEGMENT_CHUNK, CHUNK_RELEASED);
+    chunk_add_free(&heap->bins, chunk, WHOLE_SEGMENT_CHUNK);
     return chunk;
 }
 
@@ -123,80 +121,39 @@ RARE_PATH struct chunk *heap_search(struct heap *heap, uint32_t bytes, size_t al
                                                                                             : NULL;
 }
 
-/* Counts `bytes` more of `chunk` as used. If the heap needs released memory again, it learns. */
-static inline void heap_note_growth(struct heap *heap, struct chunk *chunk, size_t bytes)
+/* Counts `bytes` from `start` as used. The tag and links of a free chunk may follow them. */
+static inline void heap_note_growth(struct heap *heap, void *start, size_t bytes)
 {
-    struct segment *segment = segment_of(chunk);
-    uintptr_t past_next_links = (uintptr_t)chunk + chunk->bytes + sizeof *chunk;
-    segment->untouched = larger(segment->untouched, past_next_links);
-
+    struct segment *segment = segment_of(start);
+    struct page_changes changes =
+        mark_pages(segment, pages_touching(segment, start, bytes + sizeof(struct chunk)), true);
     heap->used_bytes += bytes;
-    if (heap->used_bytes <= heap->high_bytes)
-        return;
-    size_t needed_again = smaller(heap->used_bytes - heap->high_bytes, heap->released_bytes);
-    heap->released_bytes -= needed_again;
-    size_t quick_room =
-        QUICKLY_LEARNT_RETENTION - smaller(heap->learnt_retention, QUICKLY_LEARNT_RETENTION);
-    heap->learnt_retention +=
-        larger(smaller(needed_again, quick_room), needed_again / SLOW_LEARNING_ROUNDS);
-    heap->high_bytes = heap->used_bytes;
+    heap->written_bytes += changes.written_bytes;
+    heap->idle_bytes -= changes.idle_bytes;
+    heap->least_idle_bytes = smaller(heap->least_idle_bytes, heap->idle_bytes);
 }
 
-static inline struct range releasable_pages(struct chunk *chunk)
-{
-    return whole_pages_in(chunk + 1, chunk_at(chunk, chunk_bytes(chunk)));
-}
-
-static inline bool ends_its_segment(struct chunk *chunk)
-{
-    return (uintptr_t)chunk % SEGMENT_BYTES + chunk_bytes(chunk) == LAST_TAG_OFFSET;
-}
-
-/* Gives a free chunk's pages back to the kernel. The end of a segment is unmapped. Any other chunk
- * stays mapped as a hole, and the size of that hole is returned. */
-static inline size_t chunk_release(struct chunk *chunk)
+static inline bool is_mostly_written(struct chunk *chunk, uint32_t bytes, size_t alignment)
 {
     struct segment *segment = segment_of(chunk);
-    struct range pages = releasable_pages(chunk);
-    bool is_released = chunk->bytes & CHUNK_RELEASED;
-    if (ends_its_segment(chunk) && !segment->is_fixed) {
-        if (!is_released)
-            segment_shrink(segment, pages.start - (uintptr_t)segment);
-        chunk->bytes |= CHUNK_RELEASED;
-        return 0;
-    }
-    pages.end = smaller(pages.end, (uintptr_t)segment + segment->prepared_bytes);
-    if (!is_released) {
-        segment_expect_holes(segment);
-        if (!system_release(pages))
-            return 0;
-        chunk->bytes |= CHUNK_RELEASED;
-    }
-    return larger(pages.end, pages.start) - pages.start;
+    struct chunk *start = chunk_at(chunk, (ptrdiff_t)lead_for(chunk, alignment));
+    return unwritten_bytes(segment, pages_touching(segment, start, bytes)) <= bytes / FRESH_SHARE;
 }
 
-/* Returns the pages of all large free chunks to the system. */
-SLOW_PATH void heap_release(struct heap *heap)
+/* The closest fit that would hardly fault, as far as a short search shows; else NULL. */
+SLOW_PATH struct chunk *heap_find_written(const struct heap *heap, uint32_t bytes, size_t alignment)
 {
-    heap->hole_bytes = 0;
-    for (unsigned bin = bin_of(SMALLEST_RELEASED); bin < BIN_COUNT;
-         bin = bins_next(&heap->bins, bin + 1))
-        for (struct chunk *chunk = heap->bins.heads[bin]; chunk; chunk = chunk->next)
-            heap->hole_bytes += chunk_release(chunk);
-    heap->released_bytes += heap->high_bytes - heap->used_bytes;
-    heap->high_bytes = heap->used_bytes;
-}
-
-/* Releases all that it can, including what was mapped ahead, and forgets the learnt retention. */
-static inline void heap_trim(struct heap *heap)
-{
-    for (struct segment *segment = heap->segments; segment; segment = segment->next) {
-        struct chunk *last = chunk_at(segment, LAST_TAG_OFFSET);
-        if (last->free_bytes_below)
-            chunk_at(last, -(ptrdiff_t)last->free_bytes_below)->bytes &= ~(uint32_t)CHUNK_RELEASED;
+    int probes = 0;
+    for (unsigned bin = bins_next(&heap->bins, bin_of(bytes));
+         bin < BIN_COUNT && probes < PROBES_FOR_WRITTEN; bin = bins_next(&heap->bins, bin + 1)) {
+        struct chunk *chunk = heap->bins.heads[bin];
+        for (int end = probes + PROBES_PER_BIN; chunk && probes < end;
+             probes++, chunk = checked_link(chunk->next))
+            if (lead_for(chunk, alignment) + bytes <= chunk_bytes(chunk) &&
+                is_mostly_written(chunk, bytes, alignment))
+                return chunk;
     }
-    heap_release(heap);
-    heap->released_bytes = heap->learnt_retention = 0;
+    return NULL;
 }
 
 /* Only for a plugin that is being closed. At any other time, a thread that frees a foreign pointer
@@ -219,18 +176,22 @@ static inline void *heap_take(struct heap *heap, size_t size, size_t alignment,
 {
     uint32_t bytes = chunk_bytes_for(size);
     struct chunk *source = bins_find(&heap->bins, bytes, alignment);
-    if (UNLIKELY(!source))
+    if (UNLIKELY(!source)) {
         source = heap_add_segment(heap, is_dense);
+    } else if (heap->idle_bytes >= bytes && !is_mostly_written(source, bytes, alignment)) {
+        struct chunk *written = heap_find_written(heap, bytes, alignment);
+        source = written ? written : source;
+    }
     if (UNLIKELY(!source ||
                  !heap_prepare(heap, source, lead_for(source, alignment) + bytes, is_dense)) &&
         !(source = heap_search(heap, bytes, alignment, is_dense)))
         return NULL;
-    if (zeroes)
-        *zeroes = source->bytes & CHUNK_RELEASED
-                      ? releasable_pages(source)
-                      : (struct range){segment_of(source)->untouched, UINTPTR_MAX};
     COUNT(heap_calls, 1);
     struct chunk *chunk = chunk_cut(&heap->bins, source, bytes, alignment);
+    if (zeroes) {
+        struct segment *segment = segment_of(chunk);
+        *zeroes = zeroes_among(segment, pages_inside(segment, chunk + 1, chunk_at(chunk, bytes)));
+    }
     heap_note_growth(heap, chunk, bytes);
     return payload_of(chunk);
 }
@@ -251,12 +212,14 @@ static inline void *heap_allocate_span(struct heap *heap, size_t size, size_t bl
 static inline void heap_free(struct heap *heap, void *payload)
 {
     COUNT(heap_calls, 1);
-    heap->used_bytes -= chunk_of(payload)->bytes;
-    chunk_free(&heap->bins, chunk_of(payload));
-
-    size_t retention = RETAINED_BYTES + heap->learnt_retention + heap->used_bytes / RETAINED_SHARE;
-    if (heap->high_bytes - heap->used_bytes > retention)
-        heap_release(heap);
+    struct chunk *chunk = chunk_of(payload);
+    struct segment *segment = segment_of(chunk);
+    struct pages held = pages_touching(segment, chunk, chunk->bytes + sizeof *chunk);
+    heap->used_bytes -= chunk->bytes;
+    chunk = chunk_free(&heap->bins, chunk);
+    struct pages spare = pages_inside(segment, chunk + 1, chunk_at(chunk, chunk_bytes(chunk)));
+    heap->idle_bytes += mark_idle(
+        segment, (struct pages){larger(held.first, spare.first), smaller(held.end, spare.end)});
 }
 
 /* Shrinks, or grows into a free chunk above. Returns false if there is no room there. */
@@ -272,7 +235,7 @@ static inline bool heap_resize(struct heap *heap, void *payload, size_t size)
         if (!(above->bytes & CHUNK_FREE) || old_bytes + chunk_bytes(above) < bytes ||
             !heap_prepare(heap, chunk, bytes, false) || !chunk_grow(&heap->bins, chunk, bytes))
             return false;
-        heap_note_growth(heap, chunk, bytes - old_bytes);
+        heap_note_growth(heap, above, bytes - old_bytes);
     }
     return true;
 }

@@ -92,6 +92,7 @@ RARE_PATH struct segment *segment_create(bool starts_huge)
     struct segment *segment = (struct segment *)slot;
     segment->mapped_bytes = (uint32_t)bytes;
     segment->prepared_bytes = (uint32_t)(starts_huge ? HUGE_PAGE_BYTES : header_bytes);
+    segment->page_log2 = (uint8_t)__builtin_ctzl(page_bytes());
     segment->asks_for_huge_pages = starts_huge && !HUGE_PAGES;
     segment->is_fixed = bytes == LAST_PAGE_OFFSET;
     return segment;
@@ -126,13 +127,10 @@ static inline void segment_shrink(struct segment *segment, size_t kept_bytes)
     segment->mapped_bytes = (uint32_t)kept_bytes;
     system_unmap((char *)segment + kept_bytes, mapped_bytes - kept_bytes);
     segment->prepared_bytes = (uint32_t)smaller(segment->prepared_bytes, kept_bytes);
-    segment->untouched = smaller(segment->untouched, (uintptr_t)segment + kept_bytes);
-    memset((char *)segment + LAST_PAGE_OFFSET, 0, ALIGNMENT / 2); /* the end of the last payload */
-    system_release(whole_pages_in(&segment->map[kept_bytes / GRANULE_BYTES],
-                                  &segment->map[mapped_bytes / GRANULE_BYTES]));
+    /* The tables hold only zeroes from here on. */
+    system_release(whole_pages_in(&segment->map[kept_bytes / GRANULE_BYTES], segment->pages));
     if (HARDENED)
-        system_release(whole_pages_in(live_word((char *)segment + kept_bytes),
-                                      live_word((char *)segment + mapped_bytes)));
+        system_release(whole_pages_in(live_word((char *)segment + kept_bytes), segment + 1));
 }
 
 /* For a segment that holds no block. */

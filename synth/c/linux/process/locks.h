@@ -1,5 +1,5 @@
 #pragma once
-#include "base.h"
+#include "kernel.h"
 
 /* ==== Locks, and what a fork does to them =====================================================
  * No lock is held across a fork. After the fork handlers, glibc waits for locks of its own, on its
@@ -19,12 +19,28 @@ static void (*repair_in_child)(void);
 
 enum { FUTEX_WAIT_IN_PROCESS = 128, FUTEX_WAKE_IN_PROCESS = 129 };
 
-static inline void open_fork_gate(void)
+/* Returns whether the time ran out. */
+RARE_PATH bool sleep_while(_Atomic uint32_t *word, uint32_t value, uint32_t milliseconds)
 {
     int saved_errno = errno;
-    if (atomic_exchange(&fork_gate, 0))
-        syscall(SYS_futex, &fork_gate, FUTEX_WAKE_IN_PROCESS, INT32_MAX, NULL);
+    struct timespec limit = {0, milliseconds * 1000000L};
+    bool is_overdue =
+        syscall(SYS_futex, word, FUTEX_WAIT_IN_PROCESS, value, &limit) < 0 && errno == ETIMEDOUT;
     errno = saved_errno;
+    return is_overdue;
+}
+
+RARE_PATH void wake_all(_Atomic uint32_t *word)
+{
+    int saved_errno = errno;
+    syscall(SYS_futex, word, FUTEX_WAKE_IN_PROCESS, INT32_MAX, NULL);
+    errno = saved_errno;
+}
+
+static inline void open_fork_gate(void)
+{
+    if (atomic_exchange(&fork_gate, 0))
+        wake_all(&fork_gate);
 }
 
 RARE_PATH void pass_fork_gate(void)
@@ -34,13 +50,8 @@ RARE_PATH void pass_fork_gate(void)
         /* Another library's fork handler is allocating, and may come before ours in the child. */
         if (getpid() != forking_parent)
             repair_in_child();
-    } else if (patience) {
-        int saved_errno = errno;
-        struct timespec limit = {0, patience * 1000000L};
-        if (syscall(SYS_futex, &fork_gate, FUTEX_WAIT_IN_PROCESS, patience, &limit) < 0 &&
-            errno == ETIMEDOUT)
-            open_fork_gate();
-        errno = saved_errno;
+    } else if (patience && sleep_while(&fork_gate, patience, patience)) {
+        open_fork_gate();
     }
 }
 
@@ -51,22 +62,64 @@ static inline void heed_fork(void)
         pass_fork_gate();
 }
 
-/* A process cannot gain a thread while its only one is in here. All zeroes is an unlocked mutex in
- * glibc and musl. */
-static inline void lock_at_once(pthread_mutex_t *mutex)
+/* All zeroes is a free one. Unlocking is a plain store, which makes it half as dear as a mutex. In
+ * return it may miss a thread that is just going to sleep, so no sleep is for long. */
+struct lock {
+    _Atomic uint32_t is_held, has_sleeper;
+};
+
+static inline bool take_if_free(struct lock *lock)
 {
-    if (!HAS_ONE_THREAD)
-        pthread_mutex_lock(mutex);
+    return !atomic_load_explicit(&lock->is_held, memory_order_relaxed) &&
+           !atomic_exchange_explicit(&lock->is_held, true, memory_order_acquire);
 }
 
-static inline void lock(pthread_mutex_t *mutex)
+/* Locks are held briefly, so it tries for a while before it sleeps. */
+SLOW_PATH void await_lock(struct lock *lock)
+{
+    enum { TRIES_BEFORE_SLEEP = 200, LONGEST_SLEEP_MS = 1 };
+    for (unsigned tries = 0; !take_if_free(lock); tries++) {
+        if (tries >= TRIES_BEFORE_SLEEP) {
+            lock->has_sleeper = true;
+            sleep_while(&lock->is_held, true, LONGEST_SLEEP_MS);
+        }
+#if defined __x86_64__
+        __builtin_ia32_pause();
+#elif defined __aarch64__
+        __asm__ volatile("isb");
+#endif
+    }
+}
+
+/* A process cannot gain a thread while its only one is in here. */
+static inline void lock_at_once(struct lock *lock)
+{
+    COUNT(locks, !HAS_ONE_THREAD);
+    if (!HAS_ONE_THREAD && UNLIKELY(!take_if_free(lock)))
+        await_lock(lock);
+}
+
+/* Never waits, not even at the gate. */
+static inline bool try_lock(struct lock *lock)
+{
+    COUNT(locks, !HAS_ONE_THREAD);
+    return HAS_ONE_THREAD ||
+           (!atomic_load_explicit(&fork_gate, memory_order_relaxed) && take_if_free(lock));
+}
+
+static inline void lock(struct lock *lock)
 {
     heed_fork();
-    lock_at_once(mutex);
+    lock_at_once(lock);
 }
 
-static inline void unlock(pthread_mutex_t *mutex)
+static inline void unlock(struct lock *lock)
 {
-    if (!HAS_ONE_THREAD)
-        pthread_mutex_unlock(mutex);
+    if (HAS_ONE_THREAD)
+        return;
+    atomic_store_explicit(&lock->is_held, false, memory_order_release);
+    if (UNLIKELY(atomic_load_explicit(&lock->has_sleeper, memory_order_relaxed))) {
+        lock->has_sleeper = false;
+        wake_all(&lock->is_held);
+    }
 }

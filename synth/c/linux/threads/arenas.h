@@ -1,27 +1,38 @@
 #pragma once
 #include "process/locks.h"
-#include "core/spans.h"
+#include "memory/budget.h"
+#include "inbox.h"
 
 /* ==== Arenas: a heap and its spans behind one lock ============================================
- * A thread allocates from one arena and frees to whichever a block came from. Nothing holds two
- * locks at once. */
+ * Each thread has a home among them. The first few threads get one each, and later ones share, until
+ * they get in each other's way. So arenas follow how many threads run at once, not how many exist. */
 
 struct arena {
     _Alignas(CACHE_LINE_BYTES) struct heap heap;
-    pthread_mutex_t lock;
-    _Atomic unsigned thread_count;
+    struct lock lock;
+    unsigned last_user; /* the number of the thread that allocated from it last */
     size_t next_scavenge_bytes;
     size_t small_bytes; /* of blocks that have left their spans, cached ones too */
     size_t large_bytes; /* of chunks that are not spans */
+    size_t loose_bytes_before, loose_bytes_thinned; /* see "Decay" */
     struct span_pool pools[CLASS_COUNT];
+    struct inbox inbox;
+    /* Other threads read these two often, so they lie apart from what changes often. */
+    _Alignas(CACHE_LINE_BYTES) _Atomic unsigned thread_count;
+    _Atomic bool has_spare;
 };
 
-/* Hot groups share one more, so that they fill huge pages together. */
-enum { ALL_ARENAS = ARENA_COUNT + HAS_HOT_GROUPS };
-static struct arena arenas[ALL_ARENAS];
+/* Hot groups share one more, so that they fill huge pages together. It comes first. */
+static struct arena arenas[HAS_HOT_GROUPS + ARENA_COUNT];
+#define HOT_ARENA (&arenas[0])
+#define FIRST_HOME (&arenas[HAS_HOT_GROUPS])
 
-/* In the child of a fork, this gets the segments that another thread was changing. Their blocks stay valid, but none
- * is taken back. */
+/* Those past these have never been used. */
+static _Atomic unsigned home_count = 1;
+#define END_OF_ARENAS (FIRST_HOME + home_count)
+
+/* In the child of a fork, this gets the segments that another thread was changing. Their blocks stay
+ * valid, but none is taken back. */
 static struct arena lost_arena;
 
 static inline struct arena *arena_of(const void *block)
@@ -40,38 +51,54 @@ static inline struct arena *lock_arena_of(const void *block)
     return arena;
 }
 
-/* The first with the fewest threads, so that a new thread reuses what an ended one left. */
-static inline struct arena *quietest_of(size_t count)
+/* The first home with the fewest threads, so that a new thread reuses what an ended one left. If
+ * all have some, it is a new one, unless there are `most` already. */
+static inline struct arena *quietest_home(size_t most)
 {
-    struct arena *quietest = arenas;
-    for (struct arena *arena = arenas + 1; arena < arenas + count && quietest->thread_count;
-         arena++)
+    /* Under a tight limit threads share fewer arenas, which leaves room for their stacks. */
+    enum { ALLOWANCE_PER_ARENA = 16 << 20 };
+    unsigned count = home_count;
+    struct arena *quietest = FIRST_HOME;
+    for (struct arena *arena = FIRST_HOME; arena < FIRST_HOME + count; arena++)
         if (arena->thread_count < quietest->thread_count)
             quietest = arena;
-    return quietest;
+    if (!quietest->thread_count || count >= smaller(most, ARENA_COUNT) ||
+        count >= system_allowance() / ALLOWANCE_PER_ARENA)
+        return quietest;
+    /* If this fails, another thread has just added the same one. */
+    atomic_compare_exchange_strong(&home_count, &(unsigned){count}, count + 1);
+    return FIRST_HOME + count;
 }
 
-/* Under a tight limit threads share fewer arenas, which leaves room for their stacks. */
-static inline struct arena *arena_join(void)
+/* All that follow take a locked arena, unless they say otherwise. */
+
+/* The bytes of its spans that no block is using. */
+static inline size_t arena_loose_bytes(const struct arena *arena)
 {
-    enum { ALLOWANCE_PER_ARENA = 16 << 20 };
-    struct arena *arena = quietest_of(ARENA_COUNT);
-    if (arena != arenas && !__atomic_load_n(&arena->heap.segments, __ATOMIC_RELAXED))
-        arena = quietest_of(smaller(system_allowance() / ALLOWANCE_PER_ARENA, ARENA_COUNT));
-    arena->thread_count++;
-    return arena;
+    return arena->heap.used_bytes - arena->large_bytes - arena->small_bytes;
 }
 
-/* The last thread to leave releases the arena's free memory, if that is more than `kept_bytes`. */
-static inline void arena_leave(struct arena *arena, size_t kept_bytes)
+/* Some are always loose, in each class's last span and at the end of every span. */
+static inline bool is_much_loose(const struct arena *arena, size_t loose_bytes)
 {
-    lock(&arena->lock);
-    if (--arena->thread_count == 0 && arena->heap.high_bytes - arena->heap.used_bytes > kept_bytes)
-        heap_trim(&arena->heap);
+    enum { USUAL_LOOSE_BYTES = 256 << 10, USUAL_LOOSE_SHARE = 8 };
+    return loose_bytes > USUAL_LOOSE_BYTES + arena->heap.used_bytes / USUAL_LOOSE_SHARE;
+}
+
+/* Tells the budget and other threads what has changed. */
+static inline void arena_unlock(struct arena *arena)
+{
+    heap_report_news(&arena->heap);
+    if (HAS_ONE_THREAD)
+        return;
+    bool has_spare =
+        arena->heap.idle_bytes >= REPORTED_STEP || is_much_loose(arena, arena_loose_bytes(arena));
+    if (has_spare != atomic_load_explicit(&arena->has_spare, memory_order_relaxed))
+        atomic_store_explicit(&arena->has_spare, has_spare, memory_order_relaxed);
     unlock(&arena->lock);
 }
 
-/* True each time the locked arena has grown by another step. */
+/* True each time the arena has grown by another step. */
 static inline bool arena_wants_scavenge(struct arena *arena)
 {
     size_t used_bytes = arena->heap.used_bytes;
@@ -81,10 +108,64 @@ static inline bool arena_wants_scavenge(struct arena *arena)
     return true;
 }
 
-/* These two take a locked arena. */
-static inline struct batch arena_take_small(struct arena *arena, unsigned size_class, unsigned most)
+static inline void arena_give_large(struct arena *arena, void *block)
 {
-    struct batch batch = pool_take(&arena->heap, &arena->pools[size_class], size_class, most);
+    arena->large_bytes -= chunk_of(block)->bytes;
+    heap_free(&arena->heap, block);
+}
+
+/* Gives blocks of a list to their spans, up to the first that is another arena's. Returns that. */
+static inline struct free_block *arena_give_small(struct arena *arena, unsigned size_class,
+                                                  struct free_block *block)
+{
+    size_t count = 0;
+    for (struct free_block *next; block && arena_of(block) == arena; block = next, count++) {
+        next = next_of(block);
+        pool_give(&arena->heap, &arena->pools[size_class], block);
+    }
+    arena->small_bytes -= count * size_classes[size_class].bytes;
+    return block;
+}
+
+/* Takes up to `most` blocks out of the inbox, from the list of `size_class` on. */
+SLOW_PATH void arena_collect(struct arena *arena, unsigned size_class, size_t most)
+{
+    /* So many at a time are still in the first-level cache when they are given back. */
+    enum { BLOCKS_AT_ONCE = 64 };
+    for (unsigned looked = 0; looked < CLASS_COUNT && most && inbox_bytes(&arena->inbox);
+         looked++) {
+        while (most && inbox_has(&arena->inbox, size_class)) {
+            struct batch batch =
+                inbox_take(&arena->inbox, size_class, smaller(most, BLOCKS_AT_ONCE));
+            most -= batch.count;
+            if (size_class)
+                arena_give_small(arena, size_class, batch.first);
+            else
+                arena_give_large(arena, batch.first);
+        }
+        size_class = (size_class + 1) % CLASS_COUNT;
+    }
+}
+
+/* Enough to keep up with other threads' frees, but a bound if they never stop. */
+enum { MOST_COLLECTED = 1024 };
+
+/* All that was there when it was called, since no block is smaller than a step. */
+static inline void arena_collect_all(struct arena *arena)
+{
+    arena_collect(arena, 0, inbox_bytes(&arena->inbox) / CLASS_STEP);
+}
+
+/* Takes a block, and more for a list with this much room. Those from spans fill only half of it.
+ * Those from the inbox never see their spans, and may fill all, since few will come back there. */
+static inline struct batch arena_take_small(struct arena *arena, unsigned size_class, unsigned room)
+{
+    if (UNLIKELY(inbox_bytes(&arena->inbox)) && inbox_has(&arena->inbox, size_class)) {
+        COUNT(refills, 1);
+        return inbox_take(&arena->inbox, size_class, room + 1);
+    }
+    struct batch batch =
+        pool_take(&arena->heap, &arena->pools[size_class], size_class, room / 2 + 1);
     arena->small_bytes += (size_t)batch.count * size_classes[size_class].bytes;
     return batch;
 }
@@ -96,45 +177,4 @@ static inline void *arena_take_large(struct arena *arena, size_t size, size_t al
     if (block)
         arena->large_bytes += chunk_of(block)->bytes;
     return block;
-}
-
-/* Returns a list of blocks of one class to their spans. */
-static inline void arenas_take_back(struct free_block *block, unsigned size_class)
-{
-    COUNT(flushes, block != NULL);
-    while (block) {
-        struct arena *arena = lock_arena_of(block);
-        if (!arena) {
-            block = next_of(block);
-            continue;
-        }
-        size_t count = 0;
-        do {
-            struct free_block *next = next_of(block);
-            pool_give(&arena->heap, &arena->pools[size_class], block);
-            block = next;
-            count++;
-        } while (block && arena_of(block) == arena);
-        arena->small_bytes -= count * size_classes[size_class].bytes;
-        unlock(&arena->lock);
-    }
-}
-
-SLOW_PATH void arenas_free_large(void *block)
-{
-    struct arena *arena = lock_arena_of(block);
-    if (!arena)
-        return;
-    arena->large_bytes -= chunk_of(block)->bytes;
-    heap_free(&arena->heap, block);
-    unlock(&arena->lock);
-}
-
-static inline void arenas_trim(void)
-{
-    for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS; arena++) {
-        lock(&arena->lock);
-        heap_trim(&arena->heap);
-        unlock(&arena->lock);
-    }
 }

@@ -1,6 +1,7 @@
 #pragma once
 #include "fork.h"
-#include "process/host.h"
+#include "returns.h"
+#include "sharing.h"
 
 /* ==== The thread cache: a short list per class, with no lock ==================================
  * A list is filled from a single span and, when it overflows, emptied whole. So it holds either
@@ -22,9 +23,11 @@ static PER_THREAD void *list_heads[CLASS_COUNT];
 static PER_THREAD uint32_t list_rooms[CLASS_COUNT];
 
 static PER_THREAD struct {
-    struct arena *arena;
+    struct tenant tenant;
     enum cache_state state;
     unsigned early_calls;
+    unsigned halvings; /* of each list's limit */
+    bool is_decaying;  /* its lists are shut, so that each call does a step of a round */
 } cache;
 
 FAST_PATH void *cache_pop(size_t size_class)
@@ -44,15 +47,17 @@ FAST_PATH void cache_push(size_t size_class, struct free_block *block)
 
 static inline unsigned cache_limit(unsigned size_class)
 {
-    return cache.state == CACHE_OPEN ? size_classes[size_class].cached_blocks : 0;
+    bool is_shut = cache.state != CACHE_OPEN || cache.is_decaying;
+    return is_shut ? 0 : size_classes[size_class].cached_blocks >> cache.halvings;
 }
 
+/* If that leaves the process over budget, the list gets no room, so that the next free pays more. */
 static inline void cache_flush(unsigned size_class)
 {
     struct free_block *blocks = list_heads[size_class];
     list_heads[size_class] = NULL;
-    list_rooms[size_class] = cache_limit(size_class);
-    arenas_take_back(blocks, size_class);
+    bool has_debt = return_small(blocks, size_class, cache.tenant.home);
+    list_rooms[size_class] = has_debt ? 0 : cache_limit(size_class);
 }
 
 SLOW_PATH void cache_flush_all(void)
@@ -81,10 +86,19 @@ static inline void cache_close(void *unused)
     if (was_open) {
         unlist_this_thread();
         cache_flush_all();
-        /* Keep room for two large buffers, which the next short-lived thread may need again. */
-        arena_leave(cache.arena, RETAINED_BYTES + 2 * largest_reused_bytes());
+        tenant_leave(&cache.tenant);
     }
-    cache.arena = arenas;
+    cache.tenant = (struct tenant){.home = FIRST_HOME};
+    if (!FOR_PLUGIN && system_is_main_thread())
+        dismiss_sweeper();
+}
+
+static inline void cache_rejoin(void)
+{
+    if (cache.state == CACHE_OPEN) {
+        cache.tenant.home->thread_count++;
+        open_caches++;
+    }
 }
 
 __attribute__((constructor)) static void prepare_process(void)
@@ -92,20 +106,23 @@ __attribute__((constructor)) static void prepare_process(void)
     static _Atomic bool started;
     if (started || atomic_exchange(&started, true) || passes_calls_on())
         return;
+    last_round_ms = system_milliseconds();
+    system_forget_chore();
     start_watching_threads(cache_close);
-    start_watching_forks();
+    start_watching_forks(cache_rejoin);
 }
 
 SLOW_PATH void cache_try_open(void)
 {
     if (cache.early_calls++ == 0) {
-        cache.arena = arenas;
+        cache.tenant.home = FIRST_HOME;
         prepare_process();
         if (service != SERVING || !watch_this_thread())
             cache.state = CACHE_CLOSED;
     } else if (cache.early_calls == CALLS_BEFORE_OPENING) {
-        cache.arena = arena_join();
+        tenant_join(&cache.tenant);
         cache.state = CACHE_OPEN;
+        cache.halvings = halvings_for(&cache.tenant.pace);
         list_this_thread(list_heads);
         if (FOR_PLUGIN)
             watch_for_exit();
@@ -113,41 +130,50 @@ SLOW_PATH void cache_try_open(void)
     }
 }
 
-static inline struct arena *lock_own_arena(void)
+SLOW_PATH void cache_look_at_clock(void)
 {
-    if (UNLIKELY(cache.state == CACHE_UNOPENED))
-        cache_try_open();
-    lock(&cache.arena->lock);
-    return cache.arena;
+    uint32_t now_ms = pace_look(&cache.tenant.pace);
+    cache.halvings = halvings_for(&cache.tenant.pace);
+    bool was_decaying = cache.is_decaying;
+    bool is_due = was_decaying || now_ms - last_round_ms >= DECAY_MS;
+    cache.is_decaying = is_due && !has_sweeper() && decay_in_passing(now_ms);
+    if (cache.is_decaying)
+        cache.tenant.pace.calls_to_next_look = 0;
+    if (cache.is_decaying && !was_decaying)
+        cache_flush_all();
+    if (cache.state == CACHE_OPEN && UNLIKELY(may_start_sweeper()))
+        consider_sweeper(now_ms);
 }
 
-static inline struct arena *lock_arena_for(unsigned size_class)
+/* Ends each slow allocation. It may call malloc. */
+static inline void cache_keep_house(void)
 {
-    if (!HAS_HOT_GROUPS || !size_classes[size_class].is_hot)
-        return lock_own_arena();
+    if (UNLIKELY(cache.tenant.pace.calls_to_next_look-- == 0))
+        cache_look_at_clock();
+}
+
+static inline struct arena *cache_lock_arena(struct wish wish)
+{
     if (UNLIKELY(cache.state == CACHE_UNOPENED))
         cache_try_open();
-    struct arena *hot = &arenas[ALL_ARENAS - 1];
-    lock(&hot->lock);
-    hot->heap.is_hot = true;
-    return hot;
+    return lock_arena_for(&cache.tenant, wish);
 }
 
 static inline void unlock_after_growth(struct arena *arena, unsigned kept_class)
 {
     bool scavenge = arena_wants_scavenge(arena);
-    unlock(&arena->lock);
+    arena_unlock(arena);
     if (scavenge)
         cache_scavenge(kept_class);
 }
 
-/* Fills an empty list up to halfway, and returns one more block; NULL if memory has run out. */
+/* Fills an empty list, and returns one more block; NULL if memory has run out. */
 static inline void *cache_refill(unsigned size_class)
 {
-    struct arena *arena = lock_arena_for(size_class);
+    struct arena *arena = cache_lock_arena((struct wish){size_class, 0, 0});
+    cache.tenant.pace.trips++;
     list_rooms[size_class] = cache_limit(size_class);
-    unsigned most = list_rooms[size_class] / 2 + 1;
-    struct batch batch = arena_take_small(arena, size_class, most);
+    struct batch batch = arena_take_small(arena, size_class, list_rooms[size_class]);
     unlock_after_growth(arena, size_class);
     if (batch.count > 1) {
         list_heads[size_class] = next_of(batch.first);
@@ -162,13 +188,16 @@ static inline void cache_overflow(unsigned size_class, struct free_block *block)
 {
     if (UNLIKELY(cache.state == CACHE_UNOPENED))
         cache_try_open();
-    cache_flush(size_class);
-    if (list_rooms[size_class]) {
-        list_rooms[size_class] =
-            short_batch(list_rooms[size_class], size_classes[size_class].bytes);
+    cache.tenant.pace.trips++;
+    if (list_heads[size_class] && cache_limit(size_class)) {
+        cache_flush(size_class);
+        /* The block that was freed last is the likeliest to be in the CPU's cache, so it stays. */
+        list_rooms[size_class] += !list_rooms[size_class];
         cache_push(size_class, block);
     } else {
-        set_next(block, NULL);
-        arenas_take_back(block, size_class);
+        set_next(block, list_heads[size_class]);
+        list_heads[size_class] = block;
+        cache_flush(size_class);
     }
+    list_rooms[size_class] = short_batch(list_rooms[size_class], size_classes[size_class].bytes);
 }

@@ -1,5 +1,5 @@
 #pragma once
-#include "arenas.h"
+#include "sweeper.h"
 #include "memory/direct.h"
 #include "thread_ends.h"
 
@@ -19,7 +19,7 @@ static inline void before_fork(void)
     size_t milliseconds = (size_t)usage.ru_maxrss / KIB_COPIED_PER_MILLISECOND;
     fork_gate = (uint32_t)smaller(LEAST_PATIENCE + milliseconds, MOST_PATIENCE);
     /* Waits for the threads that are past the gate. */
-    for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS; arena++) {
+    for (struct arena *arena = arenas; arena < END_OF_ARENAS; arena++) {
         lock_at_once(&arena->lock);
         unlock(&arena->lock);
     }
@@ -38,10 +38,11 @@ static inline void arena_start_afresh(struct arena *arena)
     lost_arena.heap.used_bytes += arena->heap.used_bytes;
     lost_arena.small_bytes += arena->small_bytes;
     lost_arena.large_bytes += arena->large_bytes;
-    unsigned thread_count = arena->thread_count;
     memset(arena, 0, sizeof *arena);
-    arena->thread_count = thread_count;
 }
+
+/* The cache sets this, to count the one thread that a child has. */
+static void (*rejoin_in_child)(void);
 
 /* In the child. A lock that is taken belongs to a thread that the child does not have. */
 static inline void after_fork_in_child(void)
@@ -50,18 +51,39 @@ static inline void after_fork_in_child(void)
         return;
     forking_parent = 0;
     fork_gate = 0;
-    for (struct arena *arena = arenas; arena < arenas + ALL_ARENAS; arena++) {
-        if (pthread_mutex_trylock(&arena->lock) == 0)
-            pthread_mutex_unlock(&arena->lock);
-        else
+    budget.used_bytes = budget.idle_bytes = 0;
+    for (struct arena *arena = arenas; arena < END_OF_ARENAS; arena++) {
+        if (arena->lock.is_held)
             arena_start_afresh(arena);
+        arena->thread_count = 0;
+        budget.used_bytes += arena->heap.reported.used_bytes;
+        budget.idle_bytes += arena->heap.reported.idle_bytes;
     }
+    memset(&decay_lock, 0, sizeof decay_lock);
+    decay.arena = NULL;
+    sweeper = SWEEPER_ABSENT;
+    system_forget_chore();
+    open_caches = 0;
+    rejoin_in_child();
     memset(&direct_lock, 0, sizeof direct_lock);
     forget_other_threads();
 }
 
-static inline void start_watching_forks(void)
+/* The traces of a child show only what it allocates itself, so its paging must go by that too. Thinning
+ * what it has inherited would make it copy pages that it now shares. */
+static inline void start_as_child(void)
 {
+    after_fork_in_child();
+    for (struct arena *arena = arenas; arena < END_OF_ARENAS; arena++) {
+        arena->heap.dense_growth = 0;
+        arena->loose_bytes_thinned = arena->loose_bytes_before = arena_loose_bytes(arena);
+    }
+    decay.arena = NULL;
+}
+
+static inline void start_watching_forks(void (*rejoin)(void))
+{
+    rejoin_in_child = rejoin;
     repair_in_child = after_fork_in_child;
-    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    pthread_atfork(before_fork, after_fork_in_parent, start_as_child);
 }

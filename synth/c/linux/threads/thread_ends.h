@@ -45,7 +45,7 @@ static PER_THREAD struct listed_thread {
 } this_thread;
 
 static struct listed_thread *listed_threads;
-static pthread_mutex_t listing_lock;
+static struct lock listing_lock;
 
 static _Atomic bool may_be_exiting;
 
@@ -101,7 +101,7 @@ static inline void forget_other_threads(void)
     if (!FOR_PLUGIN || !exit_lock)
         return;
     *exit_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
-    listing_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    memset(&listing_lock, 0, sizeof listing_lock);
     listed_threads = NULL;
     list_this_thread(this_thread.heads);
 }

@@ -54,32 +54,61 @@ static void *resize(void *block, size_t size)
     return block;
 }
 
-FAST_PATH void switch_to(uint8_t thread)
+/* What each lane's thread would have to itself. */
+static struct lane {
+    __typeof__(list_heads) heads;
+    __typeof__(list_rooms) rooms;
+    __typeof__(cache) state;
+    bool is_running;
+} lanes[MOST_LANES];
+
+SLOW_PATH void enter_lane(size_t number)
 {
-    static __typeof__(list_heads) heads_of[MOST_THREADS];
-    static __typeof__(list_rooms) rooms_of[MOST_THREADS];
-    static __typeof__(cache) cache_of[MOST_THREADS];
-    current_heads = &heads_of[thread];
-    current_rooms = &rooms_of[thread];
-    current_cache = &cache_of[thread];
+    struct lane *lane = &lanes[kernel.lane = number];
+    current_heads = &lane->heads;
+    current_rooms = &lane->rooms;
+    current_cache = &lane->state;
+    kernel.lane_count += !lane->is_running;
+    lane->is_running = true;
+    has_had_threads |= number > 0;
+}
+
+FAST_PATH void switch_to(size_t number)
+{
+    if (UNLIKELY(number != kernel.lane))
+        enter_lane(number);
 }
 
 static inline void start_replay(void)
 {
     service = SERVING; /* even if heapsmith itself is being recorded */
     read_design();
+    enter_lane(0);
+}
+
+static inline void replay_interlude(const struct call *call)
+{
+    if (call->kind == PASS_TIME) {
+        reach_time(call->size);
+        return;
+    }
+    switch_to(call->lane);
+    cache_close(NULL);
+    lanes[call->lane] = (struct lane){.is_running = false};
+    kernel.lane_count--;
+    enter_lane(0);
 }
 
 FAST_PATH void replay_free(const struct call *call, void *block)
 {
-    switch_to(call->thread);
+    switch_to(call->lane);
     use_line(block);
     deallocate(block);
 }
 
 FAST_PATH void *replay_request(const struct call *call, void *old)
 {
-    switch_to(call->thread);
+    switch_to(call->lane);
     void *block = call->kind == REALLOC
                       ? resize(old, call->size)
                       : allocate_aligned(call->size, (size_t)1 << call->align_log2);
@@ -110,5 +139,8 @@ static inline void print_totals(void)
     print_total("l1_misses", l1_misses);
     print_total("l2_misses", l2_misses);
     print_total("peak_bytes", kernel.peak_pages * PAGE);
+    double mean_pages = kernel.now_ns ? kernel.page_nanoseconds / (double)kernel.now_ns : 0;
+    print_total("mean_bytes", (uint64_t)(mean_pages * PAGE));
+    print_total("final_bytes", kernel.resident_pages * PAGE);
     print_total("checksum", checksum);
 }

@@ -13,7 +13,7 @@ enum { HAS_HOT_GROUPS = true };
 #define EACH_VARIABLE(X) \
     X(LARGEST_IN_TABLE) X(FIRST_CLASS_PAST_TABLE) X(LAST_CLASS_BY_SIZE) X(SCAVENGE_BYTES) \
     X(NEWEST_SPAN_FIRST) X(RETAINED_BYTES) X(HUGE_BELOW_BYTES) X(HUGE_FROM_BYTES) \
-    X(POPULATED_BYTES) X(REALLOC_ROOM_SIXTEENTHS) X(HUGE_PAGES)
+    X(POPULATED_BYTES) X(REALLOC_ROOM_SIXTEENTHS) X(HUGE_PAGES) X(DECAY_MS) X(HAS_SWEEPER)
 #define EACH_COLUMN(X) \
     X(from) X(bytes) X(first_span_kib) X(span_kib) X(cached_blocks) X(is_hot)
 /* clang-format on */
@@ -42,6 +42,11 @@ static inline void read_design(void)
 
 /* The estimator always counts, and has one real thread. */
 #define COUNT(name, amount) (void)(counters.name += (amount))
+
+/* As with glibc, this stays false once a second thread has started. */
+static bool has_had_threads;
+#undef HAS_ONE_THREAD
+#define HAS_ONE_THREAD (!has_had_threads)
 
 /* It plays each of the trace's threads in turn, by pointing these at that thread's own. */
 #define list_heads (*current_heads)

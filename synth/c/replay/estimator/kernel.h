@@ -10,6 +10,8 @@ enum { PAGE = 4096, HUGE_PAGE = 2 << 20, PAGES_PER_SEGMENT = SEGMENT_BYTES / PAG
 
 static struct {
     uint64_t faults, huge_faults, populated_pages, released_pages, resident_pages, peak_pages;
+    uint64_t now_ns, lane_count, lane;
+    double page_nanoseconds;
 } kernel;
 
 /* For each segment's worth of addresses. */
@@ -165,6 +167,54 @@ static inline char *system_remap(void *start, size_t old_bytes, size_t bytes)
 static inline size_t limit_on(UNUSED int resource)
 {
     return SIZE_MAX;
+}
+
+/* It does not start at 0, which the allocator takes for long ago. */
+static inline uint32_t system_milliseconds(void)
+{
+    return (uint32_t)(kernel.now_ns / 1000000) + 1000000;
+}
+
+typedef bool chore(void);
+
+/* The chore has no real thread. It is done whenever the trace's clock passes its time. */
+static chore *started_chore;
+static uint64_t chore_due_ns;
+
+static inline size_t system_thread_count(void)
+{
+    return kernel.lane_count + (started_chore != NULL);
+}
+
+static inline bool system_is_main_thread(void)
+{
+    return kernel.lane == 0;
+}
+
+static inline bool system_start_chore(chore *function)
+{
+    started_chore = function;
+    chore_due_ns = kernel.now_ns + DECAY_MS * UINT64_C(1000000);
+    return true;
+}
+
+static inline void system_forget_chore(void)
+{
+    started_chore = NULL;
+}
+
+static inline void system_end_chore(void)
+{
+    started_chore = NULL;
+}
+
+static inline void reach_time(uint64_t now_ns)
+{
+    uint64_t passed_ns = now_ns - kernel.now_ns;
+    kernel.now_ns = now_ns;
+    if (started_chore && now_ns >= chore_due_ns)
+        system_start_chore(started_chore() ? started_chore : NULL);
+    kernel.page_nanoseconds += (double)kernel.resident_pages * (double)passed_ns;
 }
 
 static inline bool is_written(const char *page)

@@ -50,6 +50,12 @@ static inline void start_replay(void)
     heapsmith_add_fast_memory(fast.start, fast.bytes);
 }
 
+/* It has no clock, and knows no threads. */
+static inline void replay_interlude(const struct call *call)
+{
+    (void)call;
+}
+
 static inline void replay_free(const struct call *call, void *block)
 {
     (void)call;

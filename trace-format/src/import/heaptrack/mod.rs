@@ -82,8 +82,14 @@ impl Heaptrack {
             }
             "X" => session.start(None, rest.split(' ').map(str::to_owned).collect()),
             "v" => self.set_version(rest),
-            // Time, resident size, system, attachment and suppressions.
-            "c" | "R" | "I" | "A" | "S" => Ok(()),
+            "c" => {
+                let microseconds = hex(rest).ok_or(MALFORMED)?.saturating_mul(1000);
+                // It counts milliseconds from its own start, not from its first reading.
+                session.heap()?.read_clock(0)?;
+                session.heap()?.read_clock(microseconds)
+            }
+            // Resident size, system, attachment and suppressions.
+            "R" | "I" | "A" | "S" => Ok(()),
             _ => Err(MALFORMED),
         }
     }

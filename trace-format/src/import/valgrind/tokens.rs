@@ -10,6 +10,8 @@ const MAX_PREFIX_BYTES: usize = 32;
 pub(super) struct Prefix {
     pub process: u32,
     pub is_message: bool,
+    /// With `--time-stamp=yes`.
+    pub microseconds: Option<u64>,
 }
 
 pub(super) fn prefix(text: &str) -> Option<(Prefix, &str)> {
@@ -18,7 +20,15 @@ pub(super) fn prefix(text: &str) -> Option<(Prefix, &str)> {
     let length = text[2..].bytes().take(MAX_PREFIX_BYTES).take_while(is_inside).count();
     let (inside, rest) = text[2..].split_at(length);
     let process = inside.rsplit(' ').next()?.parse().ok()?;
-    Some((Prefix { process, is_message: fence != "--" }, rest.strip_prefix(fence)?))
+    let microseconds = inside.split_once(' ').and_then(|(stamp, _)| time_stamp(stamp));
+    Some((Prefix { process, is_message: fence != "--", microseconds }, rest.strip_prefix(fence)?))
+}
+
+/// `DAYS:HH:MM:SS.MMM`, in microseconds.
+fn time_stamp(text: &str) -> Option<u64> {
+    let mut fields = text.split([':', '.']).map(|field| field.parse::<u16>().ok());
+    let units = [86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1000];
+    units.into_iter().map(|unit| Some(unit * u64::from(fields.next()??))).sum()
 }
 
 pub(super) enum Returned {
