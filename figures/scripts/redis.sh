@@ -7,6 +7,13 @@ run)
     exec "$@" redis-server --bind 127.0.0.1 --port "$PORT" --save '' --loglevel warning
     ;;
 client)
+    if [ "$2" = flushed ]; then
+        "$EXAMPLES/redis/client.sh" 400000 1000000 100 >/dev/null
+        timeout 60 redis-cli -h 127.0.0.1 -p "$PORT" flushall >/dev/null
+        sleep 12
+        timeout 60 redis-cli -h 127.0.0.1 -p "$PORT" info memory | sed -n 's/^used_memory_rss:\([0-9]*\).*/\1/p'
+        exit
+    fi
     case $2 in
     training) "$EXAMPLES/redis/client.sh" 60000 50000 16 ;;
     held-out) "$EXAMPLES/redis/client.sh" 100000 100000 3 ;;

@@ -8,7 +8,7 @@
 //! - a part of [`PARTS`], or a [`Workload`], to run only those named;
 //! - `lib:PATH`, a further peer;
 //! - `android:PATH`, the log for the `android` workload, which is left out without it;
-//! - `seconds:N`, the time that `programs` and `times` spend on each program, if that is enough for
+//! - `seconds:N`, the time that `programs`, `threads` and `times` spend on each program, if that is enough for
 //!   the fewest rounds that can show a difference.
 
 mod access_cost;
@@ -19,6 +19,7 @@ mod cachegrind;
 mod cells;
 mod commands;
 mod comparison;
+mod footprints;
 mod freestanding;
 mod generated;
 mod layout;
@@ -32,6 +33,7 @@ mod programs;
 mod recording;
 mod simulation_speed;
 mod subjects;
+mod threads;
 mod workloads;
 
 use anyhow::{Result, ensure};
@@ -52,12 +54,13 @@ const PEER_WORKLOADS: [Workload; 8] = [
     Workload::Cxx,
     Workload::Android,
 ];
+const THREAD_PARTS: [&str; 3] = ["threads", "footprints", "flushall"];
 const LAYOUT_PARTS: [&str; 4] = ["misses", "halo", "tiers", "times"];
 const TOOL_PARTS: [&str; 4] = ["freestanding", "placement", "models", "recording"];
 const TOOL_WORKLOADS: [Workload; 3] = [Workload::Sqlite, Workload::Redis, Workload::CPython];
 const SUBJECT_PARTS: [&str; 3] = ["accuracy", "prediction", "speed"];
-const PARTS: [&[&str]; 5] =
-    [&PEER_PARTS, &LAYOUT_PARTS, &TOOL_PARTS, &SUBJECT_PARTS, &["long", "tracers"]];
+const PARTS: [&[&str]; 6] =
+    [&PEER_PARTS, &THREAD_PARTS, &LAYOUT_PARTS, &TOOL_PARTS, &SUBJECT_PARTS, &["long", "tracers"]];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> =
@@ -89,6 +92,9 @@ fn report(arguments: &[String]) -> Result<()> {
     let wanted = |part: &str| options.wants(part);
     if PEER_PARTS.into_iter().any(wanted) {
         report_against_peers(&options)?;
+    }
+    if THREAD_PARTS.into_iter().any(wanted) {
+        report_threads(&options)?;
     }
     if LAYOUT_PARTS.into_iter().any(wanted) {
         report_layouts(&options)?;
@@ -133,6 +139,24 @@ fn report_against_peers(options: &Options) -> Result<()> {
     }
     if options.wants("programs") {
         programs::report(&recordings, &peers, &mut generator, options.time_per_program)?;
+    }
+    Ok(())
+}
+
+fn report_threads(options: &Options) -> Result<()> {
+    let (peers, generator) = (peers::all(&options.more_peers)?, &mut Generator::new()?);
+    let record = || {
+        let workloads = threads::WORKLOADS.into_iter().filter(|&one| options.includes(one));
+        workloads.map(Workload::record).collect::<Result<Vec<_>>>()
+    };
+    if options.wants("threads") {
+        threads::report(&record()?, &peers, generator, options.time_per_program)?;
+    }
+    if options.wants("footprints") {
+        footprints::report(&record()?, &peers, generator)?;
+    }
+    if options.wants("flushall") {
+        footprints::report_flushed_redis(generator)?;
     }
     Ok(())
 }

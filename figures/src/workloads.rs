@@ -1,7 +1,8 @@
 //! The programs, each recorded on a training input and a held-out one.
 //!
 //! A program is a file in `scripts`, which takes one of these commands. `INPUT` is `training`,
-//! `held-out`, or `timed`: the held-out input, cut down if a run on it takes much over a second.
+//! `held-out`, or `timed`: the held-out input, cut down if a run on it takes much over a second. A
+//! threaded program also takes `crowded`: the timed input with four times the threads.
 //!
 //! - `prepare` makes its inputs in the current folder.
 //! - `run INPUT WRAPPER...` runs the program as the last arguments of the wrapper, and prints its
@@ -40,6 +41,15 @@ pub enum Workload {
     Dot,
     Cppcheck,
     Uncrustify,
+    Pipeline,
+    Table,
+    Churn,
+    Pool,
+    Buffers,
+    Ripgrep,
+    Lld,
+    Xz,
+    Rocksdb,
 }
 
 pub struct Recorded {
@@ -61,16 +71,25 @@ impl Recorded {
 
     /// For the `timed` input, with the program as the last arguments of `wrapper`.
     pub fn plan(&self, wrapper: &[&str]) -> Result<Plan> {
+        self.plan_for("timed", wrapper)
+    }
+
+    pub fn plan_for(&self, input: &str, wrapper: &[&str]) -> Result<Plan> {
         let mut plan =
-            plan_of(self.workload.command(&self.home)?.args(["run", "timed"]).args(wrapper));
-        plan.drive = self.workload.client("timed").map(|client| Drive::new(&client));
+            plan_of(self.workload.command(&self.home)?.args(["run", input]).args(wrapper));
+        plan.drive = self.workload.client(input).map(|client| Drive::new(&client));
         Ok(plan)
     }
 }
 
 impl Workload {
     pub fn script(self) -> PathBuf {
-        script(&self.to_string())
+        match self {
+            Self::Pipeline | Self::Table | Self::Churn | Self::Pool | Self::Buffers => {
+                script("threads")
+            }
+            _ => script(&self.to_string()),
+        }
     }
 
     pub fn is_server(self) -> bool {
@@ -80,7 +99,7 @@ impl Workload {
     /// Its script, as yet without arguments.
     fn command(self, home: &Path) -> Result<Command> {
         let mut command = within(home, &[self.script()])?;
-        command.env("SCRIPT", self.script());
+        command.env("SCRIPT", self.script()).env("WORKLOAD", self.to_string());
         Ok(command)
     }
 
@@ -117,6 +136,11 @@ impl Workload {
             Self::Jq => (INPUTS, &["orders.awk"]),
             Self::Gawk => (INPUTS, &["pairs.awk"]),
             Self::Povray => (INPUTS, &["yard.pov"]),
+            Self::Pipeline | Self::Table | Self::Churn | Self::Pool | Self::Buffers => {
+                (INPUTS, &["threads.c"])
+            }
+            Self::Ripgrep | Self::Lld | Self::Rocksdb => (INPUTS, &[]),
+            Self::Xz => (INPUTS, &["orders.awk", "catalogue.awk"]),
             Self::Dot => (INPUTS, &["flow.awk"]),
         };
         names.iter().map(|name| Path::new(folder).join(name)).chain([self.script()]).collect()

@@ -176,13 +176,17 @@ pub struct Origin {
     /// The process is a forked copy, which began with blocks that the trace does not have.
     pub forked: bool,
     /// The id of the process that forked or started it, if known.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_id: Option<u32>,
     /// The file that it ran, if known.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub executable: Option<String>,
     /// The same in the traces of all processes of one recorded command.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub recording: Option<String>,
     /// When it started, counted from the start of that recording.
-    pub start_microseconds: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_microseconds: Option<u64>,
 }
 
 impl Origin {

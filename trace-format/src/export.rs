@@ -43,7 +43,9 @@ fn json(value: &impl Serialize) -> String {
 }
 
 fn write_definitions(out: &mut impl Write, trace: &Trace, stacks: &CallStacks) -> io::Result<()> {
-    writeln!(out, "{SIGNATURE} {VERSION}\norigin {}", json(trace.origin()))?;
+    // Version 2 only adds `time` and `exit`, so a reader of version 1 can take a trace without them.
+    let version = if trace.summary().shows_thread_ends() { VERSION } else { 1 };
+    writeln!(out, "{SIGNATURE} {version}\norigin {}", json(trace.origin()))?;
     for (id, module) in stacks.modules().iter().enumerate() {
         writeln!(out, "module {id} {} {}", json(&module.path), json(&module.build_id))?;
     }

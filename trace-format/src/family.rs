@@ -67,7 +67,7 @@ impl Relative {
 
 /// From the start of the first of these processes to the end of the last.
 pub fn recording_microseconds(processes: &[Relative]) -> u64 {
-    let start = |process: &Relative| process.origin.start_microseconds;
+    let start = |process: &Relative| process.origin.start_microseconds.unwrap_or(0);
     let ends =
         processes.iter().map(|process| start(process).saturating_add(process.microseconds()));
     ends.max().unwrap_or(0) - processes.iter().map(start).min().unwrap_or(0)

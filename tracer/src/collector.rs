@@ -169,7 +169,7 @@ impl Collector<'_> {
         (origin.process_id, origin.forked) = (Some(ring.process_id()), ring.has(Flag::Forked));
         (origin.parent_id, origin.recording) = (Some(ring.parent_id()), Some(self.id.clone()));
         origin.executable = Some(ring.executable().to_string_lossy().into_owned());
-        origin.start_microseconds = (start - self.start).as_micros() as u64;
+        origin.start_microseconds = Some((start - self.start).as_micros() as u64);
         let same_id = self.by_id.insert(ring.process_id(), processes.len());
         let predecessor = same_id.filter(|_| !origin.forked);
         if let Some(predecessor) = predecessor {

@@ -27,7 +27,7 @@ fn each_allocator_runs_the_program_and_a_wasteful_one_is_found_out() {
     scratch.compile("churn.c", "churn", "-O1 -DTOUCH");
     scratch.compile("bump.c", "a b:c.so", "-shared -fPIC");
     let found = scratch.json(
-        "heapsmith bench --json --rounds 5 --allocators 'Current,glibc,jemalloc,lib:a b:c.so' \
+        "heapsmith bench --json --rounds 6 --allocators 'Current,glibc,jemalloc,lib:a b:c.so' \
          --report r.html --export files -- ./churn 600000",
     );
     let results = found["results"].as_array().unwrap();
@@ -40,7 +40,7 @@ fn each_allocator_runs_the_program_and_a_wasteful_one_is_found_out() {
         for figure in ["wall_seconds", "cpu_seconds", "peak_resident_bytes"].map(|it| &result[it]) {
             let [low, mean, high] = ["low", "mean", "high"].map(|it| figure[it].as_f64().unwrap());
             assert!(0.0 < low && low <= mean && mean <= high, "{result}");
-            assert_eq!(figure["samples"].as_array().unwrap().len(), 5);
+            assert_eq!(figure["samples"].as_array().unwrap().len(), 6);
         }
     }
     // 300,000 blocks of 136 bytes on average, and none reused.

@@ -116,7 +116,9 @@ fn rust_takes_it_as_its_global_allocator() {
 #[test]
 fn preloaded_over_jemalloc_it_gives_redis_true_figures_and_a_purge() {
     let output = with_allocator().run(
-        r#"LD_PRELOAD=$PWD/allocator/libheapsmith_alloc.so timeout 120 "$REPO/examples/redis/server.sh" &
+        r#"sed -i 's/^decay_ms = .*/decay_ms = 3600000/' allocator/design.toml
+         heapsmith synth allocator/design.toml -o allocator
+         LD_PRELOAD=$PWD/allocator/libheapsmith_alloc.so timeout 120 "$REPO/examples/redis/server.sh" &
          redis() { timeout 60 redis-cli -h 127.0.0.1 -p "$PORT" "$@"; }
          trap 'redis shutdown nosave; wait' EXIT
          timeout 60 sh -c "until redis-cli -h 127.0.0.1 -p $PORT ping >/dev/null 2>&1; do sleep 0.1; done"

@@ -73,7 +73,8 @@ fn an_exported_trace_comes_back_the_same_through_each_packer() {
     scratch.run("heapsmith record -o own.hst ./mappings");
     for trace in ["own.hst", "\"$REPO/traces/redis.hst\""] {
         scratch.run(&format!("rm -f text*; heapsmith export {trace} -o text; gzip -k text; zstd -q text; zip -q text.zip text"));
-        let original = scratch.json(&format!("heapsmith info {trace} --json"));
+        let mut original = scratch.json(&format!("heapsmith info {trace} --json"));
+        original["processes"][0]["trace"] = "trace.hst".into();
         for log in ["text", "text.gz", "text.zst", "text.zip", "- <text.zip"] {
             assert_eq!(imported(&scratch, log), original, "{log}");
             scratch.run("heapsmith export trace.hst | cmp - text");

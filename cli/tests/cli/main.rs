@@ -29,6 +29,8 @@ mod stacks;
 mod stored;
 mod support;
 mod takeover;
+mod threads_and_time;
 mod traces;
 mod tune;
 mod whole_job;
+mod workers;

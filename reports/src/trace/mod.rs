@@ -38,7 +38,7 @@ fn processes_text(processes: &[Relative], top: usize) -> String {
             Cell::count(summary.calls()),
             Cell::percent(summary.calls() as f64 / calls.max(1) as f64),
             Cell::bytes(summary.peak_live_bytes),
-            time_text(origin.start_microseconds).into(),
+            Cell::or_absent(origin.start_microseconds.map(|it| time_text(it).into())),
             Cell::or_absent(summary.duration_microseconds.map(|it| time_text(it).into())),
         ]
     };

@@ -17,9 +17,14 @@
  *     pool      The spans of one class that have a free block.
  *     heap      Some segments, and the bins of their free chunks.
  *     arena     A heap, its pools, and the lock that guards them.
+ *     home      The arena that a thread allocates from, unless it borrows from another.
+ *     inbox     An arena's lists of blocks that other threads have freed. Pushing needs no lock.
  *     cache     A thread's own short list of free blocks for each class. It needs no lock.
  *     direct    A block so large that it has a mapping to itself.
  *     dense     Said of memory that the program writes all over, so that every page is needed.
+ *     idle      Said of a resident page inside a free chunk. The budget limits these.
+ *     loose     Said of the bytes in spans that no block is using.
+ *     sweeper   A thread that gives unneeded memory back while the program's threads are idle.
  *     group     Further classes, which chosen callers get. A hot group's lie on huge pages.
  *     host      The malloc that the process would have had. Its blocks are called foreign.
  *

@@ -22,7 +22,7 @@ const COSTS: [(&str, f64); 18] = [
     ("flushes", 15.0),
     ("blocks_moved", 1.5),
     ("spans_made", 20.0),
-    ("heap_calls", 18.0),
+    ("heap_calls", 28.0),
     ("locks", 8.0),
     ("handovers", 150.0),
     ("blocks_sent", 8.0),

@@ -10,7 +10,7 @@ use crate::replay::matching::idle_groups;
 use crate::{Cost, Design, Requirements, Search, Target};
 
 /// A smaller difference in memory is none.
-const NEGLIGIBLE_BYTES: f64 = 65_536.0;
+const NEGLIGIBLE_BYTES: u64 = 64 << 10;
 
 /// A stored design beside the finalists of a fresh search for its goal. Timing may choose any of
 /// those, so it is only behind as far as it is behind them all.
@@ -21,7 +21,7 @@ pub struct Staleness {
     pub estimate: Cost,
     /// Its time over the slowest finalist's; at least 1.
     pub time_ratio: f64,
-    /// Its memory over the largest finalist's, by peak and mean together; at least 1.
+    /// Its peak or its mean over the largest of the finalists', whichever is more; at least 1.
     pub memory_ratio: f64,
     /// Whether it needs more than its own `max_heap_bytes`.
     pub is_over_limit: bool,
@@ -59,12 +59,14 @@ impl Staleness {
 
         let fresh = || finalists.iter().map(|finalist| finalist.estimate);
         let slowest = fresh().map(|cost| cost.ns_per_call).fold(0.0, f64::max);
-        let largest = fresh().map(|cost| cost.weighed_bytes()).fold(1.0, f64::max);
-        let is_larger = estimate.weighed_bytes() > largest + NEGLIGIBLE_BYTES;
+        let excess = |bytes: fn(Cost) -> u64| {
+            let (own, largest) = (bytes(estimate), fresh().map(bytes).fold(1, u64::max));
+            if own > largest + NEGLIGIBLE_BYTES { own as f64 / largest as f64 } else { 1.0 }
+        };
         Ok(Self {
             estimate,
             time_ratio: (estimate.ns_per_call / slowest).max(1.0),
-            memory_ratio: if is_larger { estimate.weighed_bytes() / largest } else { 1.0 },
+            memory_ratio: excess(|cost| cost.peak_bytes).max(excess(|cost| cost.mean_bytes)),
             is_over_limit: !requirements.allows(estimate),
             idle_groups: idle_groups(design, traces)?,
             foreign_traces: (traces

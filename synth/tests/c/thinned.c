@@ -1,5 +1,6 @@
 /* Spans of any size, with survivors in runs or scattered, are thinned and filled again. No block is
  * harmed, and the checker finds the heap whole. */
+#define _GNU_SOURCE
 #include "check.h"
 #include "heapsmith_alloc.h"
 

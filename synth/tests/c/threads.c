@@ -15,8 +15,9 @@ enum { MOST_BLOCKS = 1 << 19, PATIENCE_SECONDS = 60 };
 static void *blocks[MOST_BLOCKS];
 static size_t block_count, start;
 static sem_t is_done, is_inside, may_go_on;
-static _Thread_local int is_held_in_mmap;
-static _Thread_local size_t released_bytes, release_calls;
+/* The compiler takes malloc and free to call nothing in this file. */
+static _Thread_local volatile int is_held_in_mmap;
+static _Thread_local volatile size_t released_bytes, release_calls;
 /* While it is set, the allocator's clock stands still at it. */
 static _Atomic time_t frozen_seconds;
 

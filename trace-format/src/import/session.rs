@@ -106,11 +106,12 @@ impl<'a> Session<'a> {
         process.heap.add(thread, StackId::NONE, call, result)
     }
 
-    /// Notes the time in a format that names processes. One that has no heap yet has no use for it.
+    /// Notes the time in a format that names processes.
     pub fn read_clock(&mut self, id: u32, microseconds: u64) -> Result<(), Fault> {
-        let is_wanted = self.options.process.is_none_or(|wanted| wanted == id);
-        let known = self.latest.get(&Some(id)).filter(|_| is_wanted);
-        known.map_or(Ok(()), |&index| self.processes[index].heap.read_clock(microseconds))
+        if self.options.process.is_some_and(|wanted| wanted != id) {
+            return Ok(());
+        }
+        self.process(Some(id))?.heap.read_clock(microseconds)
     }
 
     /// Refuses the line, unless the user has allowed guesses.

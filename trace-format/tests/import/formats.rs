@@ -206,3 +206,19 @@ fn valgrind_is_followed_through_a_wrapper_and_to_its_summary() {
     assert!(cut.remarks().contains("left out 7 (2 calls of \"env\")"), "{}", cut.remarks());
     assert!(!read(format!("{log}==7== HEAP SUMMARY:\n")).imported.summary.truncated);
 }
+
+#[test]
+fn times_and_the_ends_of_threads_are_kept() {
+    let timeline = |log: &str| {
+        let exported = read(log).exported;
+        let kept =
+            |line: &&str| ["time", "exit", "malloc", "free"].iter().any(|it| line.starts_with(it));
+        exported.lines().filter(kept).collect::<Vec<_>>().join(", ")
+    };
+    let android = "7: malloc 0x10 8 5000000 5001000\n9: free 0x10 7000000 7001000\n9: thread_done 0x0 9001000\n";
+    assert_eq!(timeline(android), "malloc 0 0 8 0, time 2000, free 1 0 8, time 4000, exit 1");
+    let valgrind = "--00:00:00:00.500 7-- malloc(8) = 0x10\n--00:00:01:00.250 7-- free(0x10)\n";
+    assert_eq!(timeline(valgrind), "malloc 0 0 8 0, time 59750000, free 0 0 8");
+    let heaptrack = "v 10400 3\n+ 8 0 10\nc a\n- 10\nc 14\n";
+    assert_eq!(timeline(heaptrack), "malloc 0 0 8 0, time 10000, free 0 0 8, time 20000");
+}

@@ -29,7 +29,7 @@ fn a_bad_line_is_named() {
         ("100\n1\na 0 8\n", 3, "four header lines"),
         ("0\n1\n1\n0\na 0\n", 5, "expected `a ID SIZE`"),
         ("--7-- memalign(al 64, 100) = 0x40\n", 1, "expected a call"),
-        ("heapsmith-text 2\n", 1, "newer heapsmith"),
+        ("heapsmith-text 3\n", 1, "newer heapsmith"),
         ("heapsmith-text 1\nmalloc 0 0 8 1\n", 2, "no earlier line defines"),
         ("heapsmith-text 1\nunmap 0 0 4096\n", 2, "not live"),
         ("heapsmith-text 1\nend\nfree 0 0 8\n", 3, "follows the `end` line"),

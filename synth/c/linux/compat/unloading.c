@@ -33,7 +33,7 @@ static void empty_cache(void **heads)
 {
     for (unsigned size_class = 1; size_class < CLASS_COUNT; size_class++)
         return_small(__atomic_exchange_n(&heads[size_class], NULL, __ATOMIC_RELAXED), size_class,
-                     NULL);
+                     FIRST_HOME);
 }
 
 /* The last to run, so that the plugin's other destructors have freed their blocks. */

@@ -8,10 +8,9 @@
 
 enum {
     RETAINED_SHARE = 8, /* 1/8 of the used bytes */
-    /* Up to this much is learnt at once. Beyond it, each time counts only a quarter, so that one
-     * repeat of a large peak does not pin all of it. */
+    /* It learns at most this much at a time, or as much as it has learnt already. So one repeat of a
+     * large peak does not pin all of it. */
     QUICKLY_LEARNT_BYTES = 64 << 20,
-    SLOW_LEARNING_ROUNDS = 4,
     /* A heap reports changes of this size, so that threads seldom write to the totals. */
     REPORTED_STEP = 64 << 10,
     /* A slice ends at either of these. */
@@ -19,7 +18,7 @@ enum {
     SLICE_RUNS = 16,
 };
 
-/* Threads may race to lower the last two. They only steer, so a lost change does no harm. */
+/* Threads may race to change the last two. They only steer, so a lost change does no harm. */
 static _Alignas(CACHE_LINE_BYTES) struct {
     _Atomic size_t used_bytes, idle_bytes;
     _Atomic size_t released_bytes; /* and not needed again so far */
@@ -35,6 +34,13 @@ static inline size_t take_from(_Atomic size_t *total, size_t most)
     return taken;
 }
 
+/* If so many more bytes are needed soon, the budget rises by as many. */
+static inline void note_released(size_t bytes)
+{
+    size_t most = larger(QUICKLY_LEARNT_BYTES, budget.learnt_bytes);
+    budget.released_bytes = smaller(budget.released_bytes + bytes, most);
+}
+
 SLOW_PATH void heap_report(struct heap *heap)
 {
     /* The differences wrap, and so subtract, where a figure has fallen. */
@@ -42,13 +48,7 @@ SLOW_PATH void heap_report(struct heap *heap)
     budget.idle_bytes += heap->idle_bytes - heap->reported.idle_bytes;
     size_t growth =
         heap->written_bytes - smaller(heap->reported.written_bytes, heap->written_bytes);
-    size_t needed_again = take_from(&budget.released_bytes, growth);
-    if (needed_again) {
-        size_t quick_room =
-            QUICKLY_LEARNT_BYTES - smaller(budget.learnt_bytes, QUICKLY_LEARNT_BYTES);
-        budget.learnt_bytes +=
-            larger(smaller(needed_again, quick_room), needed_again / SLOW_LEARNING_ROUNDS);
-    }
+    budget.learnt_bytes += take_from(&budget.released_bytes, growth);
     heap->reported.used_bytes = heap->used_bytes;
     heap->reported.written_bytes = heap->written_bytes;
     heap->reported.idle_bytes = heap->idle_bytes;
@@ -61,7 +61,7 @@ static inline bool is_a_step_apart(size_t first, size_t second)
 
 static inline void heap_report_news(struct heap *heap)
 {
-    if (UNLIKELY(is_a_step_apart(heap->used_bytes, heap->reported.used_bytes) |
+    if (UNLIKELY(is_a_step_apart(heap->used_bytes, heap->reported.used_bytes) ||
                  is_a_step_apart(heap->idle_bytes, heap->reported.idle_bytes)))
         heap_report(heap);
 }
@@ -123,13 +123,13 @@ SLOW_PATH size_t heap_release(struct heap *heap, size_t most_bytes)
 }
 
 /* Releases a slice, and more while it has not reached `least_bytes`. Returns whether more is owed. */
-SLOW_PATH bool heap_pay(struct heap *heap, size_t least_bytes)
+static inline bool heap_pay(struct heap *heap, size_t least_bytes)
 {
     size_t paid = 0;
     do
         paid += heap_release(heap, HUGE_PAGE_BYTES);
     while (paid < least_bytes && heap_owes_pages(heap));
-    budget.released_bytes += paid;
+    note_released(paid);
     return heap_owes_pages(heap);
 }
 

@@ -165,7 +165,7 @@ RARE_PATH void heap_remove_empty_segments(struct heap *heap)
             link = &segment->next;
             continue;
         }
-        *link = segment->next;
+        __atomic_store_n(link, segment->next, __ATOMIC_RELAXED);
         bins_remove(&heap->bins, chunk_at(segment, FIRST_CHUNK_OFFSET));
         segment_destroy(segment);
     }

@@ -23,8 +23,11 @@ static struct {
 /* This may be read without the lock. */
 static _Atomic uint32_t last_round_ms;
 
+/* Moves on to the first arena from this one on that has any memory. */
 static inline void decay_visit(struct arena *arena)
 {
+    while (arena < END_OF_ARENAS && !__atomic_load_n(&arena->heap.segments, __ATOMIC_RELAXED))
+        arena++;
     decay.arena = arena < END_OF_ARENAS ? arena : NULL;
     decay.stage = COLLECTING;
     decay.blocks_to_collect = decay.arena ? inbox_bytes(&arena->inbox) / CLASS_STEP : 0;
@@ -79,7 +82,7 @@ static inline bool decay_arena(struct arena *arena)
             break;
         size_t released_bytes = heap_release(heap, decay.stale_bytes);
         decay.stale_bytes -= smaller(decay.stale_bytes, released_bytes);
-        budget.released_bytes += take_from(&budget.learnt_bytes, released_bytes);
+        note_released(take_from(&budget.learnt_bytes, released_bytes));
         return true;
     }
     heap->least_idle_bytes = idle_bytes;

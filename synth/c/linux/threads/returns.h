@@ -51,7 +51,7 @@ SLOW_PATH void return_mixed(struct free_block *block, unsigned size_class, const
     for (struct free_block *next; block; block = next) {
         next = next_of(block);
         struct arena *arena = arena_of(block);
-        struct chain *parcel = &parcels[(uintptr_t)arena / sizeof *arena % PARCELS];
+        struct chain *parcel = &parcels[((uintptr_t)arena - (uintptr_t)FIRST_HOME) / sizeof *arena % PARCELS];
         if (parcel->count && arena_of(parcel->first) != arena) {
             send_home(arena_of(parcel->first), size_class, *parcel, payment);
             parcel->count = 0;

@@ -66,12 +66,12 @@ impl Parser for Valgrind {
             });
             let rest = if let Some((prefix, rest)) = prefix {
                 self.end_line(prefix.process);
-                prefix
-                    .microseconds
-                    .map_or(Ok(()), |now| session.read_clock(prefix.process, now))?;
                 if prefix.is_message {
                     return self.message(prefix.process, rest, session);
                 }
+                prefix
+                    .microseconds
+                    .map_or(Ok(()), |now| session.read_clock(prefix.process, now))?;
                 (prefixed, is_whole) = (Some(prefix.process), false);
                 rest
             } else if is_valgrinds && let Some((call, rest)) = tokens::call(text) {
