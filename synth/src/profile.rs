@@ -1,7 +1,7 @@
 //! What the optimiser needs to know of a program's heap, gathered in one pass.
 
 use anyhow::{Result, ensure};
-use heapsmith_trace::{Event, ObjectId, Trace};
+use heapsmith_trace::{Event, ObjectId, ThreadId, Trace};
 
 use crate::design::LARGEST_SMALL;
 use crate::design::size_class::STEP;
@@ -11,6 +11,9 @@ pub(crate) const LARGEST_CLASS: u32 = 128 << 10;
 const LARGEST_DENSE: u32 = 32 << 10;
 /// Thread-cache limits to try, in blocks.
 pub(crate) const CACHE_LIMITS: [u16; 11] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
+
+/// Each thread has lists of its own. The trials tell this many threads apart.
+const TRIAL_THREADS: usize = 16;
 
 /// The use of all sizes that round up to one step.
 #[derive(Clone, Copy, Debug, Default)]
@@ -98,8 +101,10 @@ impl Profile {
             size.most_live = size.most_live.max(counts.most_live as f64);
             size.tag_spills =
                 size.tag_spills.max(counts.tag_spills as f64 / counts.allocations.max(1) as f64);
-            for (trips, cache) in size.cache_trip_shares.iter_mut().zip(counts.caches) {
-                *trips += share(cache.trips);
+            for &caches in &counts.caches {
+                for (trips, cache) in size.cache_trip_shares.iter_mut().zip(caches) {
+                    *trips += share(cache.trips);
+                }
             }
         }
         self.peak_live_bytes = self.peak_live_bytes.max(tally.dips.highest);
@@ -124,7 +129,8 @@ struct SizeCounts {
     /// The peak that had been reached when `live` last changed, and what `live` was at it.
     at_peak: (u64, u64),
     most_live: u64,
-    caches: [CacheTrial; CACHE_LIMITS.len()],
+    /// By thread.
+    caches: Vec<[CacheTrial; CACHE_LIMITS.len()]>,
 }
 
 impl SizeCounts {
@@ -133,22 +139,28 @@ impl SizeCounts {
         if self.at_peak.0 == peak { self.at_peak.1 } else { self.live }
     }
 
-    fn allocate(&mut self, size: u64) {
+    fn caches_of(&mut self, thread: ThreadId) -> impl Iterator<Item = (&mut CacheTrial, u16)> {
+        let index = thread.0 as usize % TRIAL_THREADS;
+        self.caches.resize(self.caches.len().max(index + 1), Default::default());
+        self.caches[index].iter_mut().zip(CACHE_LIMITS)
+    }
+
+    fn allocate(&mut self, thread: ThreadId, size: u64) {
         self.calls += 1;
         self.allocations += 1;
         self.tag_spills += u64::from(size.wrapping_sub(1) % u64::from(STEP) >= 8);
         self.live += 1;
         self.most_live = self.most_live.max(self.live);
-        for (cache, limit) in self.caches.iter_mut().zip(CACHE_LIMITS) {
+        for (cache, limit) in self.caches_of(thread) {
             cache.trips += u64::from(cache.blocks == 0);
             cache.blocks = cache.blocks.checked_sub(1).unwrap_or(limit / 2);
         }
     }
 
-    fn free(&mut self) {
+    fn free(&mut self, thread: ThreadId) {
         self.calls += 1;
         self.live -= 1;
-        for (cache, limit) in self.caches.iter_mut().zip(CACHE_LIMITS) {
+        for (cache, limit) in self.caches_of(thread) {
             cache.trips += u64::from(cache.blocks == limit);
             cache.blocks = if cache.blocks == limit { 1 } else { cache.blocks + 1 };
         }
@@ -193,37 +205,37 @@ impl Tally {
 
     fn add(&mut self, event: Event) {
         match event {
-            Event::Allocate { object, request, .. } => {
+            Event::Allocate { thread, object, request, .. } => {
                 let alignment = 1 << request.align_log2;
                 let largest_class =
                     if alignment <= LARGEST_SMALL.into() { LARGEST_CLASS } else { 0 };
                 let size = request.size.max(1).next_multiple_of(alignment);
-                self.allocate(object, size, largest_class);
+                self.allocate(thread, object, size, largest_class);
                 self.dips.change(0, request.size);
             }
-            Event::Reallocate { object, old_size, size, .. } => {
-                self.free(object);
-                self.allocate(object, size.max(1), LARGEST_SMALL);
+            Event::Reallocate { thread, object, old_size, size, .. } => {
+                self.free(thread, object);
+                self.allocate(thread, object, size.max(1), LARGEST_SMALL);
                 self.dips.change(old_size, size);
             }
-            Event::Free { object, size, .. } => {
-                self.free(object);
+            Event::Free { thread, object, size, .. } => {
+                self.free(thread, object);
                 self.dips.change(size, 0);
             }
             _ => {}
         }
     }
 
-    fn allocate(&mut self, object: ObjectId, size: u64, largest_class: u32) {
+    fn allocate(&mut self, thread: ThreadId, object: ObjectId, size: u64, largest_class: u32) {
         let step =
             if size <= largest_class.into() { size.div_ceil(self.step.into()) as u16 } else { 0 };
         let index = object.0 as usize;
         self.step_of_object.resize(self.step_of_object.len().max(index + 1), 0);
         self.step_of_object[index] = step;
-        self.about_to_change(step).allocate(size);
+        self.about_to_change(step).allocate(thread, size);
     }
 
-    fn free(&mut self, object: ObjectId) {
-        self.about_to_change(self.step_of_object[object.0 as usize]).free();
+    fn free(&mut self, thread: ThreadId, object: ObjectId) {
+        self.about_to_change(self.step_of_object[object.0 as usize]).free(thread);
     }
 }

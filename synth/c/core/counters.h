@@ -6,7 +6,8 @@
 /* clang-format off */
 #define EACH_COUNTER(X) \
     X(allocations) X(frees) X(refills) X(flushes) X(blocks_moved) X(spans_made) X(heap_calls) \
-    X(bytes_copied) X(system_calls) X(grouped) X(locks) X(handovers) X(blocks_sent)
+    X(bytes_copied) X(system_calls) X(grouped) X(locks) X(handovers) X(blocks_walked) \
+    X(inbox_trips) X(shootdowns)
 /* clang-format on */
 
 #if defined HEAPSMITH_STATISTICS || defined COUNT

@@ -47,8 +47,9 @@ ENTRY_POINT const char *heapsmith_check(void)
         arena_unlock(arena);
     }
     for (size_t size_class = 1; size_class < CLASS_COUNT && !fault; size_class++)
-        fault = check_list(list_heads[size_class], size_class,
-                           size_classes[size_class].cached_blocks, &(size_t){0});
+        fault =
+            check_list(list_heads[size_class], size_class,
+                       INBOX_REFILL_FACTOR * size_classes[size_class].cached_blocks, &(size_t){0});
     unlock(&decay_lock);
     return fault;
 }

@@ -15,7 +15,7 @@ use crate::{Design, Target, emit};
 
 /// Nanoseconds for each thing that `c/replay/estimator/backend.h` counts. They are rough figures from one
 /// virtual machine, and only rank designs.
-const COSTS: [(&str, f64); 18] = [
+const COSTS: [(&str, f64); 20] = [
     ("allocations", 3.5),
     ("frees", 3.5),
     ("refills", 15.0),
@@ -25,7 +25,9 @@ const COSTS: [(&str, f64); 18] = [
     ("heap_calls", 28.0),
     ("locks", 8.0),
     ("handovers", 150.0),
-    ("blocks_sent", 8.0),
+    ("blocks_walked", 30.0),
+    ("inbox_trips", 150.0),
+    ("shootdowns", 3000.0),
     ("bytes_copied", 0.04),
     ("system_calls", 600.0),
     ("faults", 1500.0),

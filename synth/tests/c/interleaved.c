@@ -133,5 +133,5 @@ int main(int argument_count, char **arguments)
     heapsmith_malloc_trim(0);
     for (struct arena *arena = arenas; arena < END_OF_ARENAS; arena++)
         CHECK(arena->heap.used_bytes == 0 && arena->inbox.bytes == 0 && arena->small_bytes == 0);
-    CHECK(switches > 1000 && counters.blocks_sent > 1000 && counters.handovers > 0);
+    CHECK(switches > 1000 && counters.inbox_trips > 1000 && counters.handovers > 0);
 }

@@ -3,14 +3,15 @@
 
 /* ==== The budget: how many idle pages all heaps together may keep =============================
  * It is RETAINED_BYTES, a share of what is in use, and what it has learnt: pages that were released
- * and then needed again raise it. A free that finds the process over budget releases one slice, so
- * none stalls. The caller holds the heap's lock. */
+ * and then needed again raise it. A fall that passes the budget is likely to last, so most of it is
+ * then released. Each free releases only one slice, so none stalls. The caller holds the heap's lock. */
 
 enum {
     RETAINED_SHARE = 8, /* 1/8 of the used bytes */
     /* It learns at most this much at a time, or as much as it has learnt already. So one repeat of a
      * large peak does not pin all of it. */
     QUICKLY_LEARNT_BYTES = 64 << 20,
+    KEPT_AFTER_PAYING = 8,
     /* A heap reports changes of this size, so that threads seldom write to the totals. */
     REPORTED_STEP = 64 << 10,
     /* A slice ends at either of these. */
@@ -18,11 +19,12 @@ enum {
     SLICE_RUNS = 16,
 };
 
-/* Threads may race to change the last two. They only steer, so a lost change does no harm. */
+/* Threads may race to change the last three. They only steer, so a lost change does no harm. */
 static _Alignas(CACHE_LINE_BYTES) struct {
     _Atomic size_t used_bytes, idle_bytes;
     _Atomic size_t released_bytes; /* and not needed again so far */
     _Atomic size_t learnt_bytes;
+    _Atomic bool is_paying; /* it was passed, and 1/KEPT_AFTER_PAYING of it is yet to be reached */
 } budget;
 
 /* Returns by how much it could lower it. */
@@ -49,6 +51,8 @@ SLOW_PATH void heap_report(struct heap *heap)
     size_t growth =
         heap->written_bytes - smaller(heap->reported.written_bytes, heap->written_bytes);
     budget.learnt_bytes += take_from(&budget.released_bytes, growth);
+    if (heap->used_bytes > heap->reported.used_bytes && budget.is_paying)
+        budget.is_paying = false;
     heap->reported.used_bytes = heap->used_bytes;
     heap->reported.written_bytes = heap->written_bytes;
     heap->reported.idle_bytes = heap->idle_bytes;
@@ -69,9 +73,10 @@ static inline void heap_report_news(struct heap *heap)
 /* Whether the process is over budget, and this heap has enough to give. */
 static inline bool heap_owes_pages(const struct heap *heap)
 {
-    return heap->idle_bytes >= REPORTED_STEP &&
-           budget.idle_bytes >
-               RETAINED_BYTES + budget.learnt_bytes + budget.used_bytes / RETAINED_SHARE;
+    if (heap->idle_bytes < REPORTED_STEP)
+        return false;
+    size_t allowed = RETAINED_BYTES + budget.learnt_bytes + budget.used_bytes / RETAINED_SHARE;
+    return budget.idle_bytes > (budget.is_paying ? allowed / KEPT_AFTER_PAYING : allowed);
 }
 
 /* The first page of the free chunk that ends the segment. If it has none, or cannot shrink, a page
@@ -90,6 +95,7 @@ static inline void release_pages(struct heap *heap, struct segment *segment, str
 {
     char *start = page_start(segment, pages.first);
     bool is_released = true;
+    COUNT(shootdowns, !HAS_ONE_THREAD); /* the kernel has to interrupt the other threads' cores */
     if (pages.first >= first_page_of_tail(segment)) {
         pages.end = segment->mapped_bytes >> segment->page_log2;
         segment_shrink(segment, (size_t)(start - (char *)segment));
@@ -112,7 +118,8 @@ SLOW_PATH size_t heap_release(struct heap *heap, size_t most_bytes)
         while (segment->idle_pages && runs++ < SLICE_RUNS &&
                before - heap->idle_bytes < smaller(most_bytes, SLICE_BYTES)) {
             struct pages run = highest_idle_run(segment);
-            size_t most_pages = (most_bytes >> segment->page_log2) + 1;
+            size_t most_pages =
+                larger((most_bytes - (before - heap->idle_bytes)) >> segment->page_log2, 1);
             run.first = run.end - smaller(run.end - run.first, most_pages);
             release_pages(heap, segment, run);
         }
@@ -126,11 +133,12 @@ SLOW_PATH size_t heap_release(struct heap *heap, size_t most_bytes)
 static inline bool heap_pay(struct heap *heap, size_t least_bytes)
 {
     size_t paid = 0;
+    budget.is_paying = true;
     do
         paid += heap_release(heap, HUGE_PAGE_BYTES);
     while (paid < least_bytes && heap_owes_pages(heap));
     note_released(paid);
-    return heap_owes_pages(heap);
+    return budget.is_paying = heap_owes_pages(heap);
 }
 
 /* Releases all that it can, including what was mapped ahead. */

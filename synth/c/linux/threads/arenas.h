@@ -157,12 +157,12 @@ static inline void arena_collect_all(struct arena *arena)
 }
 
 /* Takes a block, and more for a list with this much room. Those from spans fill only half of it.
- * Those from the inbox never see their spans, and may fill all, since few will come back there. */
+ * Those from the inbox never see their spans, and may overfill it, since taking all is cheapest. */
 static inline struct batch arena_take_small(struct arena *arena, unsigned size_class, unsigned room)
 {
     if (UNLIKELY(inbox_bytes(&arena->inbox)) && inbox_has(&arena->inbox, size_class)) {
         COUNT(refills, 1);
-        return inbox_take(&arena->inbox, size_class, room + 1);
+        return inbox_take(&arena->inbox, size_class, INBOX_REFILL_FACTOR * room + 1);
     }
     struct batch batch =
         pool_take(&arena->heap, &arena->pools[size_class], size_class, room / 2 + 1);

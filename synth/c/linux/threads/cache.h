@@ -177,7 +177,7 @@ static inline void *cache_refill(unsigned size_class)
     unlock_after_growth(arena, size_class);
     if (batch.count > 1) {
         list_heads[size_class] = next_of(batch.first);
-        list_rooms[size_class] -= batch.count - 1;
+        list_rooms[size_class] -= (uint32_t)smaller(batch.count - 1, list_rooms[size_class]);
     }
     return batch.first;
 }

@@ -13,6 +13,9 @@ enum { LENGTH_SHIFT = 48, UNCOUNTED = UINT16_MAX };
 /* With more than this waiting, its owner is not keeping up. */
 enum { FULL_INBOX_BYTES = 256 << 10 };
 
+/* A refill from an inbox may be this many times as long as a list's usual limit. */
+enum { INBOX_REFILL_FACTOR = 4 };
+
 struct inbox {
     /* Raised before a push and lowered after a take, so it is never too small. */
     _Alignas(CACHE_LINE_BYTES) _Atomic size_t bytes;
@@ -47,7 +50,7 @@ static inline size_t chain_bytes(unsigned size_class, struct chain chain)
 /* Returns how many bytes are then waiting. */
 static inline size_t inbox_push(struct inbox *inbox, unsigned size_class, struct chain chain)
 {
-    COUNT(blocks_sent, chain.count);
+    COUNT(inbox_trips, 1);
     size_t bytes = chain_bytes(size_class, chain);
     bytes += atomic_fetch_add_explicit(&inbox->bytes, bytes, memory_order_relaxed);
     _Atomic uint64_t *list = &inbox->lists[size_class];
@@ -71,6 +74,7 @@ static inline bool inbox_has(struct inbox *inbox, unsigned size_class)
 /* Takes between one and `most` blocks of a class that it has; of class 0, just one. */
 static inline struct batch inbox_take(struct inbox *inbox, unsigned size_class, size_t most)
 {
+    COUNT(inbox_trips, 1);
     struct chain chain = {inbox->opened[size_class], NULL, UNCOUNTED};
     if (!chain.first) {
         uint64_t list =
@@ -84,6 +88,7 @@ static inline struct batch inbox_take(struct inbox *inbox, unsigned size_class, 
         for (chain.count = 0; chain.count < most && next; chain.count++)
             next = next_of(chain.last = next);
         set_next(chain.last, NULL);
+        COUNT(blocks_walked, chain.count);
         inbox->opened[size_class] = next;
     }
     atomic_fetch_sub_explicit(&inbox->bytes, chain_bytes(size_class, chain), memory_order_relaxed);
