@@ -34,6 +34,10 @@ compile_each_with() {
     for file in $blocks */tests/*/*.c figures/inputs/*.c \
         tracer/guest/*.c tracer/guest/unikraft/*.c examples/unikernel/*.c examples/builds/*/*.c; do
         case $file in
+        # It includes a generated allocator, and its test compiles it with warnings as errors.
+        */interleaved.c) ;;
+        # These are the parts of one program.
+        ./simulator/c/*.h | ./bench/c/*.h) ;;
         *.c) $compiler -std=c11 $strict $(flags_for "$file") "$file" ;;
         # A layer's functions and variables are for the layers above it to use.
         *.h) echo "#include \"$file\"" |

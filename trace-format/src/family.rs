@@ -15,7 +15,7 @@ pub const LONGEST_STEM_BYTES: usize = 180;
 const LARGEST_GROUP: f64 = 0.25;
 /// The quietest workers all form one group, once they have at most this share together.
 const QUIET_REST: f64 = 0.02;
-const MOST_GROUPS: usize = 7;
+const MOST_GROUPS: usize = 6;
 
 /// One process of a recording.
 #[derive(Clone, Debug)]
@@ -100,6 +100,18 @@ fn groups(mut workers: &[Relative], all_calls: f64) -> Vec<&[Relative]> {
     groups
 }
 
+/// For half of the time that a group's processes ran, they had no larger heap than this one.
+fn typical(group: &[Relative]) -> &Relative {
+    let mut by_heap: Vec<&Relative> = group.iter().collect();
+    by_heap.sort_by_key(|process| process.summary.peak_live_bytes);
+    let mut left = microseconds_of(group) / 2.0;
+    let passes_half = |process: &&Relative| {
+        left -= process.microseconds() as f64;
+        left <= 0.0
+    };
+    by_heap.into_iter().find(passes_half).expect("no group is empty")
+}
+
 impl Trace {
     /// Every process of its recording that has a trace: its own first, and then the busiest first.
     /// A trace that does not lead its recording is alone.
@@ -125,16 +137,16 @@ impl Trace {
     }
 
     /// This trace, and a few that stand for its workers: the other processes that ran the same file.
-    /// Of each group of workers, it is the one with the largest heap.
+    /// The worker with the largest heap is always among them.
     pub fn with_workers(mut self) -> Result<Vec<Self>, Error> {
         let mut all = self.relatives()?;
         let is_worker = |it: &Relative| {
             it.origin.executable == self.origin().executable && it.summary.calls() > 0
         };
-        let workers: Vec<Relative> = all.drain(1..).filter(is_worker).collect();
-        if workers.is_empty() {
-            return Ok(vec![self]);
-        }
+        let mut workers: Vec<Relative> = all.drain(1..).filter(is_worker).collect();
+        let peak = |&index: &usize| Reverse(workers[index].summary.peak_live_bytes);
+        let Some(largest) = (0..workers.len()).min_by_key(peak) else { return Ok(vec![self]) };
+        workers[..=largest].rotate_right(1);
         all.extend(workers);
         let (calls, time) = (calls_of(&all), microseconds_of(&all));
         let duration = recording_microseconds(&all).max(1) as f64;
@@ -147,9 +159,8 @@ impl Trace {
             running: microseconds_of(group) / duration,
         };
         let mut traces = Vec::new();
-        for group in groups(&all[1..], calls) {
-            let largest = group.iter().min_by_key(|it| Reverse(it.summary.peak_live_bytes));
-            let mut trace = self.open_alike(&largest.expect("no group is empty").path)?;
+        for group in [&all[1..2]].into_iter().chain(groups(&all[2..], calls)) {
+            let mut trace = self.open_alike(&typical(group).path)?;
             trace.share = Some(share(group, false));
             traces.push(trace);
         }

@@ -34,7 +34,7 @@ fn info_and_compare_take_the_whole_recording() {
     assert_eq!(number(&whole["calls"]), rows(&info["processes"]).iter().map(calls).sum::<u64>());
     let replayed = rows(&whole["replayed"]);
     assert_eq!(replayed.iter().map(|it| number(&it["processes"])).sum::<u64>(), 13);
-    assert!(replayed.len() < 8 && replayed[0]["share_of_calls"].as_f64().unwrap() < 0.1);
+    assert!(replayed.len() <= 8 && replayed[0]["share_of_calls"].as_f64().unwrap() < 0.1);
     let mean = |part: &Value| number(&part["results"][0]["mean_footprint_bytes"]);
     assert!(mean(whole) > mean(&replayed[0]) && mean(&replayed[1]) < 1 << 20, "{whole}");
     assert!(scratch.run(command).contains("All its 13 processes"));

@@ -47,7 +47,7 @@ pub(crate) fn training_text(Synthesis { processes, .. }: &Synthesis) -> Option<S
         let percent = 100.0 * share.calls;
         match share.processes {
             1 => format!("{name} ({percent:.0} %)"),
-            many => format!("{name} for {} like it ({percent:.0} %)", count(many as u64)),
+            many => format!("{name} for {} processes ({percent:.0} %)", count(many as u64)),
         }
     };
     let parts: Vec<String> = processes.iter().map(describe).collect();

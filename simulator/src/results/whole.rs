@@ -1,5 +1,6 @@
 //! The real allocators' results over all of a program's processes.
 
+use heapsmith_choice::weighed_bytes;
 use heapsmith_trace::{Summary, Trace};
 
 use crate::{AllocatorResult, Basis, Comparison, Criterion, Latency, Recommendation};
@@ -44,7 +45,10 @@ fn joined(first: &AllocatorResult, parts: &[(&Trace, &Comparison)]) -> Option<Al
         failure: results().find_map(|result| result.failure.clone()),
         peak_footprint_bytes: results().map(|result| result.peak_footprint_bytes).max()?,
         mean_footprint_bytes: together(|result| result.mean_footprint_bytes),
-        footprint_noise_bytes: together(|result| result.footprint_noise_bytes),
+        footprint_noise_bytes: weighed_bytes(
+            first.footprint_noise_bytes as f64,
+            together(|result| result.footprint_noise_bytes) as f64,
+        ) as u64,
         unserved_mapping_bytes: 0,
         latency_ns: by_calls(&|it| Some(it.mean))
             .map(|mean| Latency::of_means(mean, round_means.collect())),

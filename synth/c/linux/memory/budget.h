@@ -138,7 +138,9 @@ static inline bool heap_pay(struct heap *heap, size_t least_bytes)
         paid += heap_release(heap, HUGE_PAGE_BYTES);
     while (paid < least_bytes && heap_owes_pages(heap));
     note_released(paid);
-    return budget.is_paying = heap_owes_pages(heap);
+    bool owes_more = heap_owes_pages(heap);
+    budget.is_paying = owes_more;
+    return owes_more;
 }
 
 /* Releases all that it can, including what was mapped ahead. */

@@ -89,7 +89,7 @@ static inline void cache_close(void *unused)
         tenant_leave(&cache.tenant);
     }
     cache.tenant = (struct tenant){.home = FIRST_HOME};
-    if (!FOR_PLUGIN && system_is_main_thread())
+    if (HAS_SWEEPER && !FOR_PLUGIN && system_is_main_thread())
         dismiss_sweeper();
 }
 
