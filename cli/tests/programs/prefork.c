@@ -1,5 +1,6 @@
 /* A server of several processes. The parent builds a large heap of 3,000-byte blocks. Each of twelve
  * workers frees some of those, and then makes far more calls of its own, for 5,000 bytes. */
+#define _DEFAULT_SOURCE
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
