@@ -11,7 +11,7 @@ run)
         set -- "$@" ld.lld --whole-archive "$folder"/libLLVM[D-M]*.a
     else
         shift 2
-        set -- "$@" ld.lld --whole-archive "$folder"/libLLVM[A-CN-X]*.a
+        set -- "$@" ld.lld --whole-archive "$folder"/libLLVM[B-CN-W]*.a
     fi
     "$@" --threads="$threads" --shared --icf=all -o linked.so
     LD_PRELOAD='' cksum linked.so

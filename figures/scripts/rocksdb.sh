@@ -5,8 +5,8 @@ case $1 in
 run)
     threads=2
     [ "$2" != crowded ] || threads=8
-    keys=60000 value=200
-    [ "$2" != training ] || keys=30000 value=100
+    keys=24000 value=400
+    [ "$2" != training ] || keys=16000 value=200
     shift 2
     LD_PRELOAD='' rm -rf database
     "$@" db_bench --db=database --benchmarks=fillrandom,readrandom --threads="$threads" --seed=1 \

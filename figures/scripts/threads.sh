@@ -5,7 +5,7 @@ case $1 in
 prepare) cc -O2 -fno-builtin -pthread "$INPUTS/threads.c" -o threads ;;
 run)
     case $WORKLOAD in
-    pipeline) threads=2 training=1000000 work=6000000 ;;
+    pipeline) threads=2 training=1000000 work=4000000 ;;
     table) threads=2 training=1000000 work=2500000 ;;
     churn) threads=2 training=60 work=240 ;;
     pool) threads=32 training=3 work=4 ;;
