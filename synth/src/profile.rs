@@ -24,6 +24,8 @@ pub(crate) struct SizeUse {
     pub live_at_peak: f64,
     /// The most that were live at any time.
     pub most_live: f64,
+    /// Allocations that would need room in a new span, as a share of all calls.
+    pub growth_share: f64,
     /// The share of these objects that the back end's 8-byte tag would push into the next step.
     pub tag_spills: f64,
     /// For each of [`CACHE_LIMITS`], its refills and flushes as a share of all calls.
@@ -97,6 +99,7 @@ impl Profile {
             |count: u64| count as f64 / calls.max(1) as f64 * trace.share().calls / programs;
         for (size, counts) in self.sizes.iter_mut().zip(&tally.sizes) {
             size.call_share += share(counts.calls);
+            size.growth_share += share(counts.growths);
             size.live_at_peak = size.live_at_peak.max(counts.live_at(tally.dips.highest) as f64);
             size.most_live = size.most_live.max(counts.most_live as f64);
             size.tag_spills =
@@ -129,6 +132,9 @@ struct SizeCounts {
     /// The peak that had been reached when `live` last changed, and what `live` was at it.
     at_peak: (u64, u64),
     most_live: u64,
+    /// How many objects its spans have room for, and how often that rose.
+    room: u64,
+    growths: u64,
     /// By thread.
     caches: Vec<[CacheTrial; CACHE_LIMITS.len()]>,
 }
@@ -151,6 +157,8 @@ impl SizeCounts {
         self.tag_spills += u64::from(size.wrapping_sub(1) % u64::from(STEP) >= 8);
         self.live += 1;
         self.most_live = self.most_live.max(self.live);
+        self.growths += u64::from(self.live > self.room);
+        self.room = self.room.max(self.live);
         for (cache, limit) in self.caches_of(thread) {
             cache.trips += u64::from(cache.blocks == 0);
             cache.blocks = cache.blocks.checked_sub(1).unwrap_or(limit / 2);
@@ -160,6 +168,8 @@ impl SizeCounts {
     fn free(&mut self, thread: ThreadId) {
         self.calls += 1;
         self.live -= 1;
+        // A shallow dip only leaves holes. Spans empty once about half of the objects have gone.
+        self.room = self.room.min(2 * self.live);
         for (cache, limit) in self.caches_of(thread) {
             cache.trips += u64::from(cache.blocks == limit);
             cache.blocks = if cache.blocks == limit { 1 } else { cache.blocks + 1 };

@@ -8,7 +8,8 @@ pub(crate) fn blocks_in(span_kib: u32, block_bytes: u32) -> u32 {
     (span_kib * 1024).saturating_sub(SPAN_OVERHEAD) / block_bytes
 }
 
-/// The span sizes worth having for one block size: each wastes less per block than all before it.
+/// The span sizes worth having for one block size: each wastes less per block than all before it, or
+/// is twice as large as the last and wastes little more.
 pub(crate) struct SpanChoices {
     block_bytes: u32,
     /// Span size in KiB, and the descriptor and tail bytes that each block carries.
@@ -21,7 +22,10 @@ impl SpanChoices {
         for kib in (1..=MAX_SPAN_KIB).filter(|&kib| blocks_in(kib, block_bytes) > 0) {
             let waste = f64::from(kib * 1024) / f64::from(blocks_in(kib, block_bytes))
                 - f64::from(block_bytes);
-            if choices.last().is_none_or(|&(_, least)| waste < 0.95 * least) {
+            let is_worth_having = |&(last_kib, last_waste): &(u32, f64)| {
+                waste < 0.95 * last_waste || (kib >= 2 * last_kib && waste < 1.05 * last_waste)
+            };
+            if choices.last().is_none_or(is_worth_having) {
                 choices.push((kib, waste));
             }
         }
@@ -37,12 +41,18 @@ impl SpanChoices {
     /// The span size that wastes least with `blocks` live, and the bytes that it wastes. Besides
     /// tails, about one span's worth of blocks stands unused in spans that are partly full.
     pub fn best(&self, blocks: f64) -> (u32, f64) {
-        let waste = |&(kib, per_block): &(u32, f64)| {
-            (kib, blocks * per_block + f64::from(kib * 1024 - self.block_bytes))
+        self.cheapest(blocks, 0.0)
+    }
+
+    /// The same, where the time for making spans of one block each is as bad as `making_bytes`.
+    pub fn cheapest(&self, blocks: f64, making_bytes: f64) -> (u32, f64) {
+        let cost = |&(kib, per_block): &(u32, f64)| {
+            let making = making_bytes / f64::from(blocks_in(kib, self.block_bytes));
+            (kib, blocks * per_block + f64::from(kib * 1024 - self.block_bytes) + making)
         };
         self.choices
             .iter()
-            .map(waste)
+            .map(cost)
             .min_by(|a, b| a.1.total_cmp(&b.1))
             .expect("every class fits the largest span")
     }

@@ -12,6 +12,8 @@ use crate::{Design, Goal, Profile, SizeClass};
 
 /// What a refill or flush costs apart from its blocks, in cached calls.
 const CACHE_TRIP: f64 = 12.0;
+/// The same for making a span and giving it back.
+const SPAN_LIFE: f64 = 30.0;
 /// Every class is ready for this much use, whatever the profile saw.
 const UNSEEN_CLASS_BYTES: f64 = 1024.0 * 1024.0;
 pub(crate) const LEAST_CACHED_BLOCKS: RangeInclusive<u32> = 2..=64;
@@ -91,21 +93,25 @@ fn size_class(profile: &Profile, recipe: &Recipe, steps: RangeInclusive<usize>) 
         ((*steps.start() as u32 - 1) * profile.step + 1, *steps.end() as u32 * profile.step);
     let sizes = &profile.sizes[steps];
     let objects: f64 = sizes.iter().map(planned_objects).sum();
-    let spans = SpanChoices::new(bytes);
-    let (span_kib, _) = spans
-        .best(recipe.value(Knob::SpanScale) * objects.max(UNSEEN_CLASS_BYTES / f64::from(bytes)));
-    let (first_span_kib, _) = spans.best(objects.min(f64::from(span_kib * 1024 / bytes)));
     let (least_cached, price) = (
         recipe.value(Knob::LeastCachedBytes) as u32,
         time_price(profile, recipe, Knob::CacheTimeWeight),
     );
-    SizeClass {
-        from,
-        bytes,
-        first_span_kib,
-        span_kib,
-        cached_blocks: cached_blocks(sizes, bytes, least_cached, price),
-    }
+    let cached_blocks = cached_blocks(sizes, bytes, least_cached, price);
+
+    // What fits in a thread's list comes and goes without its spans.
+    let most_live: f64 = sizes.iter().map(|size| size.most_live).sum();
+    let uncached = 1.0 - f64::from(cached_blocks) / most_live.max(cached_blocks.into());
+    let growth: f64 = sizes.iter().map(|size| size.growth_share).sum();
+    let making_bytes =
+        growth * uncached * SPAN_LIFE * time_price(profile, recipe, Knob::SpanTimeWeight);
+    let spans = SpanChoices::new(bytes);
+    let scaled = recipe.value(Knob::SpanScale) * objects.max(UNSEEN_CLASS_BYTES / f64::from(bytes));
+    let (span_kib, _) = spans.cheapest(scaled, making_bytes);
+    let first_objects = objects.min(f64::from(span_kib * 1024 / bytes));
+    let (first_span_kib, _) =
+        spans.cheapest(first_objects, making_bytes * first_objects / objects.max(1.0));
+    SizeClass { from, bytes, first_span_kib, span_kib, cached_blocks }
 }
 
 /// Weighs the trips that each limit took in the profile against the memory that it can leave idle.

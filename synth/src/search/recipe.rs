@@ -11,6 +11,8 @@ pub(crate) enum Knob {
     ClassTimeWeight,
     /// The same for cache limits.
     CacheTimeWeight,
+    /// The same for span sizes.
+    SpanTimeWeight,
     /// Holes between blocks of unlike sizes, as a share of the bytes in the back end.
     BackEndHoles,
     /// Every size up to this gets a class, seen or not.
@@ -34,9 +36,10 @@ pub(crate) enum Knob {
 }
 
 /// A knob, its values, and the usual one for speed, balance and memory.
-const KNOBS: [(Knob, &[f64], [usize; 3]); 15] = [
+const KNOBS: [(Knob, &[f64], [usize; 3]); 16] = [
     (Knob::ClassTimeWeight, &[0.004, 0.016, 0.0625, 0.25, 1.0, 4.0, 16.0, 64.0], [6, 4, 2]),
     (Knob::CacheTimeWeight, &[0.004, 0.016, 0.0625, 0.25, 1.0, 4.0, 16.0, 64.0], [6, 4, 2]),
+    (Knob::SpanTimeWeight, &[0.0, 0.016, 0.0625, 0.25, 1.0], [3, 2, 0]),
     (Knob::BackEndHoles, &[0.01, 0.04, 0.16], [1, 1, 1]),
     (Knob::AlwaysClassed, &[64.0, 256.0, 1024.0], [2, 2, 2]),
     (Knob::LeastCachedBytes, &[512.0, 2048.0, 8192.0, 32768.0], [3, 2, 2]),
