@@ -2,7 +2,7 @@
 
 use heapsmith_bench::{Benchmark, Change, Outcome, OutputCheck};
 use heapsmith_runner::Preload;
-use heapsmith_simulator::{AllocatorResult, Basis, Comparison};
+use heapsmith_simulator::{AllocatorResult, Basis};
 use heapsmith_synth::LIBRARY_FILE;
 use heapsmith_tuning::{GENERATED, Tuning, Verdict};
 use serde::Serialize;
@@ -75,7 +75,7 @@ pub(crate) fn advice(tuning: &Tuning) -> Advice {
         .chain(rounds_to_settle.map(remedy))
         .chain((output_check != OutputCheck::Exact).then(|| output_remark(benchmark).into()))
         .chain(training_text(&tuning.synthesis))
-        .chain(in_replay(&tuning.whole_replay()))
+        .chain(in_replay(tuning))
         .chain(caveats(tuning))
         .chain((offered.is_some() && run_line.is_none()).then(unpreloadable))
         .collect();
@@ -159,7 +159,12 @@ fn contrast(benchmark: &Benchmark, ours: &Outcome, theirs: &Outcome, role: &str)
     Some(format!("{} against {role}{}: {}.", label(ours), label(theirs), clear.join("; ")))
 }
 
-fn in_replay(comparison: &Comparison) -> Option<String> {
+fn in_replay(tuning: &Tuning) -> Option<String> {
+    let comparison = tuning.whole_replay();
+    let (of_largest, of_all) = match tuning.compared.1.workers[..] {
+        [] => ("", ""),
+        _ => (" of its largest process", " for all together"),
+    };
     let complete = || comparison.results.iter().filter(|it| it.failure.is_none());
     let ours = complete().find(|it| it.allocator == GENERATED)?;
     let others = || complete().filter(|it| it.allocator != GENERATED);
@@ -173,7 +178,8 @@ fn in_replay(comparison: &Comparison) -> Option<String> {
     })?;
     Some(format!(
         "In replay, a generated call takes {:.1} ns, against {its_time:.1} for the fastest other, {}. \
-             Its heap is {} at the peak and {} on average, against {} and {} for the smallest other, {}{}.",
+             Its heap is {} at the peak{of_largest} and {} on average{of_all}, \
+             against {} and {} for the smallest other, {}{}.",
         time(ours)?,
         fastest.allocator,
         bytes(ours.peak_footprint_bytes),
