@@ -25,6 +25,16 @@ fn a_stored_trace_of_format_2_still_has_every_call_stack_and_mapping() {
 }
 
 #[test]
+fn a_stored_trace_of_format_3_still_has_its_times_and_the_ends_of_its_threads() {
+    let scratch = Scratch::new();
+    let info = scratch.json("heapsmith info \"$REPO/traces/threads.hst\" --json");
+    let totals = ["allocations", "thread_ends", "duration_microseconds", "parent_id"];
+    assert_eq!(totals.map(|field| &info[field]), [5826, 3, 632_391, 1846]);
+    let digest = scratch.run("heapsmith export \"$REPO/traces/threads.hst\" | sha256sum");
+    assert!(digest.starts_with("6a1c3f13453100ab159d7d9c8424788b"), "{digest}");
+}
+
+#[test]
 fn a_stored_trace_with_accesses_gives_the_same_misses_on_a_stored_machine() {
     let scratch = Scratch::new();
     let output = scratch.json("heapsmith compare \"$REPO/traces/lua.hst\" --allocators tlsf --json --machine \"$REPO/cli/tests/machines/format-1.toml\"");

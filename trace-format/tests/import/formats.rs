@@ -64,7 +64,9 @@ fn each_sample_is_recognised_and_read() {
 
 #[test]
 fn exported_text_reads_back_the_same() {
-    assert_eq!(read(EXPORTED).exported, EXPORTED);
+    for stored in [EXPORTED, include_str!("../logs/heapsmith-2.txt")] {
+        assert_eq!(read(stored).exported, stored);
+    }
     for sample in SAMPLES {
         let exported = read(sample.log).exported;
         assert_eq!(read(&exported).exported, exported);
