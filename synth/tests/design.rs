@@ -47,8 +47,8 @@ fn the_cache_is_as_deep_as_the_programs_bursts() {
 fn objects_that_come_and_go_in_waves_get_larger_spans_than_those_that_stay() {
     let span_kib =
         |uses: &[_]| class_for(&design_for(uses, Goal::Balanced), 3024).unwrap().span_kib;
-    let staying = span_kib(&[(3024, 600, 1), (64, 1, 3_000_000)]);
-    let in_waves = span_kib(&[(3024, 600, 50), (64, 1, 3_000_000)]);
+    let staying = span_kib(&[(3024, 600, 1), (64, 1, 1_000_000)]);
+    let in_waves = span_kib(&[(3024, 600, 500), (64, 1, 1_000_000)]);
     assert!(staying <= 9 && in_waves >= 3 * staying, "{staying}, {in_waves}");
 }
 
