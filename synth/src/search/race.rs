@@ -17,6 +17,8 @@ const BUDGET_CALLS: u64 = 30_000_000;
 const MOST_ROUNDS: u64 = 7;
 /// How far noise moves a finalist's score. They share their code and their rounds, so it is little.
 const NOISE: f64 = 0.01;
+/// The most score that is given up to lead the peers: as much as a tenth more memory costs.
+const PRICE_OF_A_LEAD: f64 = 0.4;
 
 /// Measured costs.
 #[derive(Clone, Debug)]
@@ -107,22 +109,24 @@ impl Race {
     }
 
     /// The index of the best finalist. For balance, one that leads the peers on both counts comes
-    /// first, and then one that leads on either.
+    /// first, and then one that leads on either, unless it is far behind another finalist.
     pub(crate) fn winner(&self, requirements: &Requirements) -> usize {
         let lost_counts = |own: Cost| {
             let peers = || self.peers.iter().filter(|_| requirements.goal == Goal::Balanced);
             u8::from(peers().any(|(_, peer)| peer.ns_per_call < own.ns_per_call))
                 + u8::from(peers().any(|(_, peer)| peer.weighed_bytes() < own.weighed_bytes()))
         };
+        let score = |&cost: &Cost| requirements.score(cost, 1.0);
+        let best_score = self.finalists.iter().map(score).fold(f64::INFINITY, f64::min);
         let rank = |&index: &usize| {
             let cost = self.finalists[index];
-            (!requirements.allows(cost), lost_counts(cost))
+            let is_far_behind = score(&cost) > best_score + PRICE_OF_A_LEAD;
+            (!requirements.allows(cost), is_far_behind, lost_counts(cost))
         };
         let indices = 0..self.finalists.len();
         let best_rank = indices.clone().map(|index| rank(&index)).min();
-        let mut best = (indices.filter(|index| Some(rank(index)) == best_rank)).map(|index| {
-            (index, Spread::around(requirements.score(self.finalists[index], 1.0), NOISE))
-        });
+        let mut best = (indices.filter(|index| Some(rank(index)) == best_rank))
+            .map(|index| (index, Spread::around(score(&self.finalists[index]), NOISE)));
         // The first is the estimator's choice, which stands unless the timing shows another to be better.
         best.next().map_or(0, |(first, spread)| spread.best_challenger(best).unwrap_or(first))
     }
@@ -173,5 +177,9 @@ mod tests {
 
         race.peers = vec![("quickest".into(), cost(5.0, 200)), ("small".into(), cost(30.0, 99))];
         assert_eq!(race.winner(&requirements(Goal::Balanced, 999)), 2);
+
+        race.finalists = vec![cost(10.0, 100), cost(8.0, 150)];
+        race.peers = vec![("quick but large".into(), cost(9.0, 200))];
+        assert_eq!(race.winner(&requirements(Goal::Balanced, 999)), 0);
     }
 }
