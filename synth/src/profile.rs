@@ -41,6 +41,8 @@ pub struct Profile {
     pub(crate) sizes: Vec<SizeUse>,
     pub(crate) peak_live_bytes: u64,
     pub(crate) threads: u32,
+    /// The most threads that had allocated and not yet ended.
+    pub(crate) threads_at_once: u32,
     /// The most that live bytes fell and then rose again.
     pub(crate) deepest_dip_bytes: u64,
 }
@@ -62,6 +64,7 @@ impl Profile {
             sizes: vec![SizeUse::default(); steps],
             peak_live_bytes: 0,
             threads: 0,
+            threads_at_once: 0,
             deepest_dip_bytes: 0,
         });
         let programs: f64 = traces.iter().map(|trace| trace.share().calls).sum();
@@ -74,8 +77,8 @@ impl Profile {
             );
             let mut tally =
                 Tally { step, sizes: vec![SizeCounts::default(); steps], ..Tally::default() };
-            let mut events = trace.events();
-            events.read((calls - calls / 4) as usize, |event| tally.add(event))?;
+            let (mut events, start_calls) = (trace.events().with_time(), calls - calls / 4);
+            while events.read((start_calls - events.calls()) as usize, |it| tally.add(it))? > 0 {}
             start.absorb(&tally, trace, programs);
             events.read(usize::MAX, |event| tally.add(event))?;
             whole.absorb(&tally, trace, programs);
@@ -112,6 +115,7 @@ impl Profile {
         }
         self.peak_live_bytes = self.peak_live_bytes.max(tally.dips.highest);
         self.threads = self.threads.max(trace.summary().threads);
+        self.threads_at_once = self.threads_at_once.max(tally.callers.most);
         self.deepest_dip_bytes = self.deepest_dip_bytes.max(tally.dips.deepest);
     }
 }
@@ -197,6 +201,24 @@ impl Dips {
     }
 }
 
+/// Counts threads from their first allocation. A free does not count, as it may follow the end.
+#[derive(Default)]
+struct Callers {
+    is_running: Vec<bool>,
+    running: u32,
+    most: u32,
+}
+
+impl Callers {
+    fn set(&mut self, ThreadId(thread): ThreadId, is_running: bool) {
+        let index = thread as usize;
+        self.is_running.resize(self.is_running.len().max(index + 1), false);
+        let was_running = std::mem::replace(&mut self.is_running[index], is_running);
+        self.running = self.running + u32::from(is_running) - u32::from(was_running);
+        self.most = self.most.max(self.running);
+    }
+}
+
 #[derive(Default)]
 struct Tally {
     step: u32,
@@ -204,6 +226,7 @@ struct Tally {
     sizes: Vec<SizeCounts>,
     step_of_object: Vec<u16>,
     dips: Dips,
+    callers: Callers,
 }
 
 impl Tally {
@@ -232,11 +255,13 @@ impl Tally {
                 self.free(thread, object);
                 self.dips.change(size, 0);
             }
+            Event::ThreadEnd { thread, .. } => self.callers.set(thread, false),
             _ => {}
         }
     }
 
     fn allocate(&mut self, thread: ThreadId, object: ObjectId, size: u64, largest_class: u32) {
+        self.callers.set(thread, true);
         let step =
             if size <= largest_class.into() { size.div_ceil(self.step.into()) as u16 } else { 0 };
         let index = object.0 as usize;

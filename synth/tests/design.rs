@@ -3,8 +3,9 @@
 mod support;
 
 use heapsmith_synth::{Design, Goal, SizeClass};
+use heapsmith_trace::ThreadId;
 use rand::prelude::*;
-use support::design_for;
+use support::{design_for, design_for_calls, write_uses};
 
 fn class_for(design: &Design, size: u32) -> Option<SizeClass> {
     design.classes.iter().copied().find(|class| (class.from..=class.bytes).contains(&size))
@@ -41,6 +42,23 @@ fn the_cache_is_as_deep_as_the_programs_bursts() {
     assert!(cached(2) <= 16);
     // With room for what a refill brings too many.
     assert_eq!([120, 200].map(cached), [256, 512]);
+}
+
+#[test]
+fn threads_that_stay_get_shorter_lists_than_threads_that_take_turns() {
+    let cached = |do_threads_end: bool| {
+        let design = design_for_calls(Goal::Balanced, |writer| {
+            for thread in (0..8).map(ThreadId) {
+                write_uses(writer, thread, &[(2048, 40, 100), (64, 1, 10_000)]);
+                if do_threads_end {
+                    writer.end_thread(thread).unwrap();
+                }
+            }
+        });
+        class_for(&design, 2048).unwrap().cached_blocks
+    };
+    let [staying, in_turns] = [false, true].map(cached);
+    assert!(staying * 2 <= in_turns, "{staying}, {in_turns}");
 }
 
 #[test]

@@ -14,6 +14,8 @@ use crate::{Design, Goal, Profile, SizeClass};
 const CACHE_TRIP: f64 = 12.0;
 /// The same for making a span and giving it back.
 const SPAN_LIFE: f64 = 30.0;
+/// With more threads than this, the allocator shortens their lists to keep the sum the same.
+const FULL_CACHES: u32 = 8;
 /// Every class is ready for this much use, whatever the profile saw.
 const UNSEEN_CLASS_BYTES: f64 = 1024.0 * 1024.0;
 pub(crate) const LEAST_CACHED_BLOCKS: RangeInclusive<u32> = 2..=64;
@@ -93,18 +95,17 @@ fn size_class(profile: &Profile, recipe: &Recipe, steps: RangeInclusive<usize>) 
         ((*steps.start() as u32 - 1) * profile.step + 1, *steps.end() as u32 * profile.step);
     let sizes = &profile.sizes[steps];
     let objects: f64 = sizes.iter().map(planned_objects).sum();
-    let (least_cached, price) = (
-        recipe.value(Knob::LeastCachedBytes) as u32,
-        time_price(profile, recipe, Knob::CacheTimeWeight),
-    );
-    let cached_blocks = cached_blocks(sizes, bytes, least_cached, price);
+    // Each thread leaves its own list and partly used span idle, so a byte there costs several.
+    let copies = f64::from(profile.threads_at_once.clamp(1, FULL_CACHES));
+    let price = |weight| time_price(profile, recipe, weight) / copies;
+    let least_cached = recipe.value(Knob::LeastCachedBytes) as u32;
+    let cached_blocks = cached_blocks(sizes, bytes, least_cached, price(Knob::CacheTimeWeight));
 
     // What fits in a thread's list comes and goes without its spans.
     let most_live: f64 = sizes.iter().map(|size| size.most_live).sum();
     let uncached = 1.0 - f64::from(cached_blocks) / most_live.max(cached_blocks.into());
     let growth: f64 = sizes.iter().map(|size| size.growth_share).sum();
-    let making_bytes =
-        growth * uncached * SPAN_LIFE * time_price(profile, recipe, Knob::SpanTimeWeight);
+    let making_bytes = growth * uncached * SPAN_LIFE * price(Knob::SpanTimeWeight);
     let spans = SpanChoices::new(bytes);
     let scaled = recipe.value(Knob::SpanScale) * objects.max(UNSEEN_CLASS_BYTES / f64::from(bytes));
     let (span_kib, _) = spans.cheapest(scaled, making_bytes);
