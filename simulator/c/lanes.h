@@ -1,9 +1,8 @@
 /* A real thread for each of the trace's, from its first call until its end. */
 #pragma once
-#include <linux/futex.h>
-
 #include "clock.h"
 #include "exchange.h"
+#include "progress.h"
 
 /* Its thread-local storage is in there too. */
 enum { LANE_STACK_BYTES = 512 << 10 };
@@ -19,21 +18,11 @@ static struct lane {
     const struct call *first, *end;
     uint64_t busy_ns;
     /* Other lanes watch these. */
-    _Alignas(128) _Atomic uint32_t calls_made;
-    _Atomic bool is_awaited, is_busy;
+    _Alignas(128) struct progress calls_made;
+    _Atomic bool is_busy;
 } * lanes;
 
 static bool has_had_threads;
-
-static inline void sleep_while(_Atomic uint32_t *word, uint32_t value)
-{
-    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL);
-}
-
-static inline void wake_all(_Atomic uint32_t *word)
-{
-    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX);
-}
 
 static inline void await_task(struct lane *lane)
 {

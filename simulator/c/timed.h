@@ -30,29 +30,18 @@ static inline void end_stretch(struct lane *lane)
     lane->busy_ns += real_ns(CLOCK_THREAD_CPUTIME_ID) - stretch_start_ns - empty_stretch_ns;
 }
 
-/* Returns whether a lane is asleep that may be waiting for these. */
-static inline bool publish(struct lane *own, uint32_t calls_made)
-{
-    own->calls_made = calls_made;
-    return own->is_awaited && atomic_exchange(&own->is_awaited, false);
-}
-
 static __attribute__((noinline)) void await_lane(struct lane *own, const struct call *call)
 {
-    enum { SPINS_BEFORE_SLEEP = 2000, LEAD_CALLS = 4096, MOST_LINGERING_NS = 200000 };
+    enum { LEAD_CALLS = 4096, MOST_LINGERING_NS = 200000 };
     struct lane *other = &lanes[call->object];
     end_stretch(own);
     own->is_busy = false;
-    if (publish(own, (uint32_t)(call - own->first)))
-        wake_all(&own->calls_made);
-    for (uint32_t spins = 0, made; (made = other->calls_made) < call->size; spins++) {
-        if (spins >= SPINS_BEFORE_SLEEP) {
-            other->is_awaited = true;
-            sleep_while(&other->calls_made, made);
-        }
-    }
+    if (publish(&own->calls_made, (uint32_t)(call - own->first)))
+        wake_waiters(&own->calls_made);
+    await_count(&other->calls_made, call->size);
     /* Right on the other's heels, it would wait again at once, and fight it for the table's lines. */
-    for (uint64_t start = now_ns(); other->is_busy && other->calls_made < call->size + LEAD_CALLS &&
+    for (uint64_t start = now_ns(); other->is_busy &&
+                                    other->calls_made.count < call->size + LEAD_CALLS &&
                                     now_ns() - start < MOST_LINGERING_NS;)
         continue;
     own->is_busy = true;
@@ -72,7 +61,7 @@ static inline __attribute__((always_inline)) bool step(struct lane *own, const s
     }
     if (call->kind == PASS_TIME)
         pass_time(call->size, false);
-    else if (call->kind == AWAIT && lanes[call->object].calls_made < call->size)
+    else if (call->kind == AWAIT && lanes[call->object].calls_made.count < call->size)
         await_lane(own, call);
     return !has_failed;
 }
@@ -121,9 +110,9 @@ static inline bool run_timed(struct lane *own)
         if (is_cut_short && !atomic_exchange(&has_failed, true))
             shared->calls_served = (uint64_t)(call - shared->calls);
         call = is_cut_short ? end : call;
-        if (publish(own, (uint32_t)(call - own->first))) {
+        if (publish(&own->calls_made, (uint32_t)(call - own->first))) {
             end_stretch(own);
-            wake_all(&own->calls_made);
+            wake_waiters(&own->calls_made);
             begin_stretch();
         }
     }
@@ -143,7 +132,7 @@ static inline const struct call *run_stage(const struct call *first)
         for (lane->first = end; end->kind != END_STAGE && &lanes[end->lane] == lane;)
             end++;
         lane->end = end;
-        lane->calls_made = 0;
+        lane->calls_made.count = 0;
         lanes_at_work++;
     }
     bool has_main = false;

@@ -117,6 +117,13 @@ fn threads_that_run_at_once_keep_the_order_of_calls_on_each_object() {
 }
 
 #[test]
+fn a_replaying_thread_that_is_woken_too_early_is_woken_again() {
+    let scratch = Scratch::new();
+    scratch.compile("early_wake_up.c", "waiter", "-I\"$REPO/simulator/c\"");
+    assert_eq!(scratch.run("./waiter"), "1\n");
+}
+
+#[test]
 fn the_sweeper_works_in_a_replay_as_the_estimator_says() {
     let mut lines = String::from("malloc 0 0 8 0\n");
     for round in 1..=4 {
