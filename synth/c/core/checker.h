@@ -10,6 +10,18 @@ struct census {
     size_t used_bytes, binned_chunks;
 };
 
+static inline bool is_block_of(const void *block, size_t size_class)
+{
+    if (!is_in_heap(block))
+        return false;
+#ifdef HAS_STREAMS
+    if (is_stream(granule_of(block)->size_class))
+        return (uintptr_t)block % ALIGNMENT == 0 && class_of_mixed(block) == size_class;
+#endif
+    return granule_of(block)->size_class == size_class &&
+           (size_t)((const char *)block - span_of(block)->start) % size_classes[size_class].bytes == 0;
+}
+
 /* At most `most` free blocks of one class, and then the end. Adds their number to `count`. */
 static inline const char *check_list(const struct free_block *block, size_t size_class, size_t most,
                                      size_t *count)
@@ -17,8 +29,7 @@ static inline const char *check_list(const struct free_block *block, size_t size
     for (; block; block = (const struct free_block *)(block->link ^ link_key(block)), ++*count) {
         if (*count == most)
             return "a free list is too long: a block was freed twice";
-        if (!is_in_heap(block) || granule_of(block)->size_class != size_class ||
-            (size_t)((const char *)block - span_of(block)->start) % size_classes[size_class].bytes)
+        if (!is_block_of(block, size_class))
             return "a free list leads astray: a freed block was written to, or a free was invalid";
     }
     return NULL;
@@ -28,6 +39,16 @@ static inline const char *check_span(struct chunk *chunk, size_t size_class)
 {
     struct span *span = span_of(payload_of(chunk));
     size_t freed = 0;
+#ifdef HAS_STREAMS
+    if (is_stream(size_class)) {
+        for (size_t word = 0; word < STEP_WORDS; word++)
+            freed += bits_in(mixed_span_of(span)->vacant[word]);
+        /* A span that is held has one step more. */
+        return span->start == payload_of(chunk) && freed + span->used - MIXED_STEPS <= 1
+                   ? NULL
+                   : "a mixed span is damaged: a block was freed twice, or its last was overrun";
+    }
+#endif
     if (granule_start(span->start) != payload_of(chunk) || span->used > span->carved ||
         span->carved > span->capacity ||
         span->capacity != ((char *)span - span->start) / size_classes[size_class].bytes)

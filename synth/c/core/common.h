@@ -22,6 +22,7 @@ struct size_class {
     uint16_t span_kib;       /* and after that */
     uint16_t cached_blocks;  /* the most that a cache keeps */
     bool is_hot;             /* a group's, on huge pages or in fast memory */
+    uint8_t stream;          /* whose mixed spans it shares; 0 for none */
 };
 
 /* A map has one for each KiB of the heap. That is why a small block needs no header. */

@@ -7,7 +7,7 @@
 #define EACH_COUNTER(X) \
     X(allocations) X(frees) X(refills) X(flushes) X(blocks_moved) X(spans_made) X(heap_calls) \
     X(bytes_copied) X(system_calls) X(grouped) X(locks) X(handovers) X(blocks_walked) \
-    X(inbox_trips) X(shootdowns)
+    X(inbox_trips) X(shootdowns) X(blocks_cut) X(holes_entered)
 /* clang-format on */
 
 #if defined HEAPSMITH_STATISTICS || defined COUNT

@@ -93,9 +93,35 @@ SLOW_PATH void *allocate_slowly(size_t size, size_t size_class, size_t alignment
     return handed_out(block);
 }
 
+#ifdef HAS_STREAMS
+/* For a class that has a stream, when neither its list nor the present hole has a block. */
+SLOW_PATH void *allocate_in_next_hole(size_t size, size_t size_class, bool zeroed)
+{
+    size_t bytes = size_classes[size_class].bytes;
+    struct cursor *cursor = &cache.cursors[size_classes[size_class].stream - 1];
+    bool is_same_span = cursor_seek(cursor, bytes);
+    if (!is_same_span && !cache_change_span(size_class))
+        return allocate_slowly(size, size_class, ALIGNMENT, zeroed);
+    void *block = handed_out(cursor_cut(cursor, bytes));
+    if (!is_same_span)
+        cache_keep_house();
+    return zeroed ? memset(block, 0, size) : block;
+}
+#endif
+
 /* A table look-up and a pop: no lock, no atomic, no header. */
 FAST_PATH void *allocate_in(size_t size_class, size_t size, size_t alignment, bool zeroed)
 {
+#ifdef HAS_STREAMS
+    const struct size_class *design = &size_classes[size_class];
+    if (!list_heads[size_class] && LIKELY(design->stream)) {
+        struct cursor *cursor = &cache.cursors[STREAM_COUNT == 1 ? 0 : design->stream - 1];
+        if (UNLIKELY(!cursor_has_room(cursor, design->bytes)))
+            return allocate_in_next_hole(size, size_class, zeroed);
+        void *block = handed_out(cursor_cut(cursor, design->bytes));
+        return zeroed ? memset(block, 0, size) : block;
+    }
+#endif
     if (UNLIKELY(!list_heads[size_class]))
         return allocate_slowly(size, size_class, alignment, zeroed);
     void *block = handed_out(cache_pop(size_class));
@@ -109,7 +135,13 @@ FAST_PATH void *allocate(size_t size, bool zeroed)
 
 static inline void *allocate_overaligned(size_t size, size_t alignment)
 {
-    return allocate_in(class_for_aligned(size, alignment), size, alignment, false);
+    size_t size_class = class_for_aligned(size, alignment);
+#ifdef HAS_STREAMS
+    /* A block from a mixed span may start at any step. */
+    if (size_classes[size_class].stream && alignment > ALIGNMENT)
+        size_class = 0;
+#endif
+    return allocate_in(size_class, size, alignment, false);
 }
 
 FAST_PATH void *allocate_aligned(size_t size, size_t alignment)
@@ -130,10 +162,20 @@ SLOW_PATH void free_outside_heap(void *block)
         budget.released_bytes = bytes;
 }
 
+/* For a block that has a granule; 0 unless it is in a span. */
+FAST_PATH size_t class_in_map(const void *block)
+{
+#ifdef HAS_STREAMS
+    if (is_stream(granule_of(block)->size_class))
+        return class_of_mixed(block);
+#endif
+    return granule_of(block)->size_class;
+}
+
 SLOW_PATH void free_slowly(void *block)
 {
     if (has_granule(block) && granule_of(block)->size_class)
-        cache_overflow(granule_of(block)->size_class, block);
+        cache_overflow((unsigned)class_in_map(block), block);
     else if (is_in_heap(block))
         /* Without a sweeper, what this free leaves might stay for good. */
         return_large(block, cache.tenant.home, !has_sweeper());
@@ -147,7 +189,7 @@ FAST_PATH void deallocate(void *block)
     COUNT(frees, block != NULL);
     if (LIKELY(has_granule(block))) {
         taken_back(block);
-        size_t size_class = granule_of(block)->size_class;
+        size_t size_class = class_in_map(block);
         if (LIKELY(list_rooms[size_class])) {
             cache_push(size_class, block);
             return;
@@ -162,7 +204,7 @@ FAST_PATH size_t class_of(const void *block)
     if (UNLIKELY(!has_granule(block)))
         return 0;
     must_be_live(block);
-    return granule_of(block)->size_class;
+    return class_in_map(block);
 }
 
 SLOW_PATH size_t usable_bytes_outside_heap(void *block)

@@ -6,8 +6,9 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::group::{Caller, Context, Group, MAX_CALLS};
 use super::size_class::{STEP, check_classes};
-use super::tree::Tree;
 use super::{Design, MAX_ARENAS, MAX_CLASSES, MAX_POLICY_KIB};
+use crate::Target;
+use crate::emit::rows::Rows;
 
 const DIRECT_KIB: std::ops::RangeInclusive<u32> = 256..=16 * 1024;
 const MAX_MODULES: usize = 128;
@@ -60,7 +61,7 @@ fn check_groups(design: &Design) -> Result<()> {
     for group in &design.groups {
         group.check(design).with_context(|| format!("the group {:?} is unsound", group.name))?;
     }
-    Tree::of(design, 0, false).map(drop)
+    Rows::of(design, Target::Linux).map(drop)
 }
 
 impl Group {

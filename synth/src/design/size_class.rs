@@ -9,9 +9,11 @@ use crate::design::spans::{MAX_SPAN_KIB, blocks_in};
 
 /// The usual alignment, and that of the back end.
 pub(crate) const STEP: u32 = 16;
+/// The largest block that can lie in birth order.
+pub(crate) const LARGEST_MIXED: u32 = 512;
 
 /// Requests that share one block size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SizeClass {
@@ -25,6 +27,9 @@ pub struct SizeClass {
     pub span_kib: u32,
     /// The most blocks that a thread keeps for itself.
     pub cached_blocks: u16,
+    /// Its blocks share spans with those of the other such classes, in the order of their birth.
+    #[serde(default)]
+    pub birth_order: bool,
 }
 
 pub(crate) fn check_classes(classes: &[SizeClass], alignment: u32) -> Result<()> {
@@ -42,14 +47,20 @@ impl SizeClass {
     /// As `design.toml` lists them.
     pub(crate) fn table(classes: &[Self]) -> String {
         let mut text = String::from("classes = [\n");
-        for Self { from, bytes, first_span_kib, span_kib, cached_blocks } in classes {
+        for Self { from, bytes, first_span_kib, span_kib, cached_blocks, birth_order } in classes {
+            let order = if *birth_order { ", birth_order = true" } else { "" };
             let _ = writeln!(
                 text,
                 "  {{ from = {from:6}, bytes = {bytes:6}, first_span_kib = {first_span_kib:3}, \
-                 span_kib = {span_kib:3}, cached_blocks = {cached_blocks:4} }},"
+                 span_kib = {span_kib:3}, cached_blocks = {cached_blocks:4}{order} }},"
             );
         }
         text + "]\n"
+    }
+
+    /// Whether it could lie in birth order.
+    pub(crate) fn can_mix(&self) -> bool {
+        self.bytes <= LARGEST_MIXED && self.bytes.is_multiple_of(STEP)
     }
 
     fn check(&self, previous_bytes: u32, step: u32) -> Result<()> {
@@ -63,6 +74,10 @@ impl SizeClass {
         ensure!(
             self.from > previous_bytes,
             "`from` must be above the {previous_bytes} bytes of the class before it"
+        );
+        ensure!(
+            !self.birth_order || self.can_mix(),
+            "for `birth_order`, `bytes` must be a multiple of {STEP} and at most {LARGEST_MIXED}"
         );
         for (key, kib) in [("first_span_kib", self.first_span_kib), ("span_kib", self.span_kib)] {
             ensure!(kib <= MAX_SPAN_KIB, "`{key}` must be at most {MAX_SPAN_KIB}");

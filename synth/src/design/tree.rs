@@ -11,9 +11,6 @@ use crate::{Design, SizeClass};
 
 /// A mark has 10 bits, and 0 is none.
 const MAX_MARKS: usize = 1023;
-/// For a hot size that has no class of its own. It only chooses the heap.
-const NO_BLOCKS: SizeClass =
-    SizeClass { from: 0, bytes: 0, first_span_kib: 0, span_kib: 0, cached_blocks: 0 };
 
 pub(crate) struct Node<'a> {
     /// None at a root.
@@ -57,7 +54,8 @@ impl<'a> Tree<'a> {
             .flat_map(|group| group.classes.iter().map(|&class| (class, group.hot)));
         tree.classes.extend(own);
         let has_hot_heap = has_tiers && design.groups.iter().any(|group| group.hot);
-        tree.classes.extend(has_hot_heap.then_some((NO_BLOCKS, true)));
+        // For a hot size that has no class of its own. It only chooses the heap.
+        tree.classes.extend(has_hot_heap.then_some((SizeClass::default(), true)));
         let (mut first, most) =
             (design.classes.len() + page_classes + 1, MAX_CLASSES - page_classes);
         ensure!(

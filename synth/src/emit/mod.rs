@@ -3,14 +3,15 @@
 pub(crate) mod compiler;
 pub(crate) mod files;
 mod groups;
+pub(crate) mod rows;
 pub(crate) mod target;
 
 use std::fmt::Write;
 
 use anyhow::{Result, ensure};
 
+use self::rows::{MIXED_SPAN_KIB, MOST_MIXED_STEPS, Row, Rows};
 use crate::design::LARGEST_SMALL;
-use crate::design::tree::Tree;
 use crate::{Design, SizeClass, Target};
 
 /// Larger classes are few, and are found by comparing.
@@ -49,9 +50,25 @@ pub(crate) fn replayed_source(design: &Design, target: Target) -> Result<String>
 }
 
 fn assemble(design: &Design, target: Target, first_layers: &[&str]) -> Result<String> {
-    let (blocks, tables) = (target.blocks(), tables(design, target)?);
+    let rows = Rows::of(design, target)?;
+    let (blocks, tables) = (target.blocks(), tables(design, target, &rows)?);
     let all = [&blocks.prelude[..], &[&tables], first_layers, &blocks.layers.concat()].concat();
-    Ok(format!("{PREFACE}\n\n{}{}", blocks.overview, join(all)))
+    let code = decided(&join(all), "HAS_STREAMS", !rows.streams.is_empty());
+    Ok(format!("{PREFACE}\n\n{}{code}", blocks.overview))
+}
+
+/// Without the lines `#ifdef NAME` and their `#endif`, and unless `is_used` without what they enclose.
+/// No other condition may lie inside.
+fn decided(code: &str, name: &str, is_used: bool) -> String {
+    let (opening, mut is_inside, mut kept) = (format!("#ifdef {name}"), false, String::new());
+    for line in code.lines() {
+        if line == opening || (is_inside && line == "#endif") {
+            is_inside = !is_inside;
+        } else if (is_used || !is_inside) && !(line.is_empty() && kept.ends_with("\n\n")) {
+            kept.extend([line, "\n"]);
+        }
+    }
+    kept
 }
 
 /// Blocks as one file, without what includes them in each other.
@@ -70,7 +87,7 @@ fn kib(kib: u32) -> u64 {
 }
 
 /// Those that the estimator takes as variables: for all targets, and for Linux.
-fn searched_constants(design: &Design) -> [Vec<Constant>; 2] {
+fn searched_constants(design: &Design, rows: &Rows) -> [Vec<Constant>; 2] {
     let in_table = classes_in_table(design);
     [
         vec![
@@ -97,6 +114,7 @@ fn searched_constants(design: &Design) -> [Vec<Constant>; 2] {
             ),
         ],
         vec![
+            ("LAST_CLASS_WITH_BLOCKS", rows.last_with_blocks(), "any later ones stand for streams"),
             ("RETAINED_BYTES", kib(design.retained_kib), "free memory that the process keeps"),
             ("DECAY_MS", design.decay_ms.into(), "for how long it keeps what it does not need"),
             ("HAS_SWEEPER", design.sweeper.into(), "whether a thread may be started for that"),
@@ -125,11 +143,11 @@ fn searched_constants(design: &Design) -> [Vec<Constant>; 2] {
     ]
 }
 
-fn constants(design: &Design, target: Target, rows: &[Row], page_classes: usize) -> Vec<Constant> {
-    let [for_all, for_linux] = searched_constants(design);
+fn constants(design: &Design, target: Target, rows: &Rows, page_classes: usize) -> Vec<Constant> {
+    let [for_all, for_linux] = searched_constants(design, rows);
     let mut constants = vec![
-        ("CLASS_COUNT", rows.len() as u64 + 1, "class 0 stands for no class"),
-        ("HAS_HOT_GROUPS", rows.iter().any(|row| row.1).into(), "whether any class is hot"),
+        ("CLASS_COUNT", rows.all.len() as u64 + 1, "class 0 stands for no class"),
+        ("HAS_HOT_GROUPS", rows.all.iter().any(|row| row.is_hot).into(), "whether any class is hot"),
         ("CLASS_STEP", design.alignment.into(), "the least alignment of a block"),
         ("HARDENED", design.hardened.into(), "whether misuse is checked for"),
         ("LARGEST_SMALL", LARGEST_SMALL.into(), "realloc uses no class above this"),
@@ -148,30 +166,31 @@ fn constants(design: &Design, target: Target, rows: &[Row], page_classes: usize)
             "classes for whole, aligned pages",
         ));
     }
+    if !rows.streams.is_empty() {
+        constants.extend([
+            ("STREAM_COUNT", rows.streams.len() as u64, "sets of classes that lie in birth order"),
+            ("MIXED_SPAN_KIB", MIXED_SPAN_KIB.into(), "the size of their spans"),
+            ("MOST_MIXED_STEPS", MOST_MIXED_STEPS as u64, "their largest block, in 16 bytes"),
+        ]);
+    }
     constants
-}
-
-/// A class, and whether it is hot.
-type Row = (SizeClass, bool);
-
-fn rows(design: &Design, page_classes: &[SizeClass], tree: &Tree) -> Vec<Row> {
-    let usual = design.classes.iter().chain(page_classes).map(|&class| (class, false));
-    usual.chain(tree.classes.iter().copied()).collect()
 }
 
 /// The design by the names that `c/replay/estimator/design.h` reads.
 pub(crate) fn variables(design: &Design) -> Result<Vec<(&'static str, Vec<u64>)>> {
-    let constants = searched_constants(design).into_iter().flatten();
-    let rows = rows(design, &[], &Target::Linux.tree(design)?);
-    let column = |cell: fn(&Row) -> u32| rows.iter().map(|row| cell(row).into()).collect();
+    let rows = Rows::of(design, Target::Linux)?;
+    let constants = searched_constants(design, &rows).into_iter().flatten();
+    let column = |cell: fn(&Row) -> u32| rows.all.iter().map(|row| cell(row).into()).collect();
     let steps = table_sizes(design).map(|size| design.class_of(size.into()).into());
     let lists = [
-        ("from", column(|row| row.0.from)),
-        ("bytes", column(|row| row.0.bytes)),
-        ("first_span_kib", column(|row| row.0.first_span_kib)),
-        ("span_kib", column(|row| row.0.span_kib)),
-        ("cached_blocks", column(|row| row.0.cached_blocks.into())),
-        ("is_hot", column(|row| row.1.into())),
+        ("from", column(|row| row.class.from)),
+        ("bytes", column(|row| row.class.bytes)),
+        ("first_span_kib", column(|row| row.class.first_span_kib)),
+        ("span_kib", column(|row| row.class.span_kib)),
+        ("cached_blocks", column(|row| row.class.cached_blocks.into())),
+        ("is_hot", column(|row| row.is_hot.into())),
+        ("stream", column(|row| row.stream.into())),
+        ("class_by_steps_in", rows.streams.concat().into_iter().map(u64::from).collect()),
         ("class_by_step", steps.collect()),
     ];
     Ok(constants.map(|(name, value, _)| (name, vec![value])).chain(lists).collect())
@@ -190,14 +209,13 @@ fn largest_of(classes: &[SizeClass]) -> u32 {
 }
 
 /// The text that the blocks include as `design.h`.
-fn tables(design: &Design, target: Target) -> Result<String> {
+fn tables(design: &Design, target: Target, rows: &Rows) -> Result<String> {
     let page_classes = target.page_classes(design)?;
-    let rows = rows(design, &page_classes, &target.tree(design)?);
     let mut text = format!(
         "#pragma once\n#include \"base.h\"\n\n/* {:=<94} */\n\nenum {{\n",
         "==== The design "
     );
-    for (name, value, meaning) in constants(design, target, &rows, page_classes.len()) {
+    for (name, value, meaning) in constants(design, target, rows, page_classes.len()) {
         let value = if name.ends_with("_BYTES") && value > 0 {
             format!("{} << 10", value >> 10)
         } else {
@@ -207,12 +225,12 @@ fn tables(design: &Design, target: Target) -> Result<String> {
     }
 
     text += "};\n\nstatic const struct size_class size_classes[CLASS_COUNT] = {\n";
-    text += "    /*         from   bytes  first  span  cached  hot */\n    [  0] = {0},\n";
-    for (index, (class, is_hot)) in (1..).zip(rows) {
-        let SizeClass { from, bytes, first_span_kib, span_kib, cached_blocks } = class;
+    text += "    /*         from   bytes  first  span  cached  hot  stream */\n    [  0] = {0},\n";
+    for (index, &Row { class, is_hot, stream }) in (1..).zip(&rows.all) {
+        let SizeClass { from, bytes, first_span_kib, span_kib, cached_blocks, .. } = class;
         let _ = writeln!(
             text,
-            "    [{index:3}] = {{{from:6}, {bytes:6}, {first_span_kib:5}, {span_kib:4}, {cached_blocks:6}, {:3}}},",
+            "    [{index:3}] = {{{from:6}, {bytes:6}, {first_span_kib:5}, {span_kib:4}, {cached_blocks:6}, {:3}, {stream:6}}},",
             u8::from(is_hot)
         );
     }
@@ -224,6 +242,13 @@ fn tables(design: &Design, target: Target) -> Result<String> {
         let cells: String =
             row.iter().map(|&size| format!(" {:3},", design.class_of(size.into()))).collect();
         let _ = writeln!(text, "    /* {:4} */{cells}", row[0]);
+    }
+    if !rows.streams.is_empty() {
+        text += "};\n\n/* The class of a block in a stream, by its steps of 16 bytes less one. */\n";
+        text += "static const uint8_t class_by_steps_in[STREAM_COUNT][MOST_MIXED_STEPS] = {\n";
+        for by_steps in &rows.streams {
+            let _ = writeln!(text, "    {{{}}},", by_steps.map(|it| it.to_string()).join(", "));
+        }
     }
     Ok(text + "};\n")
 }

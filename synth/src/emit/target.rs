@@ -57,6 +57,7 @@ pub(crate) const LINUX_CORE: &[&str] = &[
     include_str!("../../c/core/live.h"),
     include_str!("../../c/core/spans.h"),
     include_str!("../../c/linux/memory/thinning.h"),
+    include_str!("../../c/linux/memory/mixed_spans.h"),
     include_str!("../../c/linux/threads/inbox.h"),
     include_str!("../../c/linux/threads/arenas.h"),
     include_str!("../../c/linux/threads/returns.h"),
@@ -64,6 +65,7 @@ pub(crate) const LINUX_CORE: &[&str] = &[
     include_str!("../../c/linux/threads/sweeper.h"),
     include_str!("../../c/linux/threads/pace.h"),
     include_str!("../../c/linux/threads/sharing.h"),
+    include_str!("../../c/linux/threads/streams.h"),
     include_str!("../../c/linux/threads/thread_ends.h"),
     include_str!("../../c/linux/threads/fork.h"),
     include_str!("../../c/linux/threads/cache.h"),
@@ -160,6 +162,7 @@ impl Target {
             first_span_kib: span_kib(pages),
             span_kib: span_kib(PAGES_PER_SPAN / pages * pages),
             cached_blocks: (PAGE_CLASSES / pages) as u16,
+            birth_order: false,
         };
         Ok((1..=PAGE_CLASSES).map(class).collect())
     }

@@ -8,6 +8,7 @@ use heapsmith_choice::weighed_bytes;
 use heapsmith_trace::Share;
 
 use crate::emit::compiler::{Built, HOST, compile};
+use crate::emit::rows::{MAX_STREAMS, MIXED_SPAN_KIB, MOST_MIXED_STEPS};
 use crate::emit::target::LINUX_CORE;
 use crate::replay::calls::{Calls, INPUT_AND_OUTPUT, MAIN, Totals, setting};
 use crate::replay::placements::Placements;
@@ -15,12 +16,14 @@ use crate::{Design, Target, emit};
 
 /// Nanoseconds for each thing that `c/replay/estimator/backend.h` counts. They are rough figures from one
 /// virtual machine, and only rank designs.
-const COSTS: [(&str, f64); 20] = [
+const COSTS: [(&str, f64); 22] = [
     ("allocations", 3.5),
     ("frees", 3.5),
     ("refills", 15.0),
     ("flushes", 15.0),
     ("blocks_moved", 1.5),
+    ("blocks_cut", 2.0),
+    ("holes_entered", 8.0),
     ("spans_made", 20.0),
     ("heap_calls", 28.0),
     ("locks", 8.0),
@@ -94,6 +97,9 @@ impl Estimator {
             format!("-DHARDENED={}", like.hardened),
             format!("-DDIRECT_BYTES={}", like.direct_kib << 10),
             format!("-DARENA_COUNT={}", like.arenas),
+            format!("-DSTREAM_COUNT={MAX_STREAMS}"),
+            format!("-DMIXED_SPAN_KIB={MIXED_SPAN_KIB}"),
+            format!("-DMOST_MIXED_STEPS={MOST_MIXED_STEPS}"),
             "-DHEAPSMITH_NO_OVERRIDE".to_owned(),
         ];
         let (source, flags) = (emit::join(blocks.concat()), fixed.each_ref().map(String::as_str));

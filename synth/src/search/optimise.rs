@@ -112,7 +112,7 @@ fn size_class(profile: &Profile, recipe: &Recipe, steps: RangeInclusive<usize>) 
     let first_objects = objects.min(f64::from(span_kib * 1024 / bytes));
     let (first_span_kib, _) =
         spans.cheapest(first_objects, making_bytes * first_objects / objects.max(1.0));
-    SizeClass { from, bytes, first_span_kib, span_kib, cached_blocks }
+    SizeClass { from, bytes, first_span_kib, span_kib, cached_blocks, birth_order: false }
 }
 
 /// Weighs the trips that each limit took in the profile against the memory that it can leave idle.

@@ -4,6 +4,7 @@
 
 enum {
     CLASS_COUNT = 4,
+    LAST_CLASS_WITH_BLOCKS = 3,
     LARGEST_IN_TABLE = 48,
     FIRST_CLASS_PAST_TABLE = 3,
     LAST_CLASS_BY_SIZE = 3,
@@ -28,9 +29,9 @@ enum {
 
 static const struct size_class size_classes[CLASS_COUNT] = {
     {0},
-    {1, 16, 1, 256, 64, false},
-    {17, 48, 1, 4, 8, false},
-    {9001, 10000, 10, 40, 1, false},
+    {1, 16, 1, 256, 64, false, 0},
+    {17, 48, 1, 4, 8, false, 0},
+    {9001, 10000, 10, 40, 1, false, 0},
 };
 
 static const uint8_t class_by_step[LARGEST_IN_TABLE / ALIGNMENT + 1] = {1, 1, 2, 2};

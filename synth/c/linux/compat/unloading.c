@@ -29,11 +29,15 @@ __attribute__((destructor)) static void tell_closing_from_exit(void)
     is_closing = !may_be_exiting;
 }
 
-static void empty_cache(void **heads)
+static void empty_cache(struct listed_thread *thread)
 {
     for (unsigned size_class = 1; size_class < CLASS_COUNT; size_class++)
-        return_small(__atomic_exchange_n(&heads[size_class], NULL, __ATOMIC_RELAXED), size_class,
-                     FIRST_HOME);
+        return_small(__atomic_exchange_n(&thread->heads[size_class], NULL, __ATOMIC_RELAXED),
+                     size_class, FIRST_HOME);
+#ifdef HAS_STREAMS
+    for (size_t stream = 0; stream < STREAM_COUNT; stream++)
+        cursor_let_go(&((__typeof__(cache) *)thread->cache_state)->cursors[stream]);
+#endif
 }
 
 /* The last to run, so that the plugin's other destructors have freed their blocks. */

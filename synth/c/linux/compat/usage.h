@@ -43,6 +43,10 @@ RARE_PATH struct usage measure_usage(void)
     for (size_t size_class = 1; size_class < CLASS_COUNT; size_class++)
         for (struct free_block *block = list_heads[size_class]; block; block = next_of(block))
             usage.cached_bytes += size_classes[size_class].bytes;
+#ifdef HAS_STREAMS
+    for (size_t stream = 0; stream < STREAM_COUNT; stream++)
+        usage.cached_bytes += cursor_spare_bytes(&cache.cursors[stream]);
+#endif
     usage.small_bytes -= smaller(usage.cached_bytes, usage.small_bytes);
     return usage;
 }

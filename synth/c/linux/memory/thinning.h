@@ -166,7 +166,7 @@ SLOW_PATH char *heap_thin(struct heap *heap, struct span_pool pools[CLASS_COUNT]
         struct granule granule = *granule_of(address);
         struct span *span = span_of(address);
         address += (granule.to_span_end + 1u) * GRANULE_BYTES;
-        if (!granule.size_class)
+        if (!granule.size_class || granule.size_class > LAST_CLASS_WITH_BLOCKS)
             continue;
         work += WORK_OF_DESCRIPTOR;
         if (is_sparse(span, size_classes[granule.size_class].bytes)) {

@@ -2,6 +2,7 @@
 #include "process/locks.h"
 #include "memory/budget.h"
 #include "inbox.h"
+#include "memory/mixed_spans.h"
 
 /* ==== Arenas: a heap and its spans behind one lock ============================================
  * Each thread has a home among them. The first few threads get one each, and later ones share, until
@@ -121,6 +122,12 @@ static inline struct free_block *arena_give_small(struct arena *arena, unsigned 
     size_t count = 0;
     for (struct free_block *next; block && arena_of(block) == arena; block = next, count++) {
         next = next_of(block);
+#ifdef HAS_STREAMS
+        if (is_stream(granule_of(block)->size_class)) {
+            mixed_span_give(&arena->heap, arena->pools, block, size_classes[size_class].bytes);
+            continue;
+        }
+#endif
         pool_give(&arena->heap, &arena->pools[size_class], block);
     }
     arena->small_bytes -= count * size_classes[size_class].bytes;

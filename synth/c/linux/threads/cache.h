@@ -1,7 +1,6 @@
 #pragma once
 #include "fork.h"
-#include "returns.h"
-#include "sharing.h"
+#include "streams.h"
 
 /* ==== The thread cache: a short list per class, with no lock ==================================
  * A list is filled from a single span and, when it overflows, emptied whole. So it holds either
@@ -28,6 +27,9 @@ static PER_THREAD struct {
     unsigned early_calls;
     unsigned halvings; /* of each list's limit */
     bool is_decaying;  /* its lists are shut, so that each call does a step of a round */
+#ifdef HAS_STREAMS
+    struct cursor cursors[STREAM_COUNT];
+#endif
 } cache;
 
 FAST_PATH void *cache_pop(size_t size_class)
@@ -45,10 +47,14 @@ FAST_PATH void cache_push(size_t size_class, struct free_block *block)
     list_rooms[size_class]--;
 }
 
+static inline bool cache_is_shut(void)
+{
+    return cache.state != CACHE_OPEN || cache.is_decaying;
+}
+
 static inline unsigned cache_limit(unsigned size_class)
 {
-    bool is_shut = cache.state != CACHE_OPEN || cache.is_decaying;
-    return is_shut ? 0 : size_classes[size_class].cached_blocks >> cache.halvings;
+    return cache_is_shut() ? 0 : size_classes[size_class].cached_blocks >> cache.halvings;
 }
 
 /* If that leaves the process over budget, the list gets no room, so that the next free pays more. */
@@ -64,6 +70,10 @@ SLOW_PATH void cache_flush_all(void)
 {
     for (unsigned size_class = 1; size_class < CLASS_COUNT; size_class++)
         cache_flush(size_class);
+#ifdef HAS_STREAMS
+    for (unsigned stream = 0; stream < STREAM_COUNT; stream++)
+        cursor_let_go(&cache.cursors[stream]);
+#endif
 }
 
 /* Done as the heap grows, since each cached block may be all that keeps a span from emptying.
@@ -123,7 +133,7 @@ SLOW_PATH void cache_try_open(void)
         tenant_join(&cache.tenant);
         cache.state = CACHE_OPEN;
         cache.halvings = halvings_for(&cache.tenant.pace);
-        list_this_thread(list_heads);
+        list_this_thread(list_heads, &cache);
         if (FOR_PLUGIN)
             watch_for_exit();
         cache_flush_all();
@@ -181,6 +191,24 @@ static inline void *cache_refill(unsigned size_class)
     }
     return batch.first;
 }
+
+#ifdef HAS_STREAMS
+/* Returns whether the cursor of the class's stream has room for a block afterwards. */
+static inline bool cache_change_span(size_t size_class)
+{
+    const struct size_class *design = &size_classes[size_class];
+    struct cursor *cursor = &cache.cursors[design->stream - 1];
+    if (cache_is_shut() || !cursor_is_spent(cursor))
+        return false;
+    cursor_let_go(cursor);
+    unsigned stream_class = LAST_CLASS_WITH_BLOCKS + design->stream;
+    struct arena *arena = cache_lock_arena((struct wish){stream_class, 0, 0});
+    cache.tenant.pace.trips++;
+    cursor_hold(cursor, arena, stream_class);
+    unlock_after_growth(arena, 0);
+    return cursor_has_room(cursor, design->bytes) || cursor_seek(cursor, design->bytes);
+}
+#endif
 
 /* Frees a block whose list has no room. More frees are likely to follow, so until its next refill
  * the list stays short. */

@@ -42,6 +42,7 @@ static inline bool create_neighbouring_keys(key_destructor *on_exit, int attempt
 static PER_THREAD struct listed_thread {
     struct listed_thread *next, **link;
     void **heads;
+    void *cache_state;
 } this_thread;
 
 static struct listed_thread *listed_threads;
@@ -66,13 +67,13 @@ static inline void watch_for_exit(void)
         may_be_exiting = true;
 }
 
-static inline void list_this_thread(void **heads)
+static inline void list_this_thread(void **heads, void *cache_state)
 {
     if (!FOR_PLUGIN || !heads)
         return;
     lock(&listing_lock);
     if (has_exit_keys) {
-        this_thread = (struct listed_thread){listed_threads, &listed_threads, heads};
+        this_thread = (struct listed_thread){listed_threads, &listed_threads, heads, cache_state};
         if (listed_threads)
             listed_threads->link = &this_thread.next;
         listed_threads = &this_thread;
@@ -91,7 +92,7 @@ static inline void unlist_this_thread(void)
         if (this_thread.next)
             this_thread.next->link = this_thread.link;
     }
-    this_thread = (struct listed_thread){NULL, NULL, NULL};
+    this_thread = (struct listed_thread){NULL, NULL, NULL, NULL};
     unlock(&listing_lock);
 }
 
@@ -103,7 +104,7 @@ static inline void forget_other_threads(void)
     *exit_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
     memset(&listing_lock, 0, sizeof listing_lock);
     listed_threads = NULL;
-    list_this_thread(this_thread.heads);
+    list_this_thread(this_thread.heads, this_thread.cache_state);
 }
 
 static inline void start_watching_threads(key_destructor *on_exit)
@@ -130,14 +131,14 @@ static inline bool watch_this_thread(void)
 
 /* For a plugin. Afterwards no thread is in the call, and none will make it. `last_look`, if given,
  * sees each listed thread while that cannot end. */
-RARE_PATH void stop_watching_threads(void (*last_look)(void **heads))
+RARE_PATH void stop_watching_threads(void (*last_look)(struct listed_thread *))
 {
     if (!has_exit_keys)
         return;
     pthread_rwlock_wrlock(exit_lock);
     for (struct listed_thread *thread = last_look ? listed_threads : NULL; thread;
          thread = thread->next)
-        last_look(thread->heads);
+        last_look(thread);
     lock(&listing_lock);
     has_exit_keys = false;
     unlock(&listing_lock);

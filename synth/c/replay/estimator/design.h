@@ -9,19 +9,22 @@
 enum { CLASS_COUNT = 256, LARGEST_SMALL = 1024, MOST_STEPS = 8192 / CLASS_STEP + 1 };
 enum { HAS_HOT_GROUPS = true };
 
+#define HAS_STREAMS
+
 /* clang-format off */
 #define EACH_VARIABLE(X) \
     X(LARGEST_IN_TABLE) X(FIRST_CLASS_PAST_TABLE) X(LAST_CLASS_BY_SIZE) X(SCAVENGE_BYTES) \
     X(NEWEST_SPAN_FIRST) X(RETAINED_BYTES) X(HUGE_BELOW_BYTES) X(HUGE_FROM_BYTES) \
-    X(POPULATED_BYTES) X(REALLOC_ROOM_SIXTEENTHS) X(HUGE_PAGES) X(DECAY_MS) X(HAS_SWEEPER)
+    X(POPULATED_BYTES) X(REALLOC_ROOM_SIXTEENTHS) X(HUGE_PAGES) X(DECAY_MS) X(HAS_SWEEPER) \
+    X(LAST_CLASS_WITH_BLOCKS)
 #define EACH_COLUMN(X) \
-    X(from) X(bytes) X(first_span_kib) X(span_kib) X(cached_blocks) X(is_hot)
+    X(from) X(bytes) X(first_span_kib) X(span_kib) X(cached_blocks) X(is_hot) X(stream)
 /* clang-format on */
 
 #define DECLARE_VARIABLE(name) static size_t name;
 EACH_VARIABLE(DECLARE_VARIABLE)
 static struct size_class size_classes[CLASS_COUNT];
-static uint8_t class_by_step[MOST_STEPS];
+static uint8_t class_by_step[MOST_STEPS], class_by_steps_in[STREAM_COUNT][MOST_MIXED_STEPS];
 
 static inline void read_design(void)
 {
@@ -38,6 +41,9 @@ static inline void read_design(void)
     list = setting("class_by_step");
     for (uint8_t *size_class = class_by_step; *list; size_class++)
         *size_class = (uint8_t)next_number(&list);
+    list = setting("class_by_steps_in");
+    for (size_t cell = 0; *list; cell++)
+        class_by_steps_in[cell / MOST_MIXED_STEPS][cell % MOST_MIXED_STEPS] = (uint8_t)next_number(&list);
 }
 
 /* The estimator always counts, and has one real thread. */
