@@ -39,6 +39,6 @@ else
 fi
 
 cargo test --workspace --locked --no-run
-# DynamoRIO and the LLVM plugin go into the user's cache.
+# DynamoRIO, the LLVM plugin, mimalloc 3 and snmalloc go into the user's cache.
 "${CARGO_TARGET_DIR:-target}/debug/heapsmith" doctor --build
 cargo test --workspace --locked "$@"

@@ -1,6 +1,6 @@
 /* Runs a program and reports what it took. src/meter.rs reads the report.
  *
- *     meter REPORT SECONDS|server [NAME=VALUE...] -- PROGRAM [ARGUMENT...]
+ *     meter REPORT SECONDS|server alone|watched|PAUSES [NAME=VALUE...] -- PROGRAM [ARGUMENT...]
  *
  * A server has no time limit, and may become a daemon.
  * A child's peak memory starts from its parent's, so that parent has to be small. */
@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include "sampler.h"
+#include "watch.h"
 
 enum { FAILED = 125 };
 
@@ -62,14 +63,31 @@ static _Noreturn void become(char **words)
 {
     for (; strcmp(*words, "--"); words++)
         putenv(*words);
+    if (pauses->cpu >= 0) {
+        cpu_set_t one;
+        CPU_ZERO(&one);
+        CPU_SET(pauses->cpu, &one);
+        sched_setaffinity(0, sizeof one, &one);
+    }
     execvp(words[1], words + 1);
     dprintf(report, "unstarted %d\n", errno);
     _exit(FAILED);
 }
 
+/* Signals stay with the main thread. Returns an error number. */
+static int start_thread(void *function(void *))
+{
+    sigset_t all, usual;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &usual);
+    int error = pthread_create(&(pthread_t){0}, NULL, function, NULL);
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    return error;
+}
+
 int main(int count, char **words)
 {
-    report = count < 5 ? -1 : open(words[1], O_WRONLY | O_APPEND | O_CLOEXEC);
+    report = count < 6 ? -1 : open(words[1], O_WRONLY | O_APPEND | O_CLOEXEC);
     if (report < 0)
         return FAILED;
     dprintf(report, "process %d\n", getpid());
@@ -79,20 +97,22 @@ int main(int count, char **words)
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = give_up}, NULL);
     alarm((unsigned)atoi(words[2]));
 
-    long long start = nanoseconds_by(CLOCK_MONOTONIC);
+    bool is_watched = strcmp(words[3], "watched") == 0;
+    sem_init(&has_listener, 0, 0);
+    if (is_watched ? start_thread(watch) || !start_watching()
+                   : strcmp(words[3], "alone") != 0 && !map_pauses(words[3]))
+        return FAILED;
+
+    long long start = nanoseconds_now();
     pid_t child = fork(), ended;
     if (child == 0)
-        become(words + 3);
-    /* Signals stay with this thread. */
-    sigset_t all, usual;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &usual);
-    int error = pthread_create(&(pthread_t){0}, NULL, sample, NULL);
-    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+        become(words + 4);
+    /* The watch would take the sampler's thread for the program's. */
+    int error = is_watched ? 0 : start_thread(sample);
     int status = 0;
     while ((ended = wait(&status)) != child && ended > 0)
         continue;
-    long long elapsed = nanoseconds_by(CLOCK_MONOTONIC) - start;
+    long long elapsed = nanoseconds_now() - start;
     if (ended < 0 || error)
         return FAILED;
     if (is_stopping)
@@ -100,6 +120,9 @@ int main(int count, char **words)
     else if (status == 0 && strcmp(words[2], "server") == 0)
         status = await_daemons();
 
+    if (is_watched)
+        dprintf(report, "watched %d %d %d\n", watched.shares, watched.leaves_group,
+                watched.has_threads);
     struct rusage usage;
     getrusage(RUSAGE_CHILDREN, &usage);
     struct means means = means_so_far((double)usage.ru_maxrss * 1024);

@@ -12,6 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "pauses.h"
+
 enum {
     MOST_PROCESSES = 1 << 16,
     /* Each kind of sample waits this many times as long as it took, so it takes 1 % of one core. */
@@ -29,11 +31,16 @@ static struct sums {
 } sums;
 static pthread_mutex_t sums_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static inline long long nanoseconds_by(clockid_t clock)
+static inline long long nanoseconds_now(void)
+{
+    return nanoseconds_running(clock_gettime, CLOCK_MONOTONIC);
+}
+
+static inline long long cpu_nanoseconds(void)
 {
     struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * 1000000000ll + now.tv_nsec;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return nanoseconds_of(now);
 }
 
 /* The start of a process's file; empty if it has gone. */
@@ -55,11 +62,21 @@ static inline double resident_bytes(pid_t process)
     return pages * getpagesize();
 }
 
-/* A process that has changed its user may not show this. All its pages then count as its own. */
+static inline double bytes_after(const char *name, const char *text)
+{
+    const char *line = strstr(text, name);
+    return line ? atof(line + strlen(name)) * 1024 : 0;
+}
+
+/* A process that has changed its user may not show this. All its pages then count as its own. Copies
+ * that take turns share their files, which one alone would not, so their shares are added back. */
 static inline double proportional_bytes(pid_t process)
 {
-    const char *line = strstr(read_proc(process, "smaps_rollup"), "\nPss:");
-    return line ? atof(line + strlen("\nPss:")) * 1024 : resident_bytes(process);
+    const char *text = read_proc(process, "smaps_rollup");
+    double resident = bytes_after("\nRss:", text);
+    double bytes = bytes_after("\nPss:", text) +
+                   bytes_after("\nPss_File:", text) * (double)(pauses->copies - 1);
+    return !resident ? resident_bytes(process) : bytes < resident ? bytes : resident;
 }
 
 /* Each thread lists the children that it has forked. */
@@ -107,21 +124,21 @@ static inline double walk_tree(void)
 /* By CPU time, so that waiting for a core does not lengthen the rest. */
 static inline long long rest_after(long long cpu_start)
 {
-    return LEAST_REST_NS + REST_FACTOR * (nanoseconds_by(CLOCK_THREAD_CPUTIME_ID) - cpu_start);
+    return LEAST_REST_NS + REST_FACTOR * (cpu_nanoseconds() - cpu_start);
 }
 
 static inline void *sample(void *unused)
 {
-    long long latest = nanoseconds_by(CLOCK_MONOTONIC), latest_walk = latest, next_walk = 0;
+    long long latest = nanoseconds_now(), latest_walk = latest, next_walk = 0;
     for (long long rest = LEAST_REST_NS;;) {
         nanosleep(&(struct timespec){rest / 1000000000, rest % 1000000000}, NULL);
-        long long now = nanoseconds_by(CLOCK_MONOTONIC),
-                  start = nanoseconds_by(CLOCK_THREAD_CPUTIME_ID);
+        long long now = nanoseconds_now(),
+                  start = cpu_nanoseconds();
         double proportional = 0;
         if (now >= next_walk) {
             proportional = walk_tree();
             next_walk = now + rest_after(start);
-            start = nanoseconds_by(CLOCK_THREAD_CPUTIME_ID);
+            start = cpu_nanoseconds();
         }
         double largest = largest_resident_bytes();
         rest = rest_after(start);

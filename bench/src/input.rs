@@ -12,6 +12,8 @@ use anyhow::{Context, Result, bail};
 use heapsmith_runner::{POLL, path_of};
 
 /// A pipe may never end.
+use crate::turns::MOST_COPIES;
+
 const MOST_PIPED_BYTES: u64 = 1 << 30;
 
 /// What a program reads.
@@ -68,6 +70,14 @@ impl Input {
         }
     }
 
+    /// For one of several runs at once. A file is opened anew, which its owner may not allow.
+    pub(crate) fn open_apart(&self) -> Result<Stdio> {
+        let Source::File { file, start } = &self.0 else { return self.open() };
+        let mut file = File::open(path_of(file))?;
+        file.seek(SeekFrom::Start(*start))?;
+        Ok(file.into())
+    }
+
     /// For one run. The one before it must have ended.
     pub fn open(&self) -> Result<Stdio> {
         match &self.0 {
@@ -104,7 +114,7 @@ impl Spool {
         loop {
             let was_whole = self.end.get().is_some();
             io::copy(&mut copy, &mut program)?;
-            if was_whole || self.runs.load(Ordering::Relaxed) != run {
+            if was_whole || self.runs.load(Ordering::Relaxed) - run >= MOST_COPIES {
                 return Ok(());
             }
             std::thread::sleep(10 * POLL);

@@ -19,7 +19,9 @@
 //! [`Estimate::of_ratios`].
 
 mod decision;
+mod heats;
 mod input;
+mod looks;
 mod meter;
 mod output;
 mod plan;
@@ -31,11 +33,13 @@ mod run;
 mod simulated;
 mod statistics;
 mod takeover;
+mod turns;
 
 pub use decision::Decision;
+pub use heats::{Heats, Lap};
 pub use input::Input;
 pub use output::{Metric, OutputCheck};
-pub use plan::Plan;
+pub use plan::{Plan, Turning};
 pub use results::{Benchmark, Change, Difference, Figure, NOTABLE_CHANGE, Outcome};
 pub use rounds::{Measurement, in_shuffled_rounds};
 pub use statistics::Estimate;

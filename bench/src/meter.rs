@@ -26,6 +26,23 @@ pub(crate) enum Span {
     Server,
 }
 
+/// Whether other runs are under way.
+#[derive(Clone, Copy)]
+pub(crate) enum Company<'a> {
+    Alone,
+    /// Alone, and not timed, to learn its [`Conduct`].
+    Watched,
+    /// It takes turns, and this file has its pauses.
+    Pauses(&'a File),
+}
+
+/// What `c/watch.h` saw a run do.
+pub(crate) struct Conduct {
+    pub shares: bool,
+    pub leaves_group: bool,
+    pub has_threads: bool,
+}
+
 pub(crate) enum Reading {
     Ended(Usage),
     Overdue,
@@ -54,11 +71,22 @@ impl Meter {
     }
 
     /// `settings` are `NAME=VALUE`, for the command alone.
-    pub fn command(&self, settings: &[OsString], words: &[OsString], span: Span) -> Command {
+    pub fn command(
+        &self,
+        settings: &[OsString],
+        words: &[OsString],
+        span: Span,
+        company: Company,
+    ) -> Command {
         let mut command = Command::new(path_of(&self.program));
         command.arg(path_of(&self.report)).arg(match span {
             Span::Program(limit) => limit.map_or(0, |limit| limit.as_secs()).to_string(),
             Span::Server => "server".into(),
+        });
+        command.arg(match company {
+            Company::Alone => "alone".into(),
+            Company::Watched => "watched".into(),
+            Company::Pauses(file) => path_of(file),
         });
         command.args(settings).arg("--").args(words);
         command
@@ -74,6 +102,13 @@ impl Meter {
     /// Once it has started. All the command's processes descend from it, daemons too.
     pub fn process_id(&self) -> Option<i32> {
         Some(*self.line("process")?.first()? as i32)
+    }
+
+    /// None unless it was watched to its end.
+    pub fn conduct(&self) -> Option<Conduct> {
+        let [shares, leaves_group, has_threads] =
+            <[i64; 3]>::try_from(self.line("watched")?).ok()?.map(|flag| flag != 0);
+        Some(Conduct { shares, leaves_group, has_threads })
     }
 
     pub fn reading(&self) -> Reading {

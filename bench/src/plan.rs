@@ -9,6 +9,17 @@ use heapsmith_runner::Drive;
 
 use crate::{Input, Metric};
 
+/// Whether the runs of a round are under way at once, and take turns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turning {
+    /// If a watched run shows that copies of the program cannot get in each other's way.
+    Auto,
+    /// The user knows that they cannot.
+    Always,
+    /// Each run ends before the next starts.
+    Never,
+}
+
 /// A program and how to judge it.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -31,6 +42,8 @@ pub struct Plan {
     pub rounds: Option<usize>,
     /// For all the timed rounds together.
     pub budget: Duration,
+    /// Turns cancel most of a shared machine's noise.
+    pub turning: Turning,
     /// Go on even if the program fails under the first allocator.
     pub allows_failure: bool,
     /// Leave out a contender that the program uses already.
@@ -39,6 +52,9 @@ pub struct Plan {
     pub compares_output: bool,
     /// Whether one contender, the challenger, will also be compared with each of the others.
     pub has_challenger: bool,
+    /// Without `rounds`: spend them on the second contender and its closest rivals, and stop once those
+    /// are told apart. The second must be the challenger.
+    pub stops_early: bool,
     /// Hears what should not wait until the end.
     pub warn: fn(&str),
 }
@@ -56,10 +72,12 @@ impl Plan {
             warm_up: NonZero::<usize>::MIN,
             rounds: None,
             budget: Duration::from_secs(20),
+            turning: Turning::Auto,
             allows_failure: false,
             skips_duplicates: false,
             compares_output: true,
             has_challenger: false,
+            stops_early: false,
             warn: |_| (),
         }
     }

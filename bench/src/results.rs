@@ -25,10 +25,12 @@ pub struct Benchmark {
     pub lower_metric_is_better: bool,
     /// Of standard input, for each run.
     pub input_bytes: u64,
-    /// Timed ones.
+    /// Timed ones. An allocator whose answer was known sooner has fewer.
     pub rounds: usize,
     /// How closely the outputs were compared.
     pub output_check: OutputCheck,
+    /// None if the runs of each round took turns.
+    pub why_no_turns: Option<String>,
     /// The baseline first.
     #[serde(skip)]
     pub results: Vec<Outcome>,
@@ -109,6 +111,11 @@ impl Outcome {
     /// One from each timed round; none if it dropped out.
     pub fn samples(&self, figure: Figure) -> &[f64] {
         &self.samples[figure as usize]
+    }
+
+    /// How many timed rounds it ran.
+    pub fn rounds(&self) -> usize {
+        self.samples(Figure::WallTime).len()
     }
 
     /// None if it is flagged.

@@ -7,6 +7,8 @@ use anyhow::{Result, bail, ensure};
 use heapsmith_simulator::{Contender, Progress};
 use rand::seq::SliceRandom;
 
+use crate::looks::Looks;
+use crate::meter::Usage;
 use crate::run::{Run, Runner};
 use crate::statistics::{Comparisons, least_rounds};
 use crate::takeover::Provider;
@@ -24,12 +26,20 @@ struct Series<'a> {
     runs: Vec<Run>,
     /// Why it is run no more.
     exclusion: Option<String>,
+    /// It is run no more, since its answer is known or it is no close contender.
+    is_retired: bool,
 }
 
 impl<'a> Series<'a> {
     fn new(contender: &'a Contender) -> Result<Self> {
         let library = contender.preload()?;
-        Ok(Self { name: contender.name(), library, runs: Vec::new(), exclusion: None })
+        Ok(Self {
+            name: contender.name(),
+            library,
+            runs: Vec::new(),
+            exclusion: None,
+            is_retired: false,
+        })
     }
 
     /// Whether `file`, as the loader names it, is its library.
@@ -45,7 +55,7 @@ impl<'a> Series<'a> {
     }
 
     /// `expected` is how the first allocator's first run failed, if it did.
-    fn take_turn(&mut self, runner: &mut Runner, expected: Option<&str>) -> Result<()> {
+    fn warm_up(&mut self, runner: &mut Runner, expected: Option<&str>) -> Result<()> {
         if self.exclusion.is_none() {
             let run = runner.run(self.library.as_deref(), self.runs.is_empty())?;
             self.accept(run, expected);
@@ -127,7 +137,6 @@ impl Benchmark {
         progress("warming up", 0.0);
         let start = Instant::now();
         first_run(&mut runner, &mut all[0])?;
-        runner.limit = Some(PATIENCE.0 * start.elapsed() + PATIENCE.1);
         let expected = all[0].runs[0].failure.clone();
 
         let in_use = all[0].provider().filter(|_| all[0].library.is_none());
@@ -139,23 +148,58 @@ impl Benchmark {
         let (count, turns) = (all.len(), plan.warm_up.get().saturating_mul(all.len()));
         for turn in 1..turns {
             progress("warming up", turn as f64 / turns as f64);
-            all[turn % count].take_turn(&mut runner, expected.as_deref())?;
+            all[turn % count].warm_up(&mut runner, expected.as_deref())?;
         }
 
-        // The number is fixed beforehand: stopping when the result looks good would bias it.
-        let fitting = plan.budget.div_duration_f64(start.elapsed()) * plan.warm_up.get() as f64;
-        let usual = (fitting as usize).clamp(*USUAL_ROUNDS.start(), *USUAL_ROUNDS.end());
-        let rounds = plan.rounds.unwrap_or(usual.max(least_rounds(plan.comparisons(count))));
-        let mut turn = 0.0;
-        in_shuffled_rounds(rounds, &Vec::from_iter(0..count), |&index| {
-            progress("timing", turn / (rounds as f64 * count as f64));
-            turn += 1.0;
-            all[index].take_turn(&mut runner, expected.as_deref())
-        })?;
-        Ok(Self::gather(plan, rounds, &all, twin_name))
+        let round = start.elapsed().div_f64(plan.warm_up.get() as f64);
+        let why_no_turns =
+            runner.consider_turns(all[0].library.as_deref(), &all[0].runs[0], count)?;
+
+        // Unless the intervals allow for it, stopping when the result looks good would bias it.
+        let fitting = plan.budget.div_duration_f64(round) as usize;
+        let usual = fitting.clamp(*USUAL_ROUNDS.start(), *USUAL_ROUNDS.end());
+        let comparisons = plan.comparisons(count);
+        let most = plan.rounds.unwrap_or(usual.max(least_rounds(comparisons)));
+        let may_stop = plan.stops_early && plan.rounds.is_none() && count > 1;
+        let looks = if may_stop { Looks::within(most, comparisons) } else { Looks::one(most) };
+        let gather = |all: &[Series], rounds: usize| {
+            let comparisons = Comparisons::new(comparisons * looks.count(), rounds);
+            Self::gather(plan, rounds, comparisons, all, twin_name, why_no_turns.clone())
+        };
+
+        let (start, mut rounds) = (Instant::now(), 0);
+        loop {
+            let spent = start.elapsed().div_duration_f64(plan.budget);
+            progress("timing", looks.share_done(rounds, spent));
+            let mut running: Vec<&mut Series> =
+                all.iter_mut().filter(|it| it.exclusion.is_none() && !it.is_retired).collect();
+            let runs =
+                runner.round(&Vec::from_iter(running.iter().map(|it| it.library.as_deref())))?;
+            running.iter_mut().zip(runs).for_each(|(it, run)| it.accept(run, expected.as_deref()));
+            rounds += 1;
+            if looks.is_over(rounds, start.elapsed() >= plan.budget) {
+                break;
+            }
+            if looks.is_due(rounds) {
+                let open = gather(&all, rounds).open_contenders();
+                (all.iter_mut().enumerate())
+                    .for_each(|(at, it)| it.is_retired = !open.contains(&at));
+                if open.is_empty() {
+                    break;
+                }
+            }
+        }
+        Ok(gather(&all, rounds))
     }
 
-    fn gather(plan: &Plan, rounds: usize, all: &[Series], twin: Option<&str>) -> Self {
+    fn gather(
+        plan: &Plan,
+        rounds: usize,
+        comparisons: Comparisons,
+        all: &[Series],
+        twin: Option<&str>,
+        why_no_turns: Option<String>,
+    ) -> Self {
         let baseline = &all[0];
         // A run that failed says nothing of how much the output varies.
         let sound = baseline.runs.iter().filter(|run| run.failure == baseline.runs[0].failure);
@@ -176,7 +220,8 @@ impl Benchmark {
             input_bytes: plan.input.bytes(),
             rounds,
             output_check,
-            comparisons: Comparisons::new(plan.comparisons(results.len()), rounds),
+            why_no_turns,
+            comparisons,
             results,
         }
     }
@@ -188,10 +233,18 @@ impl Benchmark {
 pub struct Measurement {
     /// The wall time of the program, or of a server's client.
     pub seconds: f64,
+    /// Of its processes, without a client.
+    pub cpu_seconds: f64,
     /// The peak of its largest process.
     pub resident_bytes: f64,
     /// The last MiB of the standard output of the program, or of a server's client.
     pub output: String,
+}
+
+impl Measurement {
+    fn of(Usage { wall_seconds, cpu_seconds, resident_bytes, .. }: Usage, output: String) -> Self {
+        Self { seconds: wall_seconds, cpu_seconds, resident_bytes, output }
+    }
 }
 
 impl Plan {
@@ -208,18 +261,28 @@ impl Plan {
                 run.last_words
             );
         };
-        let (seconds, resident_bytes) = (usage.wall_seconds, usage.resident_bytes);
-        Ok(Measurement { seconds, resident_bytes, output: runner.output })
+        Ok(Measurement::of(usage, runner.output))
     }
 
     /// Runs the program once, and fails as [`Benchmark::run`] would with that baseline.
-    pub fn try_out(&self, baseline: &Contender) -> Result<()> {
-        first_run(&mut Runner::new(self)?, &mut Series::new(baseline)?)
+    pub fn try_out(&self, baseline: &Contender) -> Result<Measurement> {
+        let mut runner = Runner::new(self)?;
+        let usage = checked_run(&mut runner, baseline)?.usage.expect("it was not cut short");
+        Ok(Measurement::of(usage, runner.output))
     }
 }
 
+/// The baseline's first run.
+pub(crate) fn checked_run(runner: &mut Runner, baseline: &Contender) -> Result<Run> {
+    let mut series = Series::new(baseline)?;
+    first_run(runner, &mut series)?;
+    Ok(series.runs.remove(0))
+}
+
 fn first_run(runner: &mut Runner, baseline: &mut Series) -> Result<()> {
+    let start = Instant::now();
     let run = runner.run(baseline.library.as_deref(), true)?;
+    runner.limit = Some(PATIENCE.0 * start.elapsed() + PATIENCE.1);
     match (&run.failure, &run.metric) {
         (Some(failure), _) if run.usage.is_none() || !runner.plan.allows_failure => bail!(
             "the command fails on the {} allocator: {failure}{}{}",

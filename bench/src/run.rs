@@ -11,10 +11,11 @@ use anyhow::{Context, Result, bail, ensure};
 use heapsmith_runner::{Group, Interrupts, POLL, Preload};
 
 use crate::Plan;
-use crate::meter::{Meter, Reading, Span, Usage};
+use crate::meter::{Company, Meter, Reading, Span, Usage};
 use crate::output::{Digest, last_words, tail};
 use crate::probe::Probe;
 use crate::takeover::Provider;
+use crate::turns::Turns;
 
 const SERVER_HINT_AFTER: Duration = Duration::from_secs(5);
 
@@ -33,7 +34,9 @@ pub(crate) struct Run {
 
 pub(crate) struct Runner<'a> {
     pub plan: &'a Plan,
-    interrupts: Interrupts,
+    pub interrupts: Interrupts,
+    /// Set if the runs of a round take turns.
+    pub turns: Option<Turns>,
     /// For the program, or a server's client.
     pub limit: Option<Duration>,
     /// The end of the latest run's standard output.
@@ -45,6 +48,23 @@ struct Streams {
     output: File,
     errors: File,
 }
+
+impl Streams {
+    fn receive(&self, command: &mut Command) -> Result<()> {
+        command.stdout(self.output.try_clone()?).stderr(self.errors.try_clone()?);
+        Ok(())
+    }
+}
+
+/// What must last as long as a run.
+pub(crate) struct Setup {
+    pub meter: Meter,
+    streams: Streams,
+    preload: Option<Preload>,
+}
+
+/// A run's [`failure`](Run::failure) and [`usage`](Run::usage).
+pub(crate) type Ending = (Option<String>, Option<Usage>);
 
 /// Other than by the SIGTERM that stops it.
 fn has_crashed(status: ExitStatus) -> bool {
@@ -65,36 +85,74 @@ fn preload_setting(libraries: impl Iterator<Item = PathBuf>) -> Option<OsString>
 impl<'a> Runner<'a> {
     pub fn new(plan: &'a Plan) -> Result<Self> {
         ensure!(!plan.command.is_empty(), "there is no program to run");
-        Ok(Self { plan, interrupts: Interrupts::catch()?, limit: None, output: String::new() })
+        Ok(Self {
+            plan,
+            interrupts: Interrupts::catch()?,
+            turns: None,
+            limit: None,
+            output: String::new(),
+        })
     }
 
     pub fn run(&mut self, library: Option<&Path>, is_probed: bool) -> Result<Run> {
-        let plan = self.plan;
-        let (meter, probe) = (Meter::new()?, is_probed.then(Probe::new).transpose()?);
-        let preload = library.map(Preload::of).transpose()?;
-        let libraries = probe.iter().map(Probe::library).chain(preload.iter().map(Preload::path));
-        let settings: Vec<OsString> = preload_setting(libraries)
-            .into_iter()
-            .chain(probe.iter().map(Probe::setting))
-            .collect();
-        let span = if plan.drive.is_some() { Span::Server } else { Span::Program(self.limit) };
-        let mut command = meter.command(&settings, &plan.command, span);
-        self.situate(&mut command).stdin(plan.input.open()?);
-
-        let streams = Streams { output: scratch_file()?, errors: scratch_file()? };
-        let execute = || self.execute(command, &meter, &streams);
+        let probe = is_probed.then(Probe::new).transpose()?;
+        let helper = probe.as_ref().map(|probe| (probe.library(), probe.setting()));
+        let (command, setup) = self.prepare(library, helper, Company::Alone, 1)?;
+        let program = self.plan.command[0].as_ref();
+        let execute = || self.execute(command, &setup.meter, &setup.streams);
         let (outcome, provider) = match &probe {
             Some(probe) => {
-                let (outcome, seen) = probe.watch(&meter, plan.command[0].as_ref(), execute)?;
+                let (outcome, seen) = probe.watch(&setup.meter, program, execute)?;
                 (outcome, Some(Provider::of(&seen)))
             }
             None => ({ execute }(), None),
         };
+        let provider = provider.map(|found| match (found, library) {
+            // The path in /proc that stood in for it is about to close.
+            (Provider::File(file), Some(own))
+                if setup.preload.as_ref().is_some_and(|it| it.path() == file) =>
+            {
+                Provider::File(own.to_owned())
+            }
+            (found, _) => found,
+        });
+        Ok(Run { provider, ..self.conclude(&setup, outcome)? })
+    }
+
+    /// For one of so many `copies` that run at once. A `helper` is a library to preload first, and
+    /// a setting for it.
+    pub fn prepare(
+        &self,
+        library: Option<&Path>,
+        helper: Option<(PathBuf, OsString)>,
+        company: Company,
+        copies: u32,
+    ) -> Result<(Command, Setup)> {
+        let plan = self.plan;
+        let (meter, preload) = (Meter::new()?, library.map(Preload::of).transpose()?);
+        let (helper, setting) = helper.unzip();
+        let libraries = helper.into_iter().chain(preload.iter().map(Preload::path));
+        let settings: Vec<OsString> =
+            preload_setting(libraries).into_iter().chain(setting).collect();
+        let limit = self.limit.map(|limit| limit * copies);
+        let span = if plan.drive.is_some() { Span::Server } else { Span::Program(limit) };
+        let mut command = meter.command(&settings, &plan.command, span, company);
+        let input = if copies > 1 { plan.input.open_apart()? } else { plan.input.open()? };
+        self.situate(&mut command).stdin(input);
+        let streams = Streams { output: scratch_file()?, errors: scratch_file()? };
+        if plan.drive.is_none() {
+            streams.receive(&mut command)?;
+        }
+        Ok((command, Setup { meter, streams, preload }))
+    }
+
+    pub fn conclude(&mut self, setup: &Setup, ending: Result<Ending>) -> Result<Run> {
+        let (plan, Setup { meter, streams, .. }) = (self.plan, setup);
         ensure!(!self.interrupts.any_arrived(), "interrupted");
         if let Reading::Unstarted(error) = meter.reading() {
             bail!("cannot run `{}`: {error}", plan.command[0].display());
         }
-        let (failure, usage) = outcome?;
+        let (failure, usage) = ending?;
         self.output = tail(&streams.output)?;
         let errors = tail(&streams.errors)?;
         Ok(Run {
@@ -103,16 +161,17 @@ impl<'a> Runner<'a> {
             usage,
             digest: Digest::of(&streams.output)?,
             metric: plan.metric.as_ref().map(|metric| metric.find(&[&self.output, &errors])),
-            provider: provider.map(|found| match (found, library) {
-                // The path in /proc that stood in for it is about to close.
-                (Provider::File(file), Some(own))
-                    if preload.is_some_and(|it| it.path() == file) =>
-                {
-                    Provider::File(own.to_owned())
-                }
-                (found, _) => found,
-            }),
+            provider: None,
         })
+    }
+
+    /// Of a program that is no server, once its meter has ended.
+    pub fn ending(&self, meter: &Meter) -> Ending {
+        match meter.reading() {
+            Reading::Ended(usage) if usage.status.success() => (None, Some(usage)),
+            Reading::Ended(usage) => (Some(format!("it ended with {}", usage.status)), Some(usage)),
+            other => (Some(self.cut_short(&other)), None),
+        }
     }
 
     /// Gives it the plan's folder and variables.
@@ -128,28 +187,17 @@ impl<'a> Runner<'a> {
         mut command: Command,
         meter: &Meter,
         streams: &Streams,
-    ) -> Result<(Option<String>, Option<Usage>)> {
-        let redirect = |command: &mut Command| {
-            command.stdout(streams.output.try_clone()?).stderr(streams.errors.try_clone()?);
-            anyhow::Ok(())
-        };
+    ) -> Result<Ending> {
         let Some(drive) = &self.plan.drive else {
-            redirect(&mut command)?;
-            let program = Group::spawn(&mut command)?;
-            self.await_end(program)?;
-            return Ok(match meter.reading() {
-                Reading::Ended(usage) if usage.status.success() => (None, Some(usage)),
-                Reading::Ended(usage) => {
-                    (Some(format!("it ended with {}", usage.status)), Some(usage))
-                }
-                other => (Some(self.cut_short(&other)), None),
-            });
+            self.await_end(Group::spawn(&mut command)?)?;
+            return Ok(self.ending(meter));
         };
 
         let (client_meter, log) = (Meter::new()?, scratch_file()?);
         let script = ["sh", "-c", &drive.client].map(OsString::from);
-        let mut client = client_meter.command(&[], &script, Span::Program(self.limit));
-        redirect(self.situate(&mut client).stdin(Stdio::null()))?;
+        let mut client =
+            client_meter.command(&[], &script, Span::Program(self.limit), Company::Alone);
+        streams.receive(self.situate(&mut client).stdin(Stdio::null()))?;
         command.stdout(log.try_clone()?).stderr(log.try_clone()?);
         let ending = drive.run_with(&mut command, &mut client, &|| true, &mut self.interrupts);
         let trouble = match ending {
@@ -173,7 +221,7 @@ impl<'a> Runner<'a> {
         })
     }
 
-    fn await_end(&mut self, mut program: Group) -> Result<()> {
+    pub fn await_end(&mut self, mut program: Group) -> Result<()> {
         let mut look_at = self.limit.is_none().then(|| Instant::now() + SERVER_HINT_AFTER);
         while program.status()?.is_none() {
             if self.interrupts.any_arrived() {

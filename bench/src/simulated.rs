@@ -26,6 +26,7 @@ pub fn benchmark_of(results: Vec<Outcome>, has_challenger: bool) -> Benchmark {
         input_bytes: 0,
         rounds,
         output_check: OutputCheck::Exact,
+        why_no_turns: None,
         comparisons: Comparisons::new(plan.comparisons(results.len()), rounds),
         results,
     }

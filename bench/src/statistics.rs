@@ -77,9 +77,12 @@ impl Comparisons {
         Self { count, rounds, reach }
     }
 
-    /// Of samples that are paired by round.
+    /// Of samples that are paired by round, as far as both ran.
     pub fn ratio(self, ours: &[f64], theirs: &[f64]) -> Estimate {
-        Estimate::with_reach(&ratios(ours, theirs), self.reach)
+        let ratios = ratios(ours, theirs);
+        let own =
+            if ratios.len() < self.rounds { Self::new(self.count, ratios.len()) } else { self };
+        Estimate::with_reach(&ratios, own.reach)
     }
 
     pub fn least_rounds(self) -> usize {

@@ -10,7 +10,6 @@ prepare)
 run)
     input=$2
     shift 2
-    "$@" dot -Tplain -o layout.txt "$input.gv"
-    grep -c . layout.txt
+    "$@" dot -Tplain "$input.gv" | grep -c .
     ;;
 esac

@@ -8,7 +8,7 @@ run)
     pattern='\b[A-Z]\w+_\w+\(' folder=/usr/include
     [ "$2" != training ] || pattern='\bself\.\w+ = \w+' folder=/usr/lib/python3.11
     shift 2
-    "$@" rg --no-config --threads "$threads" --count-matches "$pattern" "$folder" >matches
-    LD_PRELOAD='' sort matches | LD_PRELOAD='' cksum
+    "$@" rg --no-config --threads "$threads" --count-matches "$pattern" "$folder" |
+        LD_PRELOAD='' sort | LD_PRELOAD='' cksum
     ;;
 esac

@@ -14,7 +14,6 @@ run)
     esac
     shift 2
     # shellcheck disable=SC2086 # one word per option
-    "$@" ./speedtest1 --memdb --verify $options >speedtest1.log
-    grep '^Verification Hash' speedtest1.log
+    "$@" ./speedtest1 --memdb --verify $options | grep '^Verification Hash'
     ;;
 esac

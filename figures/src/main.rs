@@ -90,8 +90,13 @@ fn report(arguments: &[String]) -> Result<()> {
     }
     let options = Options::parse(arguments, &PARTS.concat())?;
     let wanted = |part: &str| options.wants(part);
-    if PEER_PARTS.into_iter().any(wanted) {
-        report_against_peers(&options)?;
+    if wanted("programs") {
+        let workloads = programs::WORKLOADS.into_iter().filter(|&one| options.includes(one));
+        let peers = peers::all(&options.more_peers)?;
+        programs::report(&Vec::from_iter(workloads), &peers, options.time_per_program)?;
+    }
+    if wanted("allocators") {
+        report_replays(&options)?;
     }
     if THREAD_PARTS.into_iter().any(wanted) {
         report_threads(&options)?;
@@ -121,11 +126,10 @@ fn report(arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn report_against_peers(options: &Options) -> Result<()> {
+fn report_replays(options: &Options) -> Result<()> {
     let mut recordings = Vec::new();
     for workload in PEER_WORKLOADS.into_iter().filter(|&one| options.includes(one)) {
         match (workload, &options.android_log) {
-            (Workload::Android, _) if !options.wants("allocators") => {}
             (Workload::Android, Some(log)) => recordings.push(workload.import(log)?),
             (Workload::Android, None) => {
                 println!("The android workload is left out: give its log as `android:PATH`.\n")
@@ -134,13 +138,7 @@ fn report_against_peers(options: &Options) -> Result<()> {
         }
     }
     let (peers, mut generator) = (peers::all(&options.more_peers)?, Generator::new()?);
-    if options.wants("allocators") {
-        allocators::report(&recordings, &peers, &mut generator)?;
-    }
-    if options.wants("programs") {
-        programs::report(&recordings, &peers, &mut generator, options.time_per_program)?;
-    }
-    Ok(())
+    allocators::report(&recordings, &peers, &mut generator)
 }
 
 fn report_threads(options: &Options) -> Result<()> {

@@ -7,9 +7,9 @@ use heapsmith_bench::{Figure, Outcome};
 use heapsmith_simulator::Contender;
 use heapsmith_synth::LIBRARY_FILE;
 
-use crate::cells::{MIB, mean, ratio};
+use crate::cells::{mean, ratio};
 use crate::generated::{BALANCED, Generator};
-use crate::programs::{benchmark, fastest};
+use crate::programs::{benchmark, fastest, mean_mib, smallest};
 use crate::workloads::{Recorded, Workload};
 
 pub const WORKLOADS: [Workload; 10] = [
@@ -24,10 +24,6 @@ pub const WORKLOADS: [Workload; 10] = [
     Workload::Xz,
     Workload::Rocksdb,
 ];
-
-fn mean_mib(outcome: &Outcome) -> f64 {
-    mean(outcome.samples(Figure::MeanMemory)) / MIB
-}
 
 pub fn report(
     recordings: &[Recorded],
@@ -50,8 +46,7 @@ pub fn report(
             plan.budget = budget;
             let found = benchmark(plan, &[peers, &designs].concat())?;
             let (others, [ours, unrelated]) = found.results.split_last_chunk().expect("both ran");
-            let smallest = others.iter().min_by(|a, b| mean_mib(a).total_cmp(&mean_mib(b)));
-            let (fastest, smallest) = (fastest(others), smallest.expect("there are peers"));
+            let (fastest, smallest) = (fastest(others), smallest(others));
             let over =
                 |other: &Outcome, figure| ratio(ours.samples(figure), other.samples(figure), 2);
             println!(

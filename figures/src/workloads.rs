@@ -41,6 +41,12 @@ pub enum Workload {
     Dot,
     Cppcheck,
     Uncrustify,
+    Perl,
+    Z3,
+    Ruby,
+    Sassc,
+    Yosys,
+    Rustfmt,
     Pipeline,
     Table,
     Churn,
@@ -139,8 +145,13 @@ impl Workload {
             Self::Pipeline | Self::Table | Self::Churn | Self::Pool | Self::Buffers => {
                 (INPUTS, &["threads.c"])
             }
-            Self::Ripgrep | Self::Lld | Self::Rocksdb => (INPUTS, &[]),
+            Self::Ripgrep | Self::Lld | Self::Rocksdb | Self::Rustfmt => (INPUTS, &[]),
             Self::Xz => (INPUTS, &["orders.awk", "catalogue.awk"]),
+            Self::Perl => (INPUTS, &["index.pl"]),
+            Self::Z3 => (INPUTS, &["schedule.awk"]),
+            Self::Ruby => (INPUTS, &["orders.awk", "ledger.rb"]),
+            Self::Sassc => (INPUTS, &["theme.awk"]),
+            Self::Yosys => (INPUTS, &["datapath.awk"]),
             Self::Dot => (INPUTS, &["flow.awk"]),
         };
         names.iter().map(|name| Path::new(folder).join(name)).chain([self.script()]).collect()
@@ -148,6 +159,13 @@ impl Workload {
 
     pub fn record(self) -> Result<Recorded> {
         self.record_as(&self.to_string(), "held-out", &["--no-stacks"])
+    }
+
+    /// Its inputs, with no traces.
+    pub fn prepare(self) -> Result<Recorded> {
+        self.cached(&format!("{self}-inputs"), &self.sources(), |home| {
+            output_of(self.command(home)?.arg("prepare")).map(drop)
+        })
     }
 
     /// With stacks and sampled accesses. The held-out trace is of the `timed` input.

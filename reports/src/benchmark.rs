@@ -54,7 +54,7 @@ fn estimate_cell(estimate: Estimate, unit: f64) -> Cell {
 }
 
 /// As in `-12.3 % (-15.0 to -9.4)`.
-pub(crate) fn change_text(Difference { ratio, .. }: Difference) -> String {
+pub(crate) fn percent_text(ratio: Estimate) -> String {
     let [mean, low, high] = [ratio.mean, ratio.low, ratio.high].map(|it| 100.0 * (it - 1.0));
     format!("{mean:+.1} % ({low:+.1} to {high:+.1})")
 }
@@ -150,6 +150,22 @@ pub(crate) fn output_remark(benchmark: &Benchmark) -> &'static str {
     }
 }
 
+pub(crate) fn no_turns_text(reason: &str) -> String {
+    format!("The runs did not take turns, which would cancel most noise: {reason}.")
+}
+
+/// How the rounds were run.
+fn method_remarks(benchmark: &Benchmark) -> impl Iterator<Item = String> {
+    let turns = match &benchmark.why_no_turns {
+        None => "The runs of each round took short turns, and the pauses are not counted.".into(),
+        Some(reason) => no_turns_text(reason),
+    };
+    let early =
+        benchmark.results.iter().filter(|it| it.flag.is_none() && it.rounds() < benchmark.rounds);
+    let early = early.map(|it| format!("{} left after {} rounds.", label(it), it.rounds()));
+    [turns].into_iter().chain(early)
+}
+
 /// Who is flagged, and what was checked.
 pub(crate) fn remarks(benchmark: &Benchmark) -> Vec<String> {
     let flags = (benchmark.results.iter()).filter_map(|it| {
@@ -164,7 +180,12 @@ pub(crate) fn remarks(benchmark: &Benchmark) -> Vec<String> {
     let checks = format!(
         "Each preloaded allocator was checked to take over malloc, and each exit status to match. {output}"
     );
-    flags.chain([checks]).chain(open).chain(is_brief.then(|| brief.into())).collect()
+    flags
+        .chain([checks])
+        .chain(method_remarks(benchmark))
+        .chain(open)
+        .chain(is_brief.then(|| brief.into()))
+        .collect()
 }
 
 pub(crate) fn command_text(benchmark: &Benchmark) -> String {

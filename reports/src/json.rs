@@ -11,7 +11,7 @@ use heapsmith_simulator::{
 use heapsmith_sites::{Distribution, Site, Usage};
 use heapsmith_synth::Staleness;
 use heapsmith_trace::{Origin, Relative, Summary, Trace};
-use heapsmith_tuning::Tuning;
+use heapsmith_tuning::{Ceiling, Gain, Tuning};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -238,15 +238,19 @@ fn measurements<'a>(benchmark: &'a Benchmark, skipped: &'a [String]) -> impl Ser
 /// The output of `tune --json`.
 pub fn tuning_json(tuning: &Tuning) -> String {
     #[derive(Serialize)]
-    struct Output<Bench, Compare> {
+    struct Output<'a, Bench, Compare> {
         verdict: Advice,
         held_out: bool,
+        ceiling: Option<Ceiling>,
+        race: &'a [Gain],
         bench: Bench,
         compare: Compare,
     }
     pretty(&Output {
         verdict: advice(tuning),
         held_out: tuning.is_held_out,
+        ceiling: tuning.ceiling,
+        race: &tuning.gains,
         bench: measurements(&tuning.benchmark, &tuning.skipped),
         compare: comparison(std::slice::from_ref(&tuning.compared), &tuning.skipped, |path| {
             path.file_name().map_or(path, Path::new)

@@ -8,11 +8,13 @@ use heapsmith_tuning::{GENERATED, Tuning, Verdict};
 use serde::Serialize;
 
 use crate::benchmark::{
-    INCONCLUSIVE, NO_DIFFERENCE, change_text, figure_name, label, output_remark, remedy, why_open,
+    INCONCLUSIVE, NO_DIFFERENCE, figure_name, label, no_turns_text, output_remark, percent_text,
+    remedy, why_open,
 };
 use crate::design::{training_text, unpreloadable};
 use crate::format::text::{listed, printable, quoted};
 use crate::format::units::bytes;
+use crate::race::{ceiling_text, gains_text};
 
 #[derive(Serialize)]
 pub(crate) struct Advice {
@@ -73,7 +75,10 @@ pub(crate) fn advice(tuning: &Tuning) -> Advice {
     let findings = (pairs.into_iter())
         .filter_map(|(ours, theirs, role)| contrast(benchmark, ours?, theirs?, role))
         .chain(rounds_to_settle.map(remedy))
+        .chain(rounds_to_settle.and(benchmark.why_no_turns.as_ref()).map(|it| no_turns_text(it)))
         .chain((output_check != OutputCheck::Exact).then(|| output_remark(benchmark).into()))
+        .chain(gains_text(&tuning.gains))
+        .chain(tuning.ceiling.map(ceiling_text))
         .chain(training_text(&tuning.synthesis))
         .chain(in_replay(tuning))
         .chain(caveats(tuning))
@@ -132,6 +137,10 @@ fn caveats(tuning: &Tuning) -> impl Iterator<Item = String> {
             "The generated allocator is hardened, and the others are not.",
         ),
         (
+            tuning.is_held_out && tuning.gains.iter().any(|gain| gain.taken),
+            "The race chose on this input, though the design is from another.",
+        ),
+        (
             !tuning.is_held_out,
             "It was measured on the input that it was made from. For a fair test, give --train a trace of another.",
         ),
@@ -147,8 +156,8 @@ fn contrast(benchmark: &Benchmark, ours: &Outcome, theirs: &Outcome, role: &str)
         match found.change {
             _ if found.is_inconclusive => open.push(name),
             Change::NoMeasurableDifference => level.push(name),
-            Change::Better => clear.push(format!("{name} {}", change_text(found))),
-            Change::Worse => clear.push(format!("{name} {}, a loss", change_text(found))),
+            Change::Better => clear.push(format!("{name} {}", percent_text(found.ratio))),
+            Change::Worse => clear.push(format!("{name} {}, a loss", percent_text(found.ratio))),
         }
     }
     for (what, names, conjunction) in [(NO_DIFFERENCE, level, "or"), (INCONCLUSIVE, open, "and")] {

@@ -14,6 +14,7 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
+pub mod cache;
 mod drive;
 mod family;
 mod foreground;

@@ -8,8 +8,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use nix::sys::signal::Signal;
-use nix::unistd::setsid;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{Pid, setsid};
 use procfs::process::{Process, Stat};
 
 use crate::Interrupts;
@@ -176,6 +176,15 @@ impl Group {
     pub fn dismiss(mut self, interrupts: &mut Interrupts) -> io::Result<()> {
         self.signal(Signal::SIGTERM);
         self.wait(TIME_TO_TIDY, interrupts).map(drop)
+    }
+
+    /// Stops or continues the leader's process group, which takes no look at every process.
+    pub fn set_paused(&mut self, is_paused: bool) {
+        let signal = if is_paused { Signal::SIGSTOP } else { Signal::SIGCONT };
+        // Until the leader is reaped, no other group can have its number. It fails if all have ended.
+        if self.status.is_none() {
+            let _ = killpg(Pid::from_raw(self.leader), signal);
+        }
     }
 
     /// Whether any member accepts clients.

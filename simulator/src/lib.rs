@@ -28,11 +28,12 @@ mod simulation;
 pub use compare::{Comparer, Options, Progress};
 pub use contender::{Contender, Lineup, TraceAllocator};
 pub use machine::Machine;
-pub use native::{AccessTracer, EncodedCall, Lanes};
+pub use native::{AccessTracer, BuiltPeer, EncodedCall, Lanes};
 pub use passes::timeline::{Moment, Timeline};
 pub use results::recommendation::{Criterion, Grounds, Measure, Recommendation};
 pub use results::{
     AllocatorResult, Basis, CallCost, Comparison, Failure, Fragmentation, HeapMap, Latency,
     MachineResult, Misses, Sample, SamplingError, SiteMisses, StartUp, Traffic,
 };
+pub use room::available_bytes;
 pub use simulation::trial::{Stalls, Trial};

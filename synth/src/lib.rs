@@ -38,6 +38,7 @@ pub use program::Program;
 pub use replay::callers::Identity;
 pub use replay::estimator::Cost;
 pub use replay::heap_size::HeapSize;
+pub use search::choices::Choice;
 pub use search::race::Race;
 pub use search::staleness::Staleness;
 pub use search::{Finalist, Requirements, Search};

@@ -7,6 +7,8 @@ use bytesize::ByteSize;
 use heapsmith_simulator::{Basis, Contender, Lineup, Progress};
 use heapsmith_trace::{LEAST_CALLS, Share, Trace};
 
+use crate::replay::calls::Calls;
+use crate::replay::estimator::Estimator;
 use crate::{Design, HeapSize, Layout, LayoutOptions, Program, Race, Requirements, Search, Target};
 
 /// How to choose among the finalists of the search.
@@ -53,8 +55,11 @@ pub struct Synthesis {
     pub processes: Vec<(PathBuf, Share)>,
     /// For a new design for Linux.
     pub selected: Option<Selected>,
-    /// If groups were asked for, or a trace has accesses.
+    /// If groups were asked for, or long-lived objects got one.
     pub layout: Option<Layout>,
+    /// Designs that only real runs can tell apart, each with a name. The first has no groups that only
+    /// the simulated caches speak for, and the names say how the others differ from it.
+    pub starts: Vec<(String, Design)>,
     /// For a target that is given its memory, if there were traces.
     pub heap_size: Option<HeapSize>,
 }
@@ -99,8 +104,38 @@ fn peers_named(lists: &[String]) -> Result<Vec<Contender>> {
     }
 }
 
+/// Groups are made for one finalist's classes, so the others cannot take its place then.
+fn starts<'a>(
+    plain: &'a Design,
+    layout: Option<&'a Layout>,
+    selected: Option<&'a Selected>,
+) -> Vec<(String, &'a Design)> {
+    let first = layout.map_or(plain, |layout| &layout.unsimulated);
+    let groups = [
+        ("groups by accesses", layout.map(|layout| &layout.design)),
+        ("spans for each busy site", layout.and_then(|layout| layout.by_site.as_ref())),
+    ];
+    let groups = groups.into_iter().filter_map(|(name, design)| Some((name.to_owned(), design?)));
+    let finalists = selected.filter(|_| first.groups.is_empty()).into_iter();
+    let finalists = (1..).zip(finalists.flat_map(|it| &it.search.finalists));
+    let finalists = finalists.map(|(number, it)| (format!("finalist {number}"), &it.design));
+    let others = groups.chain(finalists).filter(|&(_, design)| design != first);
+    [("the search's design".to_owned(), first)].into_iter().chain(others).collect()
+}
+
+impl Design {
+    /// Whether it is estimated to keep to its own `max_heap_bytes` on these traces.
+    pub fn keeps_to_limit(&self, traces: &[Trace]) -> Result<bool> {
+        if self.max_heap_bytes == 0 {
+            return Ok(true);
+        }
+        let calls: Vec<Calls> = traces.iter().map(Calls::of).collect::<Result<_>>()?;
+        Ok(Estimator::compile(self)?.estimate(self, &calls)?.peak_bytes <= self.max_heap_bytes)
+    }
+}
+
 impl Request {
-    /// With the finalists timed, and groups if a trace has accesses.
+    /// With the finalists timed, and a group for long-lived objects if that pays.
     pub fn new(requirements: Requirements) -> Self {
         Self {
             requirements,
@@ -124,7 +159,7 @@ impl Request {
         let options = LayoutOptions { target: requirements.target, ..self.layout.clone() };
         options.check(training)?;
         require_heaps(&traces)?;
-        let wants_groups = options.wants_groups(training);
+        let wants_groups = options.wants_groups();
 
         let (plain, selected) = if requirements.target == Target::Linux {
             let selected = self.select(&traces, training_count, progress)?;
@@ -140,13 +175,22 @@ impl Request {
         let group = || {
             Layout::search(&plain, training, held_out, &options, &|done| progress("grouping", done))
         };
-        let layout = wants_groups.then(group).transpose()?;
-        let mut design = layout.as_ref().map_or(plain, |layout| layout.design.clone());
-        design.programs = Program::all_in(&traces)?;
+        let is_fragmented = selected.as_ref().is_some_and(|it| it.search.is_fragmented);
+        let looks = wants_groups
+            || options.separates_sites
+            || (is_fragmented && options.searches.is_none());
+        let layout = looks.then(group).transpose()?;
+        let programs = Program::all_in(&traces)?;
+        let listing = |design: &Design| Design { programs: programs.clone(), ..design.clone() };
+        let starts = starts(&plain, layout.as_ref(), selected.as_ref());
+        let starts = starts.into_iter().map(|(name, design)| (name, listing(design))).collect();
+        let layout = layout.filter(|it| wants_groups || !it.design.groups.is_empty());
+        let design = listing(layout.as_ref().map_or(&plain, |layout| &layout.design));
         Ok(Synthesis {
             selected,
             layout,
             processes,
+            starts,
             ..Synthesis::of(design, requirements, &traces)?
         })
     }
@@ -182,6 +226,12 @@ impl Request {
 }
 
 impl Synthesis {
+    /// Puts a design that was made from one of the [`starts`](Self::starts) in the place of its own.
+    pub fn take(&mut self, design: Design) {
+        self.layout.take_if(|layout| layout.design.groups != design.groups);
+        self.design = design;
+    }
+
     /// Takes a finished design. Off Linux, the `traces` size its heap.
     pub fn of(design: Design, requirements: &Requirements, traces: &[Trace]) -> Result<Self> {
         let is_sized = requirements.target != Target::Linux && !traces.is_empty();
@@ -199,6 +249,7 @@ impl Synthesis {
             layout: None,
             heap_size,
             processes: Vec::new(),
+            starts: Vec::new(),
         })
     }
 }

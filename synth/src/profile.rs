@@ -1,5 +1,7 @@
 //! What the optimiser needs to know of a program's heap, gathered in one pass.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, ensure};
 use heapsmith_trace::{Event, ObjectId, ThreadId, Trace};
 
@@ -45,6 +47,8 @@ pub struct Profile {
     pub(crate) threads_at_once: u32,
     /// The most that live bytes fell and then rose again.
     pub(crate) deepest_dip_bytes: u64,
+    /// The least of the traces' [`written_percent`](heapsmith_trace::Summary::written_percent).
+    pub(crate) written_percent: BTreeMap<u64, u8>,
 }
 
 impl Profile {
@@ -66,6 +70,7 @@ impl Profile {
             threads: 0,
             threads_at_once: 0,
             deepest_dip_bytes: 0,
+            written_percent: BTreeMap::new(),
         });
         let programs: f64 = traces.iter().map(|trace| trace.share().calls).sum();
         for trace in traces {
@@ -117,6 +122,10 @@ impl Profile {
         self.threads = self.threads.max(trace.summary().threads);
         self.threads_at_once = self.threads_at_once.max(tally.callers.most);
         self.deepest_dip_bytes = self.deepest_dip_bytes.max(tally.dips.deepest);
+        for (&size, &percent) in &trace.summary().written_percent {
+            let least = self.written_percent.entry(size).or_insert(percent);
+            *least = percent.min(*least);
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! What a trace says.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Miss, StackId};
@@ -237,6 +239,10 @@ pub struct Summary {
     /// Set if the recorder knew that these are not the program's calls.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub missed: Option<Miss>,
+    /// For large blocks, by the power of two at or below their size: the per cent of their pages that
+    /// had been written when the recorder looked. Each 2 MiB with no written page is left out.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub written_percent: BTreeMap<u64, u8>,
 }
 
 impl Summary {

@@ -295,6 +295,7 @@ impl Events<'_> {
             unknown_blocks: stated.unknown_blocks,
             truncated: stated.truncated,
             missed: stated.missed,
+            written_percent: stated.written_percent.clone(),
             accesses: stated.accesses,
             skipped_accesses: stated.skipped_accesses,
             ..self.decoder.ledger.summary

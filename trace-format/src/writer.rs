@@ -222,6 +222,11 @@ impl TraceWriter {
         self.encoder.ledger.summary.missed = Some(miss);
     }
 
+    /// Sets [`Summary::written_percent`].
+    pub fn set_written_percent(&mut self, by_size: std::collections::BTreeMap<u64, u8>) {
+        self.encoder.ledger.summary.written_percent = by_size;
+    }
+
     /// What is being recorded.
     pub fn origin(&self) -> &Origin {
         &self.origin

@@ -4,6 +4,8 @@
 use heapsmith_trace::ObjectId;
 use rustc_hash::FxHashMap;
 
+use crate::density::LEAST_LARGE_BYTES;
+
 const GRAIN: u64 = 16;
 const REGION_BYTES: u64 = 1 << 16;
 const LARGEST_MIRRORED: u64 = 512;
@@ -19,6 +21,8 @@ type Table = [u32; (REGION_BYTES / GRAIN) as usize];
 pub(crate) struct Addresses {
     tables: FxHashMap<u64, Box<Table>>,
     others: FxHashMap<u64, ObjectId>,
+    /// The sizes of the large ones among those.
+    pub large: FxHashMap<u64, u64>,
 }
 
 impl Addresses {
@@ -36,13 +40,17 @@ impl Addresses {
             }
         }
         self.others.insert(address, object);
+        self.large.extend((size >= LEAST_LARGE_BYTES).then_some((address, size)));
         stale
     }
 
     #[inline]
     pub fn remove(&mut self, address: u64) -> Option<ObjectId> {
         let mirrored = self.slot(address).and_then(|slot| std::mem::take(slot).checked_sub(1));
-        mirrored.map(ObjectId).or_else(|| self.others.remove(&address))
+        mirrored.map(ObjectId).or_else(|| {
+            self.large.remove(&address);
+            self.others.remove(&address)
+        })
     }
 
     /// The object there if it is mirrored, and otherwise some id; there is no branch on which.

@@ -249,6 +249,9 @@ impl Collector<'_> {
         let Some(numbering) = &mut source.numbering else { return drained };
         let settle = if last { Numbering::reach_latest_look } else { Numbering::settle };
         let drained = drained.and_then(|count| settle(numbering).map(|()| count));
+        if !last {
+            numbering.look_at_large_blocks(source.ring.process_id());
+        }
         process.summary = numbering.writer.summary().clone();
         let count = drained?;
         if flush {

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::addresses::Addresses;
 use crate::clock::Clock;
+use crate::density::Density;
 use crate::extents::Extents;
 use crate::mappings::Mappings;
 use crate::ring::{Kind, Record};
@@ -28,6 +29,7 @@ pub(crate) struct Numbering {
     last_thread: Option<(u32, ThreadId)>,
     stacks: Stacks,
     mappings: Mappings,
+    density: Density,
 }
 
 impl Numbering {
@@ -44,6 +46,7 @@ impl Numbering {
             last_thread: None,
             stacks: Stacks::default(),
             mappings: Mappings::default(),
+            density: Density::default(),
         }
     }
 
@@ -109,6 +112,13 @@ impl Numbering {
         waiting.clear();
         self.waiting = waiting;
         Ok(())
+    }
+
+    /// For a process that runs, and whose records so far have been settled.
+    pub fn look_at_large_blocks(&mut self, process: u32) {
+        if self.density.look(process, self.objects.large.iter()) {
+            self.writer.set_written_percent(self.density.written_percent());
+        }
     }
 
     /// Settles, and stores the exact time of the clock's latest look.

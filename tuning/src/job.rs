@@ -1,23 +1,28 @@
-//! The four steps of tuning.
+//! The five steps of tuning.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use heapsmith_bench::{Benchmark, Plan};
-use heapsmith_simulator::{Basis, Comparer, Contender, Lineup, Options};
+use heapsmith_simulator::{Basis, Comparer, Contender, Lineup, Options, Progress};
 use heapsmith_synth::{
-    Design, LIBRARY_FILE, Request, Requirements, Target, check_folder, generate,
+    Design, LIBRARY_FILE, Request, Requirements, Selection, Synthesis, Target, check_folder,
+    generate,
 };
 use heapsmith_trace::Trace;
 use heapsmith_tracer::{Accesses, Recording, Tracer};
 use tempfile::TempDir;
 
+use crate::race::Race;
 use crate::tuning::ALLOCATOR_FOLDER;
-use crate::{GENERATED, TRACE_FILE, Tuning};
+use crate::{Ceiling, GENERATED, Gain, TRACE_FILE, Tuning};
 
 /// The usual measure of a small heap.
 const USUAL_MODEL: &str = "tlsf";
+/// Of the plan's budget. The verdict also gets what the race leaves of this.
+const RACE_SHARE: f64 = 0.4;
 
 /// A program to tune.
 #[non_exhaustive]
@@ -44,6 +49,7 @@ pub struct Job {
 pub enum Step {
     Record,
     Design,
+    Race,
     Replay,
     Bench,
 }
@@ -61,12 +67,38 @@ pub enum Event<'a> {
     Notice(&'a str),
     /// The program has been recorded.
     Recorded(&'a Recording),
+    /// What there is to gain is known.
+    Ceiling(Ceiling),
+}
+
+/// An allocator that has won its race, and is yet to be judged.
+#[non_exhaustive]
+pub struct Designed {
+    /// Its design, and how that was chosen.
+    pub synthesis: Synthesis,
+    /// What each change did in the race.
+    pub gains: Vec<Gain>,
+    /// None if the trace could not be replayed.
+    pub ceiling: Option<Ceiling>,
+    lineup: Lineup,
+    race_time: Duration,
+    work: TempDir,
+}
+
+impl Designed {
+    /// Its shared library, which lasts as long as this value.
+    pub fn library(&self) -> PathBuf {
+        self.work.path().join(ALLOCATOR_FOLDER).join(LIBRARY_FILE)
+    }
 }
 
 impl Job {
+    /// For the timed runs of the race and the verdict together, unless the user gives another.
+    pub const USUAL_BUDGET: Duration = Duration::from_secs(120);
+
     /// With the peers that are installed, and no accesses.
     pub fn new(mut plan: Plan, requirements: Requirements, folder: &Path) -> Self {
-        (plan.skips_duplicates, plan.has_challenger) = (true, true);
+        (plan.skips_duplicates, plan.has_challenger, plan.stops_early) = (true, true, true);
         Self {
             plan,
             requirements,
@@ -78,8 +110,8 @@ impl Job {
         }
     }
 
-    /// All work is done in a temporary folder, so that an error leaves the output as it was.
-    pub fn run(self, notify: &dyn Fn(Event)) -> Result<Tuning> {
+    /// The steps up to the end of the race.
+    pub fn design(&self, notify: &dyn Fn(Event)) -> Result<Designed> {
         let progress = &|pass, done| notify(Event::Progress(pass, done));
         check_folder(&self.folder, Target::Linux)?;
         let mut lineup = Lineup::named(&self.peers, Design::contender)?;
@@ -96,20 +128,59 @@ impl Job {
         notify(Event::Step(Step::Record));
         // A command that fails, or a metric that is not found, should not show only in the last step.
         notify(Event::Busy("trying"));
-        self.plan.try_out(&Contender::current())?;
+        let trial = self.plan.try_out(&Contender::current())?;
         notify(Event::Busy("recording"));
         self.record(&trace, notify)?;
+        let recorded = Trace::open(&trace)?.with_workers()?;
+        let busiest = recorded.iter().max_by_key(|it| it.summary().calls());
+        let busiest = busiest.filter(|it| it.summary().calls() > 0);
+        let ceiling = busiest.map(|it| Ceiling::of(it, &trial, progress)).transpose()?.flatten();
+        ceiling.into_iter().for_each(|it| notify(Event::Ceiling(it)));
 
         notify(Event::Step(Step::Design));
-        let is_held_out = !self.training.is_empty();
-        let training =
-            if is_held_out { self.training } else { Trace::open(&trace)?.with_workers()? };
-        let synthesis = Request::new(self.requirements).run(training, Vec::new(), progress)?;
-        generate(&synthesis.design, Target::Linux, &allocator)?;
-        lineup.contenders.insert(0, Contender::library(GENERATED, &allocator.join(LIBRARY_FILE))?);
+        let traces = if self.training.is_empty() { &recorded } else { &self.training };
+        let mut synthesis = self.synthesize(traces, progress)?;
+
+        notify(Event::Step(Step::Race));
+        let (start, peers) = (Instant::now(), &Vec::from_iter(lineup.real()));
+        let (plan, budget) = (&self.plan, self.plan.budget.mul_f64(RACE_SHARE));
+        let (design, gains) =
+            Race { plan, budget, synthesis: &synthesis, traces, peers, progress }.run()?;
+        generate(&design, Target::Linux, &allocator)?;
+        synthesis.take(design);
+        Ok(Designed {
+            synthesis,
+            gains,
+            ceiling,
+            lineup,
+            race_time: start.elapsed().min(budget),
+            work,
+        })
+    }
+
+    fn synthesize(&self, traces: &[Trace], progress: Progress) -> Result<Synthesis> {
+        let mut request = Request::new(self.requirements.clone());
+        // Real runs choose among the finalists. Only a limit has to be checked in replay.
+        if self.requirements.max_heap_bytes.is_none() {
+            request.selection = Selection::Estimate;
+        }
+        request.layout.searches = traces.iter().any(|it| it.summary().accesses > 0).then_some(true);
+        request.layout.separates_sites = true;
+        let traces = traces.iter().map(Trace::try_clone).collect::<Result<_, _>>()?;
+        request.run(traces, Vec::new(), progress)
+    }
+
+    /// All work is done in a temporary folder, so that an error leaves the output as it was.
+    pub fn run(mut self, notify: &dyn Fn(Event)) -> Result<Tuning> {
+        let progress = &|pass, done| notify(Event::Progress(pass, done));
+        let designed = self.design(notify)?;
+        let generated = Contender::library(GENERATED, &designed.library())?;
+        let Designed { synthesis, gains, ceiling, mut lineup, race_time, work } = designed;
+        lineup.contenders.insert(0, generated);
+        self.plan.budget -= race_time;
 
         notify(Event::Step(Step::Replay));
-        let traces = Trace::open(&trace)?.with_workers()?;
+        let traces = Trace::open(&work.path().join(TRACE_FILE))?.with_workers()?;
         let compared = Comparer::new(Options::default())?.compare_program(
             traces,
             &lineup.contenders,
@@ -128,14 +199,27 @@ impl Job {
                 outcome.malloc_from = Some(folder.join(LIBRARY_FILE).display().to_string());
             }
         }
-        let skipped = lineup.skipped;
-        Ok(Tuning { benchmark, compared, synthesis, skipped, folder, is_held_out, work })
+        let (skipped, is_held_out) = (lineup.skipped, !self.training.is_empty());
+        Ok(Tuning {
+            benchmark,
+            compared,
+            synthesis,
+            gains,
+            ceiling,
+            skipped,
+            folder,
+            is_held_out,
+            work,
+        })
     }
 
     fn record(&self, trace: &Path, notify: &dyn Fn(Event)) -> Result<()> {
         let plan = &self.plan;
         let mut command = Command::new(&plan.command[0]);
-        command.args(&plan.command[1..]);
+        command.args(&plan.command[1..]).envs(plan.variables.iter().cloned());
+        if let Some(folder) = &plan.folder {
+            command.current_dir(folder);
+        }
         let input = plan.input.open()?;
         let redirect = |command: &mut Command| {
             command.stdin(input).stdout(Stdio::null()).stderr(Stdio::null());

@@ -1,4 +1,5 @@
-//! The whole job for one program: record it, design its allocator, replay the trace on that and on the
+//! The whole job for one program: record it, design its allocator, race changes to that on the
+//! real program, replay the trace on that and on the
 //! peers, run the program on each, and give a [`Verdict`].
 //!
 //! ```no_run
@@ -14,10 +15,15 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
+mod ceiling;
 mod job;
+mod odds;
+mod race;
 mod tuning;
 mod verdict;
 
-pub use job::{Event, Job, Step};
+pub use ceiling::Ceiling;
+pub use job::{Designed, Event, Job, Step};
+pub use race::Gain;
 pub use tuning::{GENERATED, TRACE_FILE, Tuning};
 pub use verdict::Verdict;

@@ -10,6 +10,8 @@ use heapsmith_synth::Synthesis;
 use heapsmith_trace::{StagedFile, Trace, undivided, write_folder};
 use tempfile::TempDir;
 
+use crate::{Ceiling, Gain};
+
 /// The generated allocator's name in results.
 pub const GENERATED: &str = "generated";
 /// The recording's name in the folder.
@@ -24,6 +26,10 @@ pub struct Tuning {
     pub compared: (Trace, Comparison),
     /// The design of the generated allocator, and how it was chosen.
     pub synthesis: Synthesis,
+    /// What each change to the search's design did in the race.
+    pub gains: Vec<Gain>,
+    /// None if the trace could not be replayed.
+    pub ceiling: Option<Ceiling>,
     /// Why each usual peer that did not run could not.
     pub skipped: Vec<String>,
     /// Where it is published, as an absolute path.

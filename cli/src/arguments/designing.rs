@@ -79,7 +79,8 @@ pub struct SearchArguments {
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Layout")]
 pub struct LayoutArguments {
-    /// Look for groups of objects that gain from spans of their own [default if a trace has accesses]
+    /// Look for groups of objects that gain from spans of their own, on simulated caches
+    /// [default: only for long-lived objects that hold on to memory]
     #[arg(long)]
     pub groups: bool,
     /// Do not look for any

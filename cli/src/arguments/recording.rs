@@ -100,7 +100,7 @@ pub struct CompilerArguments {
 
 #[derive(Args)]
 pub struct DoctorArguments {
-    /// Build now what would be built on first use, and fail if that is not possible
+    /// Build the tracers, mimalloc 3 and snmalloc now, and fail if that is not possible
     #[arg(long)]
     pub build: bool,
 }

@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
-use clap::Args;
+use clap::{Args, ValueEnum};
 use heapsmith_synth::Goal;
 
 use super::{Accesses, Reporting, goal_parser};
@@ -28,8 +28,8 @@ pub struct WorkloadArguments {
 
 #[derive(Args)]
 pub struct BenchArguments {
-    /// Any of current, glibc, jemalloc, mimalloc, tcmalloc and lib:PATH; the first is the baseline
-    /// [default: current, and all that are installed]
+    /// Any of current, glibc, jemalloc, mimalloc, tcmalloc, mimalloc3, snmalloc and lib:PATH; the
+    /// first is the baseline [default: current, and all that are installed]
     #[arg(long, value_name = "A,B,...")]
     pub allocators: Vec<String>,
     /// Print JSON
@@ -92,9 +92,12 @@ pub struct Running {
     /// Timed runs on each allocator [default: as many as fit into --seconds, from 6 to 200]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
     pub rounds: Option<u32>,
-    /// About how long all timed runs may take [default: 20]
+    /// About how long all timed runs may take [default: 20 for bench, 120 for tune]
     #[arg(long, value_name = "N", conflicts_with = "rounds")]
     pub seconds: Option<u32>,
+    /// Whether a round's runs are all under way at once, and take short turns, which cancels most noise
+    #[arg(long, ignore_case = true, value_name = "WHEN", default_value = "auto")]
+    pub turns: Turns,
     /// Untimed runs on each allocator
     #[arg(long, value_name = "N", default_value = "1")]
     pub warmup: NonZero<usize>,
@@ -107,4 +110,14 @@ pub struct Running {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, help_heading = None)]
     pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Turns {
+    /// If a watched run writes no file and uses no socket
+    Auto,
+    /// Even then; copies of the program must be safe to run at once
+    Always,
+    /// Each run ends before the next starts
+    Never,
 }

@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
-use heapsmith_bench::{Benchmark, Input, Metric, Plan};
+use anyhow::{Result, ensure};
+use heapsmith_bench::{Benchmark, Input, Metric, Plan, Turning};
 use heapsmith_reports::{Report, benchmark_json, benchmark_text};
 use heapsmith_simulator::{Contender, Lineup};
 use heapsmith_synth::Design;
 
-use crate::arguments::{BenchArguments, Running};
+use crate::arguments::{BenchArguments, Running, Turns};
 use crate::commands::compare::lineup;
 use crate::commands::record;
 use crate::output::progress::with_progress;
@@ -48,6 +48,15 @@ pub fn plan(given: &Running) -> Result<Plan> {
     plan.rounds = given.rounds.map(|rounds| rounds as usize);
     plan.budget = given.seconds.map_or(plan.budget, |seconds| Duration::from_secs(seconds.into()));
     (plan.allows_failure, plan.compares_output) = (given.allow_failure, !given.ignore_output);
+    plan.turning = match given.turns {
+        Turns::Auto => Turning::Auto,
+        Turns::Always => Turning::Always,
+        Turns::Never => Turning::Never,
+    };
+    ensure!(
+        plan.turning != Turning::Always || (plan.drive.is_none() && plan.metric.is_none()),
+        "--turns always does not suit --drive or --metric, whose clocks would count the pauses"
+    );
     plan.warn = tell;
     Ok(plan)
 }

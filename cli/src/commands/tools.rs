@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use heapsmith_simulator::Contender;
+use heapsmith_simulator::{BuiltPeer, Contender};
 use heapsmith_tracer::{Clang, DynamoRio, Language};
 
 use crate::arguments::{CompilerArguments, DoctorArguments};
@@ -33,6 +33,8 @@ pub fn doctor(arguments: &DoctorArguments) -> Result<()> {
         .and_then(|found| if arguments.build { found.build(&tell) } else { Ok(found) })
         .map(|found| format!("{}, for clang {}", state(found.is_built()), found.version()));
     let has_tracers = dynamorio.is_ok() && llvm.is_ok();
+    let wanted_peers = BuiltPeer::ALL.iter().filter(|_| arguments.build);
+    let peers: Vec<Result<()>> = wanted_peers.map(|peer| peer.build(&tell)).collect();
 
     let line = |name: &str, finding: Result<String>| {
         format!(
@@ -47,5 +49,5 @@ pub fn doctor(arguments: &DoctorArguments) -> Result<()> {
     }
     print(&report)?;
     ensure!(has_tracers || !arguments.build, "a tracer could not be built");
-    Ok(())
+    peers.into_iter().collect()
 }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use heapsmith_reports::{Report, tuning_json, verdict_text};
+use heapsmith_reports::{Report, ceiling_text, tuning_json, verdict_text};
 use heapsmith_synth::{Requirements, Target};
 use heapsmith_trace::Trace;
 use heapsmith_tuning::{Event, Job, Step};
@@ -22,6 +22,9 @@ pub fn run(arguments: &TuneArguments) -> Result<ExitCode> {
     let mut requirements = Requirements::new(arguments.goal, max_heap_bytes, Target::Linux);
     requirements.hardened = arguments.harden;
     let mut job = Job::new(bench::plan(&arguments.running)?, requirements, &arguments.output);
+    if arguments.running.seconds.is_none() {
+        job.plan.budget = Job::USUAL_BUDGET;
+    }
     job.training = Trace::whole_programs(Reading::default().open_all(&arguments.train)?)?;
     job.peers = arguments.allocators.clone();
     (job.tracer, job.accesses) = record::method(None, arguments.accesses);
@@ -44,13 +47,15 @@ pub fn run(arguments: &TuneArguments) -> Result<ExitCode> {
 
 fn show(event: Event, indicator: &Indicator) {
     match event {
-        Event::Step(Step::Record) => indicator.tell("1/4 recording the program"),
+        Event::Step(Step::Record) => indicator.tell("1/5 recording the program"),
         Event::Step(Step::Design) => {
             out_of_memory::end_with_an_error();
-            indicator.tell("2/4 generating its allocator");
+            indicator.tell("2/5 generating its allocator");
         }
-        Event::Step(Step::Replay) => indicator.tell("3/4 replaying the trace on each allocator"),
-        Event::Step(Step::Bench) => indicator.tell("4/4 running the program on each"),
+        Event::Step(Step::Race) => indicator.tell("3/5 racing changes to it on the program"),
+        Event::Step(Step::Replay) => indicator.tell("4/5 replaying the trace on each allocator"),
+        Event::Step(Step::Bench) => indicator.tell("5/5 running the program on each"),
+        Event::Ceiling(ceiling) => indicator.tell(&ceiling_text(ceiling)),
         Event::Busy(work) => indicator.spin(work),
         Event::Progress(pass, done) => indicator.advance(pass, done),
         Event::Notice(message) => indicator.tell(message),

@@ -6,9 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use heapsmith_runner::cache::remove_unfinished_builds;
 use heapsmith_runner::{Role, Supervision};
 use heapsmith_trace::abandon_staged_files;
-use heapsmith_tracer::remove_unfinished_builds;
 
 use crate::output::folder::Folder;
 use crate::process::exit::{code_of, end_as};

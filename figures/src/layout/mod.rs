@@ -25,4 +25,4 @@ pub const WORKLOADS: [Workload; 12] = [
 
 // With no timing, these two differ in nothing but the groups.
 const PLAIN: Variant = ("plain", &["--no-timing", "--no-groups"]);
-const GROUPED: Variant = ("grouped", &["--no-timing"]);
+const GROUPED: Variant = ("grouped", &["--no-timing", "--groups"]);

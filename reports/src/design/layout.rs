@@ -40,8 +40,11 @@ fn group_text(group: &Group, has_accesses: bool) -> String {
         );
         effects.extend((has_accesses && amount != 0).then_some(text));
     }
-    let memory =
-        format!("{} {}", verb(saves.peak_bytes), ByteSize(saves.peak_bytes.unsigned_abs()));
+    let memory = format!(
+        "{} {} at the peak",
+        verb(saves.peak_bytes),
+        ByteSize(saves.peak_bytes.unsigned_abs())
+    );
     effects.extend((saves.peak_bytes != 0).then_some(memory));
     let heading =
         [printable(&group.name) + if group.hot { " (hot)" } else { "" }, effects.join(", ")];
@@ -91,6 +94,13 @@ pub(crate) fn layout_text(layout: &Layout) -> String {
             bytes(grouped.peak_bytes as u64),
             bytes(plain.peak_bytes as u64)
         );
+        if !design.retention_learns {
+            text += &format!(
+                "Free memory goes back at once, so it holds {} and not {} (halfway between the mean and the end).\n",
+                bytes(grouped.held_bytes as u64),
+                bytes(plain.held_bytes as u64)
+            );
+        }
     }
     for (pool, share) in options.pools.iter().zip(&layout.pool_coverage) {
         text += &format!(

@@ -6,7 +6,7 @@ pub(crate) mod search;
 use std::path::{Path, PathBuf};
 
 use heapsmith_runner::Preload;
-use heapsmith_synth::{Design, HeapSize, LIBRARY_FILE, MARKS_FILE, Synthesis, Target};
+use heapsmith_synth::{Choice, Design, HeapSize, LIBRARY_FILE, MARKS_FILE, Synthesis, Target};
 use heapsmith_trace::Share;
 
 pub(crate) use self::layout::layout_text;
@@ -32,12 +32,18 @@ pub fn synthesis_text(synthesis: &Synthesis, folder: &Path, absolute: &Path) -> 
     let summary = design_text(design, requirements.target);
     let mut text = format!("Generated {}: {summary}.\n", folder.display());
     text.extend(training_text(synthesis).map(|sentence| printable(&sentence) + "\n"));
-    text.extend(selected.iter().map(|selected| search_text(selected, requirements)));
+    text.extend(selected.iter().map(|selected| search_text(selected, requirements, design)));
+    text.extend(selected.iter().map(|_| unjudged_text()));
     text.extend(layout.iter().map(layout_text));
     text.extend(heap_size.map(heap_size_text));
     text + &group_instructions(design, absolute)
         + &instructions(requirements.target, absolute)
         + "\n"
+}
+
+fn unjudged_text() -> String {
+    let names = listed(&Choice::ALL.map(Choice::name), "and");
+    format!("A trace cannot judge {names}. `heapsmith tune` tries them on the real program.\n\n")
 }
 
 /// Which processes it was made from, if a program had several.

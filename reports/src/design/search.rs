@@ -1,6 +1,6 @@
 //! What `synth` and `check` found.
 
-use heapsmith_synth::{Cost, Requirements, Selected, Staleness};
+use heapsmith_synth::{Cost, Design, Requirements, Selected, Staleness};
 
 use crate::format::table::{Cell, aligned};
 use crate::format::text::printable;
@@ -24,7 +24,11 @@ fn front_table(mut entries: Vec<(String, Cost)>) -> String {
 }
 
 /// The finalists beside the peers, and why the chosen one is what it is.
-pub(super) fn search_text(selected: &Selected, requirements: &Requirements) -> String {
+pub(super) fn search_text(
+    selected: &Selected,
+    requirements: &Requirements,
+    design: &Design,
+) -> String {
     let &Selected { ref search, ref race, chosen } = selected;
     let name = |index: usize| {
         format!("finalist {}{}", index + 1, if index == chosen { " (chosen)" } else { "" })
@@ -53,12 +57,15 @@ pub(super) fn search_text(selected: &Selected, requirements: &Requirements) -> S
     }
 
     text += "\nWhy this design:\n";
-    text.extend(design_reasons(selected).iter().map(|reason| format!("- {reason}\n")));
+    text.extend(design_reasons(selected, design).iter().map(|reason| format!("- {reason}\n")));
     text + "\n"
 }
 
-/// Why the chosen finalist is what it is, a sentence for each part.
-pub(crate) fn design_reasons(Selected { search, chosen, .. }: &Selected) -> Vec<String> {
+/// Why the `design` that came of the chosen finalist is what it is, a sentence for each part.
+pub(crate) fn design_reasons(
+    Selected { search, chosen, .. }: &Selected,
+    design: &Design,
+) -> Vec<String> {
     let finalist = &search.finalists[*chosen];
     let (whole, start) = (finalist.estimate, finalist.held_out_estimate);
     let held_out = format!(
@@ -66,7 +73,7 @@ pub(crate) fn design_reasons(Selected { search, chosen, .. }: &Selected) -> Vec<
         start.ns_per_call / whole.ns_per_call,
         start.weighed_bytes() / whole.weighed_bytes()
     );
-    search.profile.reasons_for(&finalist.design).into_iter().chain([held_out]).collect()
+    search.profile.reasons_for(design).into_iter().chain([held_out]).collect()
 }
 
 /// How far a stored design is behind fresh ones.

@@ -17,6 +17,7 @@ use crate::charts::Palette;
 use crate::design::layout_text;
 use crate::design::search::design_reasons;
 use crate::format::table::{Cell, Table};
+use crate::race::gains_table;
 use crate::tuning::advice;
 use crate::{Compared, design_text};
 
@@ -143,7 +144,8 @@ impl Report {
         blocks.extend([
             heading("The design"),
             Block::Text(format!("It has {}.", design_text(design, Target::Linux))),
-            Block::List(selected.iter().flat_map(design_reasons).collect()),
+            Block::List(selected.iter().flat_map(|it| design_reasons(it, design)).collect()),
+            Block::Table(gains_table(&tuning.gains)),
         ]);
         blocks.extend(layout.iter().map(|it| Block::Code(layout_text(it).trim_end().into())));
         blocks.push(Block::LongTable(classes_table(design)));

@@ -11,7 +11,7 @@ use heapsmith_models::{Allocator, SpecError, model_names, suggestion};
 use heapsmith_trace::Trace;
 
 use crate::contender::assembly::Assembly;
-use crate::native::{KNOWN_LIBRARIES, Launcher, Library};
+use crate::native::{BuiltPeer, KNOWN_LIBRARIES, Launcher, Library};
 use crate::passes::start_up;
 use crate::{Basis, Machine, StartUp, halo};
 
@@ -52,7 +52,8 @@ fn halo_named(name: &str) -> Result<Option<Implementation>> {
 }
 
 fn known_names() -> impl Iterator<Item = &'static str> {
-    ["glibc"].into_iter().chain(KNOWN_LIBRARIES.iter().map(|known| known.name)).chain(model_names())
+    let installed = ["glibc"].into_iter().chain(KNOWN_LIBRARIES.iter().map(|known| known.name));
+    installed.chain(BuiltPeer::ALL.iter().map(|peer| peer.name)).chain(model_names())
 }
 
 fn library_named(name: &str) -> Result<Option<Library>> {
@@ -66,7 +67,11 @@ fn library_named(name: &str) -> Result<Option<Library>> {
         _ => KNOWN_LIBRARIES
             .iter()
             .find(|known| name.eq_ignore_ascii_case(known.name))
-            .map(Library::Known),
+            .map(Library::Known)
+            .or(BuiltPeer::ALL
+                .iter()
+                .find(|peer| name.eq_ignore_ascii_case(peer.name))
+                .map(Library::Built)),
     })
 }
 

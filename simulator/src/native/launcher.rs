@@ -9,7 +9,7 @@ use heapsmith_runner::{Preload, memory_file_with, path_of};
 
 use super::own_accesses::OwnAccesses;
 use super::protocol::MALLOC_FREE_CALLOC_REALLOC;
-use super::{AccessTracer, Replayer};
+use super::{AccessTracer, BuiltPeer, Replayer};
 
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/replayer"));
 
@@ -46,6 +46,7 @@ pub(crate) enum Library {
     Current,
     Glibc,
     Known(&'static KnownLibrary),
+    Built(&'static BuiltPeer),
     File(PathBuf),
 }
 
@@ -76,6 +77,7 @@ impl Launcher {
             Library::Current => return Ok(None),
             Library::Glibc => "libc.so.6".into(),
             Library::Known(known) => Self::start_known(&|| Ok(self.command()), known)?.1.into(),
+            Library::Built(peer) => self.launch(library).and_then(|_| peer.library())?,
             Library::File(path) => self.launch(library).map(|_| path.clone())?,
         }))
     }
@@ -104,6 +106,7 @@ impl Launcher {
         match library {
             Library::Current | Library::Glibc => Self::start(program, None),
             Library::Known(known) => Ok(Self::start_known(program, known)?.0),
+            Library::Built(peer) => Self::start_file(program, &peer.library()?),
             Library::File(path) => Self::start_file(program, path),
         }
     }

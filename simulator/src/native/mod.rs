@@ -1,6 +1,7 @@
 //! Real allocators, each replayed in a child process that has it preloaded.
 
 mod allocator;
+mod built_peers;
 mod encoding;
 mod launcher;
 mod own_accesses;
@@ -9,6 +10,7 @@ mod replayer;
 mod schedule;
 
 pub(crate) use allocator::{NativeAllocator, resident_noise};
+pub use built_peers::BuiltPeer;
 pub use encoding::{EncodedCall, Lanes};
 pub(crate) use launcher::{KNOWN_LIBRARIES, Launcher, Library};
 pub use own_accesses::AccessTracer;

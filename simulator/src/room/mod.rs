@@ -43,6 +43,11 @@ impl Room {
     }
 }
 
+/// How much more memory this process and its children may take together.
+pub fn available_bytes() -> Result<u64> {
+    Ok(Limits::find()?.room()?.shared.bytes)
+}
+
 /// A turn came near a limit. It has what that limit left at the start.
 #[derive(Debug)]
 struct Shortage(Left);

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::group::{Caller, Context, Group, MAX_CALLS};
 use super::size_class::{STEP, check_classes};
-use super::{Design, MAX_ARENAS, MAX_CLASSES, MAX_POLICY_KIB};
+use super::{Design, LARGE_KIB, MAX_ARENAS, MAX_CLASSES, MAX_POLICY_KIB};
 use crate::Target;
 use crate::emit::rows::Rows;
 
@@ -22,6 +22,7 @@ impl Design {
             ("decay_ms", self.decay_ms, 10..=3_600_000),
             ("scavenge_kib", self.scavenge_kib, 0..=MAX_POLICY_KIB),
             ("arenas", self.arenas, 1..=MAX_ARENAS),
+            ("huge_after_kib", self.huge_after_kib, 0..=MAX_POLICY_KIB),
             ("huge_below_kib", self.huge_below_kib, 0..=MAX_POLICY_KIB),
             ("huge_from_kib", self.huge_from_kib, 0..=MAX_POLICY_KIB),
             ("populated_kib", self.populated_kib, 0..=2048),
@@ -38,6 +39,18 @@ impl Design {
                 "{key} is {value}, and must be from {} to {}",
                 range.start(),
                 range.end()
+            );
+        }
+        for kib in self.dense_kib.iter().chain(&self.sparse_kib) {
+            ensure!(
+                kib.is_power_of_two() && LARGE_KIB.contains(kib),
+                "dense_kib and sparse_kib take powers of two from {} to {}, and not {kib}",
+                LARGE_KIB.start(),
+                LARGE_KIB.end()
+            );
+            ensure!(
+                !(self.dense_kib.contains(kib) && self.sparse_kib.contains(kib)),
+                "{kib} is in both dense_kib and sparse_kib"
             );
         }
         ensure!(

@@ -45,17 +45,23 @@ impl Design {
         let Self { format, direct_kib, retained_kib, scavenge_kib, arenas, huge_pages, .. } = self;
         let Self { huge_below_kib, huge_from_kib, populated_kib, newest_span_first, .. } = self;
         let Self { realloc_room_sixteenths, alignment, hardened, decay_ms, sweeper, .. } = self;
+        let Self { retention_learns, huge_after_kib, dense_kib, sparse_kib, .. } = self;
+        let choices = inline(&self.choices);
         let (goal, max_heap_bytes) = (self.goal.name(), self.max_heap_bytes);
         let text = format!(
             "# After an edit, regenerate with: heapsmith synth design.toml -o .\n\
              format = {format}\n\n\
              # What it was made for, and what `heapsmith check` holds it to (0: no limit).\n\
              goal = \"{goal}\"\n\
-             max_heap_bytes = {max_heap_bytes}\n\n\
+             max_heap_bytes = {max_heap_bytes}\n\
+             # What `heapsmith tune` chose by real runs. Editing this changes nothing below.\n\
+             choices = {choices}\n\n\
              # Requests from this size get a mapping of their own, until one as large has been freed.\n\
              direct_kib = {direct_kib}\n\
              # Free memory that the process keeps before a free returns any to the system.\n\
              retained_kib = {retained_kib}\n\
+             # Whether it keeps more once memory that it returned has been needed again.\n\
+             retention_learns = {retention_learns}\n\
              # Free memory that has not been needed for this long is returned too.\n\
              decay_ms = {decay_ms}\n\
              # Whether a process with several threads may get one more, which does that while they idle.\n\
@@ -66,11 +72,16 @@ impl Design {
              arenas = {arenas}\n\
              # Ask for transparent huge pages everywhere.\n\
              huge_pages = {huge_pages}\n\
-             # Or only for small blocks: while the first arena is below one size, and in any from another (0: never).\n\
+             # Or only for dense blocks, once they take the first size: while the first arena is below the\n\
+             # second, and in any from the third (0: never).\n\
+             huge_after_kib = {huge_after_kib}\n\
              huge_below_kib = {huge_below_kib}\n\
              huge_from_kib = {huge_from_kib}\n\
              # Elsewhere, ask for up to this much ahead of the heap in one call.\n\
              populated_kib = {populated_kib}\n\
+             # Large blocks, from each size up to twice it, that the program writes all over, or does not.\n\
+             dense_kib = {dense_kib:?}\n\
+             sparse_kib = {sparse_kib:?}\n\
              # Refill from the span that last got a free block, not from the first that did.\n\
              newest_span_first = {newest_span_first}\n\
              # A block that grows by less than this much of its size is given as much.\n\
@@ -80,7 +91,7 @@ impl Design {
              # Encode free lists, and stop at a double or invalid free.\n\
              hardened = {hardened}\n\n\
              # Requests of `from` to `bytes` bytes get a block of `bytes`, cut from a span.\n\
-             # Other sizes go to the coalescing back end.\n"
+             # Other sizes go to the coalescing back end. Classes with `birth_order` share spans.\n"
         );
         text + &SizeClass::table(&self.classes)
             + &Program::table(&self.programs)

@@ -14,12 +14,14 @@ use serde::Deserialize;
 
 pub(crate) use self::file::inline;
 use self::size_class::STEP;
-use crate::{Goal, Group, Program, SizeClass};
+use crate::{Choice, Goal, Group, Program, SizeClass};
 
 const FORMAT: u32 = 1;
 /// Realloc uses no larger class.
 pub(crate) const LARGEST_SMALL: u32 = 1024;
 pub(crate) const MAX_CLASSES: usize = 255;
+/// The sizes that can be known to be dense or sparse.
+pub(crate) const LARGE_KIB: std::ops::RangeInclusive<u32> = 32..=1 << 30;
 const MAX_ARENAS: u32 = 256;
 pub(crate) const MAX_POLICY_KIB: u32 = 1 << 20;
 
@@ -35,15 +37,21 @@ pub struct Design {
     /// Likewise; 0 for no limit.
     #[serde(default)]
     pub max_heap_bytes: u64,
+    /// What real runs have added to the search's design. They do not affect the C.
+    #[serde(default)]
+    pub choices: Vec<Choice>,
     /// Requests from this size get a mapping of their own, until one as large has been freed.
     pub direct_kib: u32,
     /// Free memory that the process keeps before a free returns any to the system.
     pub retained_kib: u32,
+    /// Whether it keeps more once memory that it returned has been needed again.
+    #[serde(default = "yes")]
+    pub retention_learns: bool,
     /// Free memory that has not been needed for this long is returned too.
     #[serde(default = "usual_decay_ms")]
     pub decay_ms: u32,
     /// Whether a process with several threads may get one more, which does that while they idle.
-    #[serde(default = "usual_sweeper")]
+    #[serde(default = "yes")]
     pub sweeper: bool,
     /// A thread gives up cached blocks each time its arena has grown by about this much.
     pub scavenge_kib: u32,
@@ -51,6 +59,9 @@ pub struct Design {
     pub arenas: u32,
     /// Ask for transparent huge pages everywhere.
     pub huge_pages: bool,
+    /// Otherwise no arena has any before its dense blocks take this much.
+    #[serde(default = "usual_huge_after")]
+    pub huge_after_kib: u32,
     /// The first arena grows by huge pages until it would pass this size.
     #[serde(default)]
     pub huge_below_kib: u32,
@@ -60,6 +71,12 @@ pub struct Design {
     /// Otherwise it asks for up to this much ahead in one call, and saves the page faults.
     #[serde(default)]
     pub populated_kib: u32,
+    /// Powers of two. Blocks from each up to twice as large are paged as small blocks are.
+    #[serde(default)]
+    pub dense_kib: Vec<u32>,
+    /// Likewise for those that are kept off huge pages.
+    #[serde(default)]
+    pub sparse_kib: Vec<u32>,
     /// Refill from the span that last got a free block, not from the first that did.
     #[serde(default)]
     pub newest_span_first: bool,
@@ -97,8 +114,13 @@ fn usual_decay_ms() -> u32 {
     500
 }
 
-fn usual_sweeper() -> bool {
+fn yes() -> bool {
     true
+}
+
+/// Huge pages start on 2 MiB boundaries, so with this a heap's first 4 MiB get none.
+fn usual_huge_after() -> u32 {
+    3 << 10
 }
 
 fn usual_realloc_room() -> u32 {
@@ -115,13 +137,18 @@ impl Design {
             format: FORMAT,
             goal: Goal::default(),
             max_heap_bytes: 0,
+            choices: Vec::new(),
             direct_kib: 1024,
             retained_kib: 2048,
             decay_ms: usual_decay_ms(),
-            sweeper: usual_sweeper(),
+            sweeper: true,
+            retention_learns: true,
             scavenge_kib: 64,
             arenas: arenas_for(1),
             huge_pages: false,
+            huge_after_kib: usual_huge_after(),
+            dense_kib: Vec::new(),
+            sparse_kib: Vec::new(),
             huge_below_kib: 0,
             huge_from_kib: 0,
             populated_kib: 0,

@@ -11,7 +11,7 @@ use std::fmt::Write;
 use anyhow::{Result, ensure};
 
 use self::rows::{MIXED_SPAN_KIB, MOST_MIXED_STEPS, Row, Rows};
-use crate::design::LARGEST_SMALL;
+use crate::design::{LARGE_KIB, LARGEST_SMALL};
 use crate::{Design, SizeClass, Target};
 
 /// Larger classes are few, and are found by comparing.
@@ -86,6 +86,11 @@ fn kib(kib: u32) -> u64 {
     u64::from(kib) << 10
 }
 
+/// As `c/linux/memory/density.h` reads them.
+fn size_bits(sizes_kib: &[u32]) -> u64 {
+    sizes_kib.iter().fold(0, |bits, kib| bits | u64::from(kib / LARGE_KIB.start()))
+}
+
 /// Those that the estimator takes as variables: for all targets, and for Linux.
 fn searched_constants(design: &Design, rows: &Rows) -> [Vec<Constant>; 2] {
     let in_table = classes_in_table(design);
@@ -116,8 +121,12 @@ fn searched_constants(design: &Design, rows: &Rows) -> [Vec<Constant>; 2] {
         vec![
             ("LAST_CLASS_WITH_BLOCKS", rows.last_with_blocks(), "any later ones stand for streams"),
             ("RETAINED_BYTES", kib(design.retained_kib), "free memory that the process keeps"),
+            ("BUDGET_LEARNS", design.retention_learns.into(), "whether that rises with need"),
             ("DECAY_MS", design.decay_ms.into(), "for how long it keeps what it does not need"),
             ("HAS_SWEEPER", design.sweeper.into(), "whether a thread may be started for that"),
+            ("DENSE_SIZES", size_bits(&design.dense_kib), "large ones that are written all over"),
+            ("SPARSE_SIZES", size_bits(&design.sparse_kib), "and those that are not"),
+            ("HUGE_AFTER_BYTES", kib(design.huge_after_kib), "a smaller heap has no huge pages"),
             (
                 "HUGE_BELOW_BYTES",
                 kib(design.huge_below_kib),
@@ -147,7 +156,11 @@ fn constants(design: &Design, target: Target, rows: &Rows, page_classes: usize) 
     let [for_all, for_linux] = searched_constants(design, rows);
     let mut constants = vec![
         ("CLASS_COUNT", rows.all.len() as u64 + 1, "class 0 stands for no class"),
-        ("HAS_HOT_GROUPS", rows.all.iter().any(|row| row.is_hot).into(), "whether any class is hot"),
+        (
+            "HAS_HOT_GROUPS",
+            rows.all.iter().any(|row| row.is_hot).into(),
+            "whether any class is hot",
+        ),
         ("CLASS_STEP", design.alignment.into(), "the least alignment of a block"),
         ("HARDENED", design.hardened.into(), "whether misuse is checked for"),
         ("LARGEST_SMALL", LARGEST_SMALL.into(), "realloc uses no class above this"),
@@ -218,6 +231,8 @@ fn tables(design: &Design, target: Target, rows: &Rows) -> Result<String> {
     for (name, value, meaning) in constants(design, target, rows, page_classes.len()) {
         let value = if name.ends_with("_BYTES") && value > 0 {
             format!("{} << 10", value >> 10)
+        } else if name.ends_with("_SIZES") {
+            format!("{value:#x}")
         } else {
             value.to_string()
         };
@@ -244,7 +259,8 @@ fn tables(design: &Design, target: Target, rows: &Rows) -> Result<String> {
         let _ = writeln!(text, "    /* {:4} */{cells}", row[0]);
     }
     if !rows.streams.is_empty() {
-        text += "};\n\n/* The class of a block in a stream, by its steps of 16 bytes less one. */\n";
+        text +=
+            "};\n\n/* The class of a block in a stream, by its steps of 16 bytes less one. */\n";
         text += "static const uint8_t class_by_steps_in[STREAM_COUNT][MOST_MIXED_STEPS] = {\n";
         for by_steps in &rows.streams {
             let _ = writeln!(text, "    {{{}}},", by_steps.map(|it| it.to_string()).join(", "));

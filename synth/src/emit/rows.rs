@@ -50,7 +50,8 @@ impl Rows {
             first += count;
             if by_steps.iter().any(|&class| class > 0) {
                 let (first_span_kib, span_kib) = (MIXED_SPAN_KIB, MIXED_SPAN_KIB);
-                let spans = SizeClass { bytes: STEP, first_span_kib, span_kib, ..Default::default() };
+                let spans =
+                    SizeClass { bytes: STEP, first_span_kib, span_kib, ..Default::default() };
                 all.push(row(spans, is_hot));
                 streams.push(by_steps);
             }

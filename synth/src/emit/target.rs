@@ -44,6 +44,7 @@ pub(crate) const LINUX_CORE: &[&str] = &[
     include_str!("../../c/linux/process/host.h"),
     include_str!("../../c/linux/process/foreign.h"),
     include_str!("../../c/linux/process/locks.h"),
+    include_str!("../../c/linux/memory/density.h"),
     include_str!("../../c/linux/memory/direct.h"),
     include_str!("../../c/linux/memory/geometry.h"),
     include_str!("../../c/linux/memory/segments.h"),

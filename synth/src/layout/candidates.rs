@@ -4,11 +4,10 @@ use anyhow::Result;
 use heapsmith_sites::{Affinity, Step};
 use heapsmith_trace::Event;
 
-use super::Input;
-use super::census::{LIFETIMES, Use};
 use super::contexts::{Contexts, Known};
 use super::judge::Verdict;
 use super::plan::{Grouping, Shape, padded};
+use super::{Input, lifetimes};
 use crate::{Design, Target};
 
 /// Of the first-level misses, for a context or a class to be worth a trial.
@@ -27,9 +26,9 @@ pub(super) fn propose(
 ) -> Result<Vec<Grouping>> {
     let proposer = Proposer { design, contexts, plain };
     let kinds = [
-        proposer.by_lifetime(),
+        lifetimes::candidates(contexts),
         proposer.by_density(),
-        proposer.by_affinity(inputs)?,
+        proposer.by_affinity(inputs, target)?,
         proposer.alone(),
         proposer.padded_classes(),
         if target == Target::Linux { proposer.hot() } else { Vec::new() },
@@ -52,6 +51,19 @@ pub(super) fn propose(
     Ok(candidates)
 }
 
+/// A group for each context that holds much of the heap and shares its class. Objects from one place
+/// are mostly of one type, and a program often walks over just one type.
+pub(super) fn busy_sites(contexts: &Contexts) -> Vec<Grouping> {
+    const LEAST_SHARE_OF_BYTES: f64 = 0.01;
+    const MOST_SHARE_OF_CLASS: f64 = 0.9;
+    let all_bytes: f64 = contexts.all.iter().map(|context| context.own.mean_live_bytes).sum();
+    let members = contexts.matching(|Known { class, own, .. }| {
+        own.mean_live_bytes > LEAST_SHARE_OF_BYTES * all_bytes
+            && own.allocations < MOST_SHARE_OF_CLASS * contexts.use_of_class(*class).allocations
+    });
+    members.into_iter().map(|it| Grouping::new("made in one place", vec![it], Shape::Own)).collect()
+}
+
 struct Proposer<'a> {
     design: &'a Design,
     contexts: &'a Contexts,
@@ -59,16 +71,6 @@ struct Proposer<'a> {
 }
 
 impl Proposer<'_> {
-    fn of_class(&self, class: u8) -> Vec<u8> {
-        self.contexts.matching(|context| context.class == class)
-    }
-
-    fn use_of_class(&self, class: u8) -> Use {
-        let mut sum = Use::default();
-        self.of_class(class).into_iter().for_each(|member| sum += self.contexts.get(member).own);
-        sum
-    }
-
     fn miss_share(&self, members: &[u8]) -> f64 {
         let misses: f64 =
             members.iter().map(|&member| self.plain.l1d_misses[usize::from(member)]).sum();
@@ -84,31 +86,22 @@ impl Proposer<'_> {
     }
 
     fn classes_missing_most(&self) -> Vec<Vec<u8>> {
-        self.missing_most((1..=self.design.classes.len()).map(|class| self.of_class(class as u8)))
+        self.missing_most(
+            (1..=self.design.classes.len()).map(|class| self.contexts.of_class(class as u8)),
+        )
     }
 
     fn changes_anything(&self, grouping: &Grouping) -> bool {
         let classes = || grouping.members.iter().map(|&member| self.contexts.get(member).class);
         let bytes = |class: u8| self.design.classes[usize::from(class) - 1].bytes;
-        let splits =
-            |class: u8| self.of_class(class).iter().any(|other| !grouping.members.contains(other));
+        let splits = |class: u8| {
+            self.contexts.of_class(class).iter().any(|other| !grouping.members.contains(other))
+        };
         match grouping.shape {
             Shape::Own => classes().any(|class| grouping.hot || splits(class)),
-            Shape::Shared => classes().min() != classes().max(),
+            Shape::Shared | Shape::Ordered => classes().min() != classes().max(),
             Shape::Padded => classes().any(|class| padded(bytes(class)) != bytes(class)),
         }
-    }
-
-    /// One long-lived object keeps a whole span from emptying. Only classes with both kinds are split.
-    fn by_lifetime(&self) -> Vec<Grouping> {
-        let candidate = |index: usize| {
-            let share = |it: Use| it.long_lived[index] / it.early.max(1.0);
-            let is_apart = |context: &Known| {
-                share(context.own) > 0.5 && share(self.use_of_class(context.class)) < 0.9
-            };
-            Grouping::new("long-lived", self.contexts.matching(is_apart), Shape::Own)
-        };
-        (0..LIFETIMES).map(candidate).collect()
     }
 
     /// What is seldom used thins out the lines and pages of what is used often.
@@ -117,7 +110,7 @@ impl Proposer<'_> {
         let sets = [classes.concat()].into_iter().chain(classes);
         let relative = |member: u8| {
             let context = self.contexts.get(member);
-            context.own.density() / self.use_of_class(context.class).density()
+            context.own.density() / self.contexts.use_of_class(context.class).density()
         };
         let mut candidates = Vec::new();
         for set in sets.take(4) {
@@ -140,7 +133,7 @@ impl Proposer<'_> {
         candidates
     }
 
-    fn by_affinity(&self, inputs: &[Input]) -> Result<Vec<Grouping>> {
+    fn by_affinity(&self, inputs: &[Input], target: Target) -> Result<Vec<Grouping>> {
         let mut graph = Affinity::default();
         for (index, input) in inputs
             .iter()
@@ -168,9 +161,9 @@ impl Proposer<'_> {
             .clusters()
             .into_iter()
             .map(|nodes| nodes.into_iter().map(|node| node as u8).collect());
+        let mixed = if target == Target::Linux { Shape::Ordered } else { Shape::Shared };
         let shaped = |members: Vec<u8>| {
-            [Shape::Own, Shape::Shared]
-                .map(|shape| Grouping::new("used together", members.clone(), shape))
+            [Shape::Own, mixed].map(|shape| Grouping::new("used together", members.clone(), shape))
         };
         Ok(self.missing_most(clusters).into_iter().flat_map(shaped).collect())
     }

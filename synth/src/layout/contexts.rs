@@ -177,6 +177,16 @@ impl Contexts {
             .collect()
     }
 
+    pub fn of_class(&self, class: u8) -> Vec<u8> {
+        self.matching(|context| context.class == class)
+    }
+
+    pub fn use_of_class(&self, class: u8) -> Use {
+        let mut sum = Use::default();
+        self.of_class(class).into_iter().for_each(|member| sum += self.get(member).own);
+        sum
+    }
+
     /// Those with the most accesses for each byte first.
     fn by_density(&self) -> Vec<u8> {
         let density = |number: &u8| self.get(*number).own.density();

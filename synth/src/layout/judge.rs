@@ -34,6 +34,8 @@ pub struct Figures {
     pub allocator_cycles: f64,
     /// Resident.
     pub peak_bytes: f64,
+    /// Halfway between the mean and what is resident at the end, which a service would go on holding.
+    pub held_bytes: f64,
 }
 
 impl Figures {
@@ -51,6 +53,7 @@ impl Figures {
         self.stall_cycles += scale * other.stall_cycles;
         self.allocator_cycles += other.allocator_cycles;
         self.peak_bytes = self.peak_bytes.max(other.peak_bytes);
+        self.held_bytes = self.held_bytes.max(other.held_bytes);
     }
 }
 
@@ -145,6 +148,8 @@ impl<'a> Judge<'a> {
                     0,
                 ),
             };
+            let held =
+                placements.mean_and_final_bytes.map_or(0, |(mean, last)| mean.midpoint(last));
             let mut parts =
                 self.simulate(input, placements, &test_cycles, &mut verdict.l1d_misses)?;
             let all_accesses = parts[0].accesses + parts[1].accesses;
@@ -155,6 +160,7 @@ impl<'a> Judge<'a> {
                 part.allocator_cycles +=
                     ns_per_call * input.trace.summary().calls() as f64 * self.machine.gigahertz();
                 part.peak_bytes = part.peak_bytes.max(peak_bytes as f64);
+                part.held_bytes = held as f64;
                 if counts {
                     sum.add(part, all_accesses / part.accesses.max(1.0));
                 }

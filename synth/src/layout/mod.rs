@@ -5,6 +5,7 @@ mod candidates;
 mod census;
 mod contexts;
 mod judge;
+mod lifetimes;
 mod plan;
 mod tiers;
 
@@ -38,8 +39,11 @@ pub struct LayoutOptions {
     pub(crate) target: Target,
     /// By default, marks if the target is not Linux or a trace is from the `llvm` tracer.
     pub identity: Option<Identity>,
-    /// Whether to look for groups, beyond the `pools`. By default, if a trace has accesses.
+    /// Whether to look for groups, beyond the `pools`. By default only for long-lived objects,
+    /// since the simulated caches have not been shown to predict time.
     pub searches: Option<bool>,
+    /// Whether to make [`Layout::by_site`], for real runs to judge.
+    pub separates_sites: bool,
     /// Components that get a group whether it pays or not, as [`heapsmith_sites::Selector`]s.
     pub pools: Vec<String>,
     /// Fast memory to fill with the most used objects, in place of the search. Not for Linux.
@@ -54,6 +58,7 @@ impl Default for LayoutOptions {
             target: Target::Linux,
             identity: None,
             searches: None,
+            separates_sites: false,
             pools: Vec::new(),
             dram_bytes: None,
             machine: Machine::generic(),
@@ -67,6 +72,10 @@ impl Default for LayoutOptions {
 pub struct Layout {
     /// The plain design, with any groups.
     pub design: Design,
+    /// The same without the groups that only the simulated caches speak for.
+    pub unsimulated: Design,
+    /// That with a group for each site that holds much of the heap, if it was asked for.
+    pub by_site: Option<Design>,
     /// What was asked for.
     pub options: LayoutOptions,
     /// How many layouts it replayed.
@@ -103,14 +112,14 @@ fn has_accesses(trace: &Trace) -> bool {
 }
 
 /// The groups so far.
-struct Choice {
+struct Chosen {
     groupings: Vec<Grouping>,
     verdict: Verdict,
     tried: usize,
     saw_every_access: bool,
 }
 
-impl Choice {
+impl Chosen {
     fn keep(&mut self, mut grouping: Grouping, verdict: Verdict) {
         let (before, after) = (self.verdict.held_out, verdict.held_out);
         grouping.saves = Savings {
@@ -206,30 +215,40 @@ impl Layout {
         let start = judge.verdict(&[])?;
         let saw_every_access =
             traces.iter().any(has_accesses) && inputs.iter().all(|input| input.sample.is_whole());
-        let mut choice =
-            Choice { groupings: Vec::new(), verdict: start.clone(), tried: 0, saw_every_access };
+        let mut chosen =
+            Chosen { groupings: Vec::new(), verdict: start.clone(), tried: 0, saw_every_access };
         for (pool, selector) in options.pools.iter().enumerate() {
             let members = contexts.matching(|context| context.pool == Some(pool));
             let grouping = Grouping::new(format!("pool for {selector}"), members, Shape::Own);
             if !grouping.members.is_empty() {
-                choice.keep(grouping.clone(), choice.judge_with(&judge, &grouping)?);
+                chosen.keep(grouping.clone(), chosen.judge_with(&judge, &grouping)?);
             }
         }
+        if options.searches != Some(false) && options.target == Target::Linux {
+            lifetimes::separate(&mut chosen, &judge, &contexts)?;
+        }
+        let by_site = (options.separates_sites.then(|| candidates::busy_sites(&contexts)))
+            .map(|sites| sites.into_iter().filter_map(|it| it.without(&chosen.groupings)))
+            .map(|sites| chosen.groupings.iter().cloned().chain(sites).collect::<Vec<_>>())
+            .map(|groupings| plan::design(plain, &contexts, &groupings));
+        let unsimulated = plan::design(plain, &contexts, &chosen.groupings);
         if let Some(dram_bytes) = options.dram_bytes {
-            tiers::fill(&mut choice, &judge, &contexts, dram_bytes)?;
-        } else if options.searches_in(traces) {
+            tiers::fill(&mut chosen, &judge, &contexts, dram_bytes)?;
+        } else if options.searches == Some(true) {
             let candidates =
                 candidates::propose(plain, &contexts, &inputs, &start, options.target)?;
-            choice.search(&judge, candidates, progress)?;
+            chosen.search(&judge, candidates, progress)?;
         }
-        let mut design = plan::design(plain, &contexts, &choice.groupings);
+        let mut design = plan::design(plain, &contexts, &chosen.groupings);
         design.dram_bytes = options.dram_bytes.unwrap_or(0).min(i64::MAX as u64);
         Ok(Self {
             design,
+            unsimulated,
+            by_site,
             options: options.clone(),
-            tried: choice.tried,
+            tried: chosen.tried,
             plain: start.held_out,
-            grouped: choice.verdict.held_out,
+            grouped: chosen.verdict.held_out,
             saw_every_access,
             pool_coverage: contexts.pool_coverage.clone(),
             knows_callers: contexts.knows_callers,
@@ -238,13 +257,9 @@ impl Layout {
 }
 
 impl LayoutOptions {
-    fn searches_in(&self, traces: &[Trace]) -> bool {
-        self.searches.unwrap_or_else(|| traces.iter().any(has_accesses))
-    }
-
-    /// If not, the design is to be the plain one.
-    pub(crate) fn wants_groups(&self, traces: &[Trace]) -> bool {
-        self.searches_in(traces) || !self.pools.is_empty()
+    /// Whether the user has asked for groups of any kind.
+    pub(crate) fn wants_groups(&self) -> bool {
+        self.searches == Some(true) || !self.pools.is_empty() || self.dram_bytes.is_some()
     }
 
     /// Fails if they cannot be met with these traces. It is quick, so it can come before a search.

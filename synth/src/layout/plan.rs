@@ -4,12 +4,14 @@ use super::contexts::Contexts;
 use crate::design::MAX_CLASSES;
 use crate::design::size_class::STEP;
 use crate::design::spans::{MAX_SPAN_KIB, SpanChoices, blocks_in};
+use crate::emit::rows::MAX_STREAMS;
 use crate::{Context, Design, Group, Savings, SizeClass};
 
 const LINE_BYTES: u32 = 64;
 /// Blocks of a multiple of this start in only a few of a cache's sets.
 const ALIASING_BYTES: u32 = 256;
 const LARGEST_SHARED: u32 = 256;
+const LEAN_RETAINED_KIB: u32 = 2 << 10;
 /// Every target has room for this many, with the page classes and the hot heap's.
 const MOST_CLASSES: usize = MAX_CLASSES - 9;
 
@@ -20,6 +22,8 @@ pub(super) enum Shape {
     Own,
     /// One size for all small ones, so that objects that are made in turn lie side by side.
     Shared,
+    /// Their usual sizes, mixed in the order of their birth. It takes the place of `Shared` on Linux.
+    Ordered,
     /// Sizes that keep a block in as few cache lines as can be, and spread the blocks over all sets.
     Padded,
 }
@@ -41,13 +45,22 @@ pub(super) struct Grouping {
     pub members: Vec<u8>,
     pub shape: Shape,
     pub hot: bool,
+    /// The whole design gives free memory back at once, since the group lets spans empty.
+    pub returns_memory: bool,
     pub saves: Savings,
 }
 
 impl Grouping {
     pub fn new(name: impl Into<String>, mut members: Vec<u8>, shape: Shape) -> Self {
         members.sort_unstable();
-        Self { name: name.into(), members, shape, hot: false, saves: Savings::default() }
+        Self {
+            name: name.into(),
+            members,
+            shape,
+            hot: false,
+            returns_memory: false,
+            saves: Savings::default(),
+        }
     }
 
     /// What the others leave of it, if anything.
@@ -79,6 +92,7 @@ impl Grouping {
                 }
                 _ => class.bytes,
             };
+            own.birth_order = self.shape == Shape::Ordered && own.can_mix();
             match merged.last_mut().filter(|(last, _)| last.bytes >= own.from) {
                 Some((last, count)) => {
                     last.bytes = last.bytes.max(own.bytes);
@@ -108,10 +122,22 @@ fn with_spans(class: SizeClass, objects: f64) -> SizeClass {
 /// A context is listed only if a shorter one does not already give it its group.
 pub(super) fn design(plain: &Design, contexts: &Contexts, groupings: &[Grouping]) -> Design {
     let (mut design, mut room) = (plain.clone(), MOST_CLASSES.saturating_sub(plain.classes.len()));
+    let mut streams = 0;
     for grouping in groupings {
+        if grouping.returns_memory {
+            design.retained_kib = design.retained_kib.min(LEAN_RETAINED_KIB);
+            design.retention_learns = false;
+        }
         let mut classes = grouping.classes(plain, contexts);
         classes.truncate(room);
         room -= classes.len();
+        if classes.iter().any(|class| class.birth_order) {
+            // The design's own classes may want a stream too.
+            streams += 1;
+            let has_room = streams < MAX_STREAMS && room > 0;
+            classes.iter_mut().for_each(|class| class.birth_order &= has_room);
+            room -= usize::from(has_room);
+        }
         let Grouping { name, hot, saves, .. } = grouping.clone();
         design.groups.push(Group { name, hot, saves, classes, contexts: Vec::new() });
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::Choice;
+use super::Chosen;
 use super::contexts::Contexts;
 use super::judge::Judge;
 use super::plan::{Grouping, Shape};
@@ -13,14 +13,14 @@ use super::plan::{Grouping, Shape};
 const SHARES: [f64; 8] = [0.03, 0.125, 0.25, 0.5, 0.75, 1.0, 2.0, f64::INFINITY];
 
 pub(super) fn fill(
-    choice: &mut Choice,
+    chosen: &mut Chosen,
     judge: &Judge,
     contexts: &Contexts,
     dram_bytes: u64,
 ) -> Result<()> {
     let mut sets = SHARES.map(|share| contexts.densest(share * dram_bytes as f64)).to_vec();
     sets.dedup();
-    choice.tried += sets.len();
+    chosen.tried += sets.len();
     let accesses = |members: &[u8], wanted: &[u8]| -> f64 {
         members
             .iter()
@@ -29,7 +29,7 @@ pub(super) fn fill(
             .sum()
     };
     let try_set = |set: Vec<u8>| {
-        let mut pools = choice.groupings.clone();
+        let mut pools = chosen.groupings.clone();
         for Grouping { members, hot, .. } in &mut pools {
             *hot = 2.0 * accesses(members, &set) > accesses(members, members);
         }
@@ -43,9 +43,9 @@ pub(super) fn fill(
         one.0.learning.slow_accesses.total_cmp(&other.0.learning.slow_accesses)
     });
     if let Some((verdict, groupings)) =
-        best.filter(|it| it.0.held_out.slow_accesses < choice.verdict.held_out.slow_accesses)
+        best.filter(|it| it.0.held_out.slow_accesses < chosen.verdict.held_out.slow_accesses)
     {
-        (choice.verdict, choice.groupings) = (verdict, groupings);
+        (chosen.verdict, chosen.groupings) = (verdict, groupings);
     }
     Ok(())
 }

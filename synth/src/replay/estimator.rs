@@ -123,6 +123,14 @@ impl Estimator {
         Ok(Cost::over(&traces.iter().map(estimate).collect::<Result<Vec<_>>>()?))
     }
 
+    /// Whether partly used spans waste much of the heap, on average or at the end.
+    pub fn is_fragmented(&self, design: &Design, calls: &Calls) -> Result<bool> {
+        const LEAST_BYTES: u64 = 1 << 20;
+        const LEAST_SHARE: u64 = 8;
+        let counts = self.counts(design, calls)?;
+        Ok(counts["loose_bytes"] > LEAST_BYTES.max(counts["mean_bytes"] / LEAST_SHARE))
+    }
+
     /// With the class of each of the calls' contexts; 0 for the usual one.
     pub fn place(
         &self,

@@ -3,7 +3,9 @@
 //! Each recipe makes a design from the start of the traces, and is judged on the whole of them. So
 //! one that only suits what it has seen loses. The best are then made again from the whole.
 
+pub(crate) mod choices;
 mod classes;
+mod density;
 pub(crate) mod optimise;
 pub(crate) mod race;
 mod reasons;
@@ -119,6 +121,8 @@ pub struct Search {
     pub tried: usize,
     /// Of the whole of the traces.
     pub profile: Profile,
+    /// Whether the first finalist wastes so much in partly used spans that lifetimes are worth a look.
+    pub(crate) is_fragmented: bool,
 }
 
 fn best(
@@ -224,6 +228,10 @@ impl Search {
         if finalists.iter().any(|finalist| requirements.allows(finalist.estimate)) {
             finalists.retain(|finalist| requirements.allows(finalist.estimate));
         }
-        Ok(Self { finalists, tried: tried.len(), profile: whole })
+        let mut is_fragmented = false;
+        for calls in &calls[..traces.len()] {
+            is_fragmented |= estimator.is_fragmented(&finalists[0].design, calls)?;
+        }
+        Ok(Self { finalists, tried: tried.len(), profile: whole, is_fragmented })
     }
 }

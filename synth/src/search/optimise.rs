@@ -76,6 +76,8 @@ impl Design {
                 huge_below_kib
             },
             huge_from_kib: huge_from_kib(recipe.goal),
+            dense_kib: profile.dense_kib(),
+            sparse_kib: profile.sparse_kib(),
             populated_kib: whole(Knob::PopulatedKib),
             newest_span_first: whole(Knob::NewestSpanFirst) == 1,
             realloc_room_sixteenths: whole(Knob::ReallocRoomSixteenths),

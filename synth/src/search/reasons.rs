@@ -9,6 +9,28 @@ fn kib(kib: u32) -> ByteSize {
     ByteSize::kib(kib.into())
 }
 
+/// As in `32 KiB to 256 KiB`, for sizes that each stand for up to twice as much.
+fn ranges(sizes_kib: &[u32]) -> String {
+    let runs = sizes_kib.chunk_by(|one, next| one * 2 == *next);
+    let text = |run: &[u32]| format!("{} to {}", kib(run[0]), kib(2 * run[run.len() - 1]));
+    runs.map(text).collect::<Vec<_>>().join(" and of ")
+}
+
+fn density_reason(design: &Design) -> impl Iterator<Item = String> {
+    let kinds = [
+        (
+            &design.dense_kib,
+            "get their pages ahead of use, since such blocks were written all over",
+        ),
+        (
+            &design.sparse_kib,
+            "get no huge pages of their own, since such blocks stayed mostly unwritten",
+        ),
+    ];
+    (kinds.into_iter().filter(|(sizes, _)| !sizes.is_empty()))
+        .map(|(sizes, what)| format!("Blocks of {} {what}.", ranges(sizes)))
+}
+
 impl Profile {
     fn sizes_in(&self, class: &SizeClass) -> impl Iterator<Item = &SizeUse> {
         let steps = class.from.div_ceil(self.step) as usize..=(class.bytes / self.step) as usize;
@@ -54,10 +76,12 @@ impl Profile {
         let mut reasons = self.class_reasons(&design.classes);
         reasons.push(match (design.huge_below_kib, design.populated_kib) {
             _ if design.huge_pages => "All memory is on huge pages, which saves page faults and costs some MiB.".to_owned(),
+            _ if design.huge_after_kib == 0 => "Dense memory lies on huge pages from its first byte.".to_owned(),
             (0, 0) => "Pages fault in one by one, since asking ahead would cost more memory than it saves time.".to_owned(),
             (0, ahead) => format!("The heap asks for up to {} ahead at a time, to save page faults.", kib(ahead)),
             (below, _) => format!("Up to {}, which the traces fill, small blocks lie on huge pages.", kib(below)),
         });
+        reasons.extend(density_reason(design));
         reasons.push(format!(
             "It keeps {} of free memory, until that has not been needed for {} ms; the most that live bytes fell and rose again was {}.",
             kib(design.retained_kib),
@@ -65,6 +89,10 @@ impl Profile {
             ByteSize(self.deepest_dip_bytes)
         ));
         let departures = [
+            (
+                design.classes.iter().any(|class| class.birth_order),
+                "Small blocks of different sizes lie in the order of their birth.",
+            ),
             (
                 design.newest_span_first,
                 "Lists refill from the span that was last freed into, which the estimator found cheaper.",

@@ -7,7 +7,7 @@ use crate::pipeline::require_heaps;
 use crate::replay::calls::Calls;
 use crate::replay::estimator::Estimator;
 use crate::replay::matching::idle_groups;
-use crate::{Cost, Design, Requirements, Search, Target};
+use crate::{Cost, Design, Finalist, Requirements, Search, Target};
 
 /// A smaller difference in memory is none.
 const NEGLIGIBLE_BYTES: u64 = 64 << 10;
@@ -55,9 +55,16 @@ impl Staleness {
         };
         let finalists = Search::run(traces, &[], &requirements, progress)?.finalists;
         let calls: Vec<Calls> = traces.iter().map(Calls::of).collect::<Result<_>>()?;
-        let estimate = Estimator::compile(design)?.estimate(design, &calls)?;
+        let estimator = Estimator::compile(design)?;
+        let estimate = estimator.estimate(design, &calls)?;
+        // What real runs chose cannot be judged here, so the fresh designs get it too.
+        let with_choices = |finalist: &Finalist| match design.choices[..] {
+            [] => Ok(finalist.estimate),
+            _ => estimator.estimate(&finalist.design.with(&design.choices), &calls),
+        };
+        let estimates: Vec<Cost> = finalists.iter().map(with_choices).collect::<Result<_>>()?;
 
-        let fresh = || finalists.iter().map(|finalist| finalist.estimate);
+        let fresh = || estimates.iter().copied();
         let slowest = fresh().map(|cost| cost.ns_per_call).fold(0.0, f64::max);
         let excess = |bytes: fn(Cost) -> u64| {
             let (own, largest) = (bytes(estimate), fresh().map(bytes).fold(1, u64::max));

@@ -67,6 +67,10 @@ impl Parser for Exported {
                 let miss = serde_json::from_str(rest).map_err(|_| MALFORMED)?;
                 session.heap()?.writer.mark_missed(miss);
             }
+            "written_percent" => {
+                let by_size = serde_json::from_str(rest).map_err(|_| MALFORMED)?;
+                session.heap()?.writer.set_written_percent(by_size);
+            }
             "truncated" if rest.is_empty() => session.heap()?.writer.mark_truncated(),
             "end" if rest.is_empty() => self.has_ended = session.heap().map(|_| true)?,
             _ => return Err(MALFORMED),

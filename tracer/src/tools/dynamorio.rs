@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use heapsmith_runner::cache::{self, fetch_crate, last_lines, output_of, require};
 
 use super::Notify;
-use super::cache::{self, build_once, last_lines, output_of, require};
+use super::sources::{build_once, folder_for};
 
 const VERSION: &str = "11.90.1";
 const LIBRARY: &str = "lib64/release/libdynamorio.so";
@@ -50,7 +51,7 @@ impl DynamoRio {
             None => (cache::folder(&format!("dynamorio-{VERSION}"))?, None),
         };
         require(if home.exists() { &[("gcc", "gcc")] } else { &BUILD_TOOLS })?;
-        Ok(Self { clients: cache::folder_for("clients", (&home, api))?, home })
+        Ok(Self { clients: folder_for("clients", (&home, api))?, home })
     }
 
     /// Where it is, or will be.
@@ -177,7 +178,8 @@ fn build_dynamorio(scratch: &Path, built: &Path, notify: Notify) -> Result<()> {
     notify(&format!(
         "building DynamoRIO {VERSION} from the dynamorio-sys crate, once; this takes a minute or two"
     ));
-    let (source, tree) = (fetch(scratch)?, scratch.join("tree"));
+    let (source, tree) =
+        (fetch_crate(scratch, "dynamorio-sys", VERSION)?.join("dynamorio"), scratch.join("tree"));
     adapt(&source, scratch).context("cannot adapt its source")?;
     let parts =
         ["CLIENTS", "DOCS", "SAMPLES", "TESTS", "TOOLS"].map(|part| format!("-DBUILD_{part}=NO"));
@@ -231,17 +233,4 @@ fn adapt(source: &Path, scratch: &Path) -> Result<()> {
         &ld_opd->os_data, ld_opd->load_delta, \"_dl_get_tls_static_info\", NULL), \
         &GLRO_dl_tls_static_size_OFFS, &GLRO_dl_tls_static_align_OFFS);";
     Ok(fs::write(loader, ["#include \"tls_fields.h\"\n", &text[..at], call, &text[at..]].concat())?)
-}
-
-/// Has cargo download the crate, with the user's registry settings, and returns DynamoRIO's source.
-fn fetch(scratch: &Path) -> Result<PathBuf> {
-    let manifest = format!(
-        "[package]\nname = 'fetch'\nedition = '2021'\n[lib]\npath = 'none.rs'\n[workspace]\n\
-         [dependencies]\ndynamorio-sys = '={VERSION}'\n"
-    );
-    fs::write(scratch.join("Cargo.toml"), manifest)?;
-    output_of(
-        Command::new("cargo").args(["vendor", "--respect-source-config"]).current_dir(scratch),
-    )?;
-    Ok(scratch.join("vendor/dynamorio-sys/dynamorio"))
 }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use heapsmith_runner::cache::{output_of, require};
 
 use super::Notify;
-use super::cache::{self, build_once, output_of, require};
+use super::sources::{build_once, folder_for};
 
 const OLDEST_MAJOR: u32 = 14;
 const MARKS_VARIABLE: &str = "HEAPSMITH_MARKS";
@@ -59,7 +60,7 @@ impl Clang {
             "it needs LLVM's headers in {}: on Debian or Ubuntu, `apt install llvm-{major}-dev`; from conda-forge, `llvmdev`",
             headers.display()
         );
-        let folder = cache::folder_for("llvm", (&version, &headers))?;
+        let folder = folder_for("llvm", (&version, &headers))?;
         Ok(Self { program, version, headers, folder })
     }
 

@@ -1,11 +1,10 @@
 //! What the access tracers need beyond heapsmith itself. Each piece is built on first use, against
 //! what this machine has, and kept in the user's cache.
 
-mod cache;
 mod dynamorio;
 mod llvm;
+mod sources;
 
-pub use cache::remove_unfinished_builds;
 pub use dynamorio::DynamoRio;
 pub use llvm::{Clang, Language};
 

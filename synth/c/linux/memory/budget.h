@@ -50,7 +50,8 @@ SLOW_PATH void heap_report(struct heap *heap)
     budget.idle_bytes += heap->idle_bytes - heap->reported.idle_bytes;
     size_t growth =
         heap->written_bytes - smaller(heap->reported.written_bytes, heap->written_bytes);
-    budget.learnt_bytes += take_from(&budget.released_bytes, growth);
+    if (BUDGET_LEARNS)
+        budget.learnt_bytes += take_from(&budget.released_bytes, growth);
     if (heap->used_bytes > heap->reported.used_bytes && budget.is_paying)
         budget.is_paying = false;
     heap->reported.used_bytes = heap->used_bytes;

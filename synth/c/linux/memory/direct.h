@@ -1,4 +1,5 @@
 #pragma once
+#include "density.h"
 #include "process/locks.h"
 #include "process/system.h"
 
@@ -132,20 +133,36 @@ static inline bool was_dense(struct direct *record)
     return true;
 }
 
+static inline bool wants_huge_pages(size_t size, size_t alignment)
+{
+    return size >= HUGE_PAGE_BYTES && !is_large_size_in(SPARSE_SIZES, size) &&
+           (HUGE_PAGES || is_dense_request(size, alignment));
+}
+
+/* A system may give huge pages unasked, so a block that is known to be sparse opts out. */
+static inline void advise_direct(void *mapping, size_t bytes, size_t size, bool is_huge)
+{
+    if (is_huge || (size >= HUGE_PAGE_BYTES && is_large_size_in(SPARSE_SIZES, size)))
+        system_advise(mapping, bytes, is_huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
 /* `size` is at most PTRDIFF_MAX, here and below. The block is zero-filled. */
 SLOW_PATH void *direct_allocate(size_t size, size_t alignment)
 {
     if (++mappings_made > MOST_OPTIONAL_MAPPINGS)
         direct_threshold = HEAP_LIMIT;
     size_t bytes = direct_mapping_bytes(size);
-    bool is_huge = size >= HUGE_PAGE_BYTES && (HUGE_PAGES || is_likely_dense(bytes, alignment));
+    bool is_dense = is_dense_request(size, alignment);
+    bool is_huge = wants_huge_pages(size, alignment) ||
+                   (size >= HUGE_PAGE_BYTES && is_likely_dense(bytes, alignment));
     char *mapping =
         is_huge ? system_map_aligned(bytes, larger(alignment, HUGE_PAGE_BYTES), page_bytes())
                 : NULL;
-    if (mapping)
-        system_advise(mapping, bytes, MADV_HUGEPAGE);
-    else if (!(mapping = system_map_aligned(bytes, alignment, page_bytes())))
+    if (!mapping && !(mapping = system_map_aligned(bytes, alignment, page_bytes())))
         return NULL;
+    advise_direct(mapping, bytes, size, is_huge);
+    if (POPULATED_BYTES > 0 && is_dense && size < HUGE_PAGE_BYTES)
+        system_advise(mapping, bytes, MADV_POPULATE_WRITE);
     ((struct direct *)mapping)->alignment = alignment;
     return direct_list((struct direct *)mapping, bytes);
 }
@@ -176,8 +193,10 @@ static inline void *direct_resize(void *block, size_t size)
         system_guard((char *)record + old_bytes - page_bytes(), false);
     direct_unlist(record);
     struct direct *resized = (struct direct *)system_remap(record, old_bytes, bytes);
-    if (resized)
+    if (resized) {
+        advise_direct(resized, bytes, size, wants_huge_pages(size, resized->alignment));
         return direct_list(resized, bytes);
+    }
     direct_list(record, old_bytes);
     return NULL;
 }

@@ -25,7 +25,7 @@ struct heap {
     size_t used_bytes;
     size_t written_bytes, idle_bytes; /* of the segments' pages */
     size_t least_idle_bytes;          /* since "Decay" last looked */
-    size_t dense_growth;              /* all growth so far that was for small blocks */
+    size_t dense_growth;              /* all growth so far that was for dense blocks */
     /* What "The budget" knows of the first three. */
     struct {
         size_t used_bytes, written_bytes, idle_bytes;
@@ -58,7 +58,7 @@ SLOW_PATH struct chunk *heap_add_segment(struct heap *heap, bool will_be_dense)
         atomic_compare_exchange_strong(&link_secret, &(uintptr_t){0}, system_random());
     /* Further heaps start on small pages. Otherwise each thread that allocates would cost 2 MiB. */
     bool is_huge = (HUGE_PAGES && (role_of(heap) != HEAP_FURTHER || heap->segments)) ||
-                   (will_be_dense && deserves_huge_page(heap_dense_bytes(heap), role_of(heap)));
+                   ((will_be_dense || !heap->segments) && deserves_huge_page(heap_dense_bytes(heap), role_of(heap)));
     struct segment *segment = is_huge ? segment_create(true) : NULL;
     if (!segment && !(segment = segment_create(false)))
         return NULL;
@@ -201,12 +201,12 @@ static inline void *heap_take(struct heap *heap, size_t size, size_t alignment,
 static inline void *heap_allocate(struct heap *heap, size_t size, size_t alignment,
                                   struct range *zeroes)
 {
-    return heap_take(heap, size, alignment, zeroes, size <= LARGEST_DENSE);
+    return heap_take(heap, size, alignment, zeroes, is_dense_request(size, alignment));
 }
 
 static inline void *heap_allocate_span(struct heap *heap, size_t size, size_t block_bytes)
 {
-    return heap_take(heap, size, GRANULE_BYTES, NULL, block_bytes <= LARGEST_DENSE);
+    return heap_take(heap, size, GRANULE_BYTES, NULL, is_dense_request(block_bytes, ALIGNMENT));
 }
 
 static inline void heap_free(struct heap *heap, void *payload)
@@ -233,7 +233,7 @@ static inline bool heap_resize(struct heap *heap, void *payload, size_t size)
         COUNT(heap_calls, 1);
         struct chunk *above = chunk_at(chunk, old_bytes);
         if (!(above->bytes & CHUNK_FREE) || old_bytes + chunk_bytes(above) < bytes ||
-            !heap_prepare(heap, chunk, bytes, false) || !chunk_grow(&heap->bins, chunk, bytes))
+            !heap_prepare(heap, chunk, bytes, is_dense_request(size, ALIGNMENT)) || !chunk_grow(&heap->bins, chunk, bytes))
             return false;
         heap_note_growth(heap, above, bytes - old_bytes);
     }

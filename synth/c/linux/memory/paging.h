@@ -1,63 +1,57 @@
 #pragma once
+#include "density.h"
 #include "segments.h"
 
 /* ==== Paging: fewer faults where the heap is dense ============================================
  * A segment fills from its lowest address. Programs write to small blocks as soon as they get them,
- * so the pages just above will soon be needed. Those are requested early, either as one huge page
- * or as several small pages in one system call. A program may never write most of a large block,
- * so its pages are left to fault in one by one. */
-
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it, and pages fault as usual */
-#endif
+ * so the pages just above will soon be needed. Those are requested early, as a huge page and as
+ * several small pages in one system call. The second costs little if the first was granted, and
+ * serves where the system has no huge pages. A program may never write most of a large block, so
+ * unless the traces show its size to be dense, its pages are left to fault in one by one. */
 
 enum {
-    LARGEST_DENSE = 32 << 10,   /* a block of up to this size counts as small here */
     LEAST_POPULATED = 16 << 10, /* fewer pages than this do not repay a system call */
     POPULATED_SHARE = 32,       /* at most 1/32 of the dense bytes is requested early */
-    /* Huge pages start on 2 MiB boundaries, so a heap's first 4 MiB get none. */
-    LEAST_DENSE_FOR_HUGE = 3 << 20,
-    /* The largest span, with room to align it and for the next chunk's tag and links. */
-    LARGEST_SPAN_REACH = (MOST_SPAN_GRANULES + 3) * GRANULE_BYTES,
+    LEAST_DENSE_IN_CHILD = 3 << 20,
 };
+
+/* Many children hardly allocate, so none starts on huge pages. */
+static bool is_forked_child;
 
 /* The traces tell how large the first heap will get, but not the heaps of further threads. */
 enum heap_role { HEAP_FIRST, HEAP_FURTHER, HEAP_HOT };
 
 /* A huge page wastes up to 2 MiB. Use one if the traces say that the heap will fill it, or if the
- * heap is so large that 2 MiB does not matter. A small heap gets none in any case, because this run
- * may be smaller than the traced ones. `dense_bytes` counts only small blocks. */
+ * heap is so large that 2 MiB does not matter. A heap below HUGE_AFTER_BYTES gets none in any case,
+ * because this run may be smaller than the traced ones. */
 static inline bool deserves_huge_page(size_t dense_bytes, enum heap_role role)
 {
     if (role == HEAP_HOT)
         return true;
     bool will_fill_it = role == HEAP_FIRST && dense_bytes + HUGE_PAGE_BYTES <= HUGE_BELOW_BYTES;
     bool is_large = HUGE_FROM_BYTES > 0 && dense_bytes > HUGE_FROM_BYTES;
-    return dense_bytes >= LEAST_DENSE_FOR_HUGE && (will_fill_it || is_large);
+    size_t least = larger(HUGE_AFTER_BYTES, is_forked_child ? LEAST_DENSE_IN_CHILD : 0);
+    return dense_bytes >= least && (will_fill_it || is_large);
 }
 
-/* Requests the pages for small blocks, up to `needed_bytes` into the segment and perhaps further.
+/* Requests the pages for dense blocks, up to `needed_bytes` into the segment and perhaps further.
  * Those bytes must be mapped, and nothing past `prepared_bytes` may have been touched yet. Returns
  * how many more bytes now count as dense. */
 SLOW_PATH size_t segment_prepare(struct segment *segment, size_t needed_bytes, size_t dense_bytes,
                                  enum heap_role role)
 {
     size_t start = segment->prepared_bytes, end = round_up(needed_bytes, page_bytes());
-    size_t next_huge = round_up(start, HUGE_PAGE_BYTES);
+    size_t next_huge = round_up(start, HUGE_PAGE_BYTES), huge_end = round_up(end, HUGE_PAGE_BYTES);
     size_t ahead = smaller(POPULATED_BYTES, dense_bytes / POPULATED_SHARE) & ~(page_bytes() - 1);
-    /* A step longer than any span skips memory to reach a large alignment. That gap is not dense. */
-    if (HUGE_PAGES || end - start > LARGEST_SPAN_REACH + page_bytes()) {
-        segment->prepared_bytes = (uint32_t)end;
-        return 0;
-    }
-    if (end > next_huge && deserves_huge_page(dense_bytes, role) &&
-        segment_grow(segment, next_huge + HUGE_PAGE_BYTES, 0)) {
+    if (!HUGE_PAGES && end > next_huge && deserves_huge_page(dense_bytes, role) &&
+        segment_grow(segment, huge_end, 0)) {
         segment->asks_for_huge_pages = true;
-        system_advise((char *)segment + next_huge, HUGE_PAGE_BYTES, MADV_HUGEPAGE);
-        end = next_huge + HUGE_PAGE_BYTES;
-    } else if (ahead >= LEAST_POPULATED) {
+        system_advise((char *)segment + next_huge, huge_end - next_huge, MADV_HUGEPAGE);
+    }
+    /* A dense block that is larger than a huge page may still be written only at its start. */
+    if (ahead >= LEAST_POPULATED && end - start < HUGE_PAGE_BYTES) {
         /* Stop at the next 2 MiB boundary, so that a huge page can still start there. */
-        size_t furthest = smaller(round_up(end, HUGE_PAGE_BYTES), segment->mapped_bytes);
+        size_t furthest = smaller(huge_end, segment->mapped_bytes);
         end = larger(end, smaller(start + ahead, furthest));
         system_advise((char *)segment + start, end - start, MADV_POPULATE_WRITE);
     }

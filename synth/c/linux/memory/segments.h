@@ -91,7 +91,7 @@ RARE_PATH struct segment *segment_create(bool starts_huge)
         system_guard(slot + LAST_PAGE_OFFSET + page_bytes(), true);
     struct segment *segment = (struct segment *)slot;
     segment->mapped_bytes = (uint32_t)bytes;
-    segment->prepared_bytes = (uint32_t)(starts_huge ? HUGE_PAGE_BYTES : header_bytes);
+    segment->prepared_bytes = (uint32_t)header_bytes;
     segment->page_log2 = (uint8_t)__builtin_ctzl(page_bytes());
     segment->asks_for_huge_pages = starts_huge && !HUGE_PAGES;
     segment->is_fixed = bytes == LAST_PAGE_OFFSET;

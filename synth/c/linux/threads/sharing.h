@@ -95,7 +95,7 @@ SLOW_PATH struct arena *borrow(struct arena *home, struct tenant *tenant, struct
         if (lender == home || !atomic_load_explicit(&lender->has_spare, memory_order_relaxed))
             continue;
         /* Small blocks from a busy thread's spans would share cache lines with its own. */
-        bool is_small = wish.size_class || wish.size <= LARGEST_DENSE;
+        bool is_small = wish.size_class || wish.size <= LEAST_LARGE_BYTES;
         if (!tried++ &&
             (has_written_room(home, wish) || (is_small && was_crowded_lately(&tenant->pace))))
             break;

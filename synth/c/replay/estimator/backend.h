@@ -86,9 +86,21 @@ static inline void start_replay(void)
     enter_lane(0);
 }
 
+/* Summed over time. */
+static double loose_byte_nanoseconds;
+
+static inline size_t all_loose_bytes(void)
+{
+    size_t bytes = 0;
+    for (struct arena *arena = arenas; arena < END_OF_ARENAS; arena++)
+        bytes += arena_loose_bytes(arena);
+    return bytes;
+}
+
 static inline void replay_interlude(const struct call *call)
 {
     if (call->kind == PASS_TIME) {
+        loose_byte_nanoseconds += (double)all_loose_bytes() * (double)(call->size - kernel.now_ns);
         reach_time(call->size);
         return;
     }
@@ -142,5 +154,7 @@ static inline void print_totals(void)
     double mean_pages = kernel.now_ns ? kernel.page_nanoseconds / (double)kernel.now_ns : 0;
     print_total("mean_bytes", (uint64_t)(mean_pages * PAGE));
     print_total("final_bytes", kernel.resident_pages * PAGE);
+    double mean_loose = kernel.now_ns ? loose_byte_nanoseconds / (double)kernel.now_ns : 0;
+    print_total("loose_bytes", larger((size_t)mean_loose, all_loose_bytes()));
     print_total("checksum", checksum);
 }

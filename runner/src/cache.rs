@@ -1,43 +1,22 @@
 //! Folders in the user's cache that are built once.
 
 use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use include_dir::{Dir, include_dir};
 
-const SOURCES: [(&str, Dir); 3] = [
-    ("c", include_dir!("$CARGO_MANIFEST_DIR/c")),
-    ("dynamorio", include_dir!("$CARGO_MANIFEST_DIR/dynamorio")),
-    ("llvm", include_dir!("$CARGO_MANIFEST_DIR/llvm")),
-];
 const QUOTED_LINES: usize = 15;
 
-pub(super) fn folder(name: &str) -> Result<PathBuf> {
+/// The path of one, which may not exist.
+pub fn folder(name: &str) -> Result<PathBuf> {
     let cache = dirs::cache_dir().context("there is no cache folder; set XDG_CACHE_HOME")?;
     Ok(cache.join("heapsmith").join(name))
 }
 
-/// A folder for what is built from the embedded sources, which changes with them and with `inputs`.
-pub(super) fn folder_for(name: &str, inputs: impl Hash) -> Result<PathBuf> {
-    let mut hasher = DefaultHasher::new();
-    let mut unread: Vec<&Dir> = SOURCES.iter().map(|(_, sources)| sources).collect();
-    while let Some(sources) = unread.pop() {
-        sources.files().for_each(|file| file.contents().hash(&mut hasher));
-        unread.extend(sources.dirs());
-    }
-    inputs.hash(&mut hasher);
-    folder(&format!("{name}-{:016x}", hasher.finish()))
-}
-
-/// Unless `folder` exists, has `build` fill a new one, given a scratch folder with the sources.
+/// Unless `folder` exists, has `build` fill a new one, given a scratch folder.
 /// The folder appears only when whole, and the compilers of a parallel build wait for each other.
-pub(super) fn build_once(
-    folder: &Path,
-    build: impl FnOnce(&Path, &Path) -> Result<()>,
-) -> Result<()> {
+pub fn build_once(folder: &Path, build: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<()> {
     if folder.exists() {
         return Ok(());
     }
@@ -55,30 +34,27 @@ pub(super) fn build_once(
     let _ = fs::remove_dir_all(&scratch);
     let built = scratch.join("built");
     fs::create_dir_all(&built).with_context(unwritable)?;
-    for (name, sources) in &SOURCES {
-        let path = scratch.join(name);
-        fs::create_dir(&path).and_then(|()| sources.extract(&path)).with_context(unwritable)?;
-    }
     build(&scratch, &built)?;
     fs::rename(built, folder).and_then(|()| fs::remove_dir_all(scratch)).with_context(unwritable)
 }
 
 /// The standard output of a command that must succeed.
-pub(super) fn output_of(command: &mut Command) -> Result<String> {
+pub fn output_of(command: &mut Command) -> Result<String> {
     let name = command.get_program().display().to_string();
     let output = command.output().with_context(|| format!("cannot run `{name}`"))?;
     ensure!(output.status.success(), "`{name}` failed:\n{}", last_lines(&output.stderr));
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-pub(super) fn last_lines(bytes: &[u8]) -> String {
+/// The end of a command's complaints.
+pub fn last_lines(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(bytes);
     let lines: Vec<&str> = text.lines().collect();
     lines[lines.len().saturating_sub(QUOTED_LINES)..].join("\n")
 }
 
 /// Fails, naming the Debian or Ubuntu packages, if any of these programs is missing.
-pub(super) fn require(programs: &[(&str, &str)]) -> Result<()> {
+pub fn require(programs: &[(&str, &str)]) -> Result<()> {
     let missing = programs.iter().filter(|(program, _)| which::which(program).is_err());
     let (programs, packages): (Vec<&str>, Vec<&str>) = missing.copied().unzip();
     ensure!(
@@ -101,4 +77,17 @@ pub fn remove_unfinished_builds() {
             let _ = fs::remove_dir_all(scratch);
         }
     }
+}
+
+/// Has cargo fetch that version of a crate from the user's registry. Returns the folder of its files.
+pub fn fetch_crate(scratch: &Path, name: &str, version: &str) -> Result<PathBuf> {
+    let manifest = format!(
+        "[package]\nname = 'fetch'\nedition = '2021'\n[lib]\npath = 'none.rs'\n[workspace]\n\
+         [dependencies]\n{name} = '={version}'\n"
+    );
+    fs::write(scratch.join("Cargo.toml"), manifest)?;
+    output_of(
+        Command::new("cargo").args(["vendor", "--respect-source-config"]).current_dir(scratch),
+    )?;
+    Ok(scratch.join("vendor").join(name))
 }
