@@ -132,8 +132,7 @@ static inline void *sample(void *unused)
     long long latest = nanoseconds_now(), latest_walk = latest, next_walk = 0;
     for (long long rest = LEAST_REST_NS;;) {
         nanosleep(&(struct timespec){rest / 1000000000, rest % 1000000000}, NULL);
-        long long now = nanoseconds_now(),
-                  start = cpu_nanoseconds();
+        long long now = nanoseconds_now(), start = cpu_nanoseconds();
         double proportional = 0;
         if (now >= next_walk) {
             proportional = walk_tree();

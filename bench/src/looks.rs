@@ -3,7 +3,7 @@
 //! Each look counts as a set of comparisons of its own, so the intervals hold at whichever it stops.
 
 use crate::statistics::least_rounds;
-use crate::{Benchmark, Figure, Outcome};
+use crate::{Benchmark, Change, Figure, Outcome};
 
 /// After 8, 16, 32, 64 and 128 rounds, and at the end.
 const MOST_LOOKS: usize = 6;
@@ -79,7 +79,9 @@ impl Benchmark {
         let close = close.filter(|&(rank, index)| rank < FASTEST_KEPT || Some(index) == best);
         let is_open = |&index: &usize| {
             let peer = &self.results[index];
-            !self.is_settled(challenger, peer) || !self.is_settled(peer, baseline)
+            let found = self.difference(challenger, peer, self.speed_figure());
+            let is_beaten = found.is_some_and(|it| it.change == Change::Better);
+            !self.is_settled(challenger, peer) || !(is_beaten || self.is_settled(peer, baseline))
         };
         let open: Vec<usize> = close.map(|(_, index)| index).filter(is_open).collect();
         if open.is_empty() && self.is_settled(challenger, baseline) {

@@ -6,6 +6,7 @@ use heapsmith_choice::Goal;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
+use crate::looks::Looks;
 use crate::statistics::Comparisons;
 use crate::{Benchmark, Change, Decision, Figure, Input, Outcome, OutputCheck, Plan};
 
@@ -58,12 +59,17 @@ struct Setting {
     allocators: usize,
     rounds: usize,
     is_tuning: bool,
+    stops_early: bool,
 }
 
 /// As `bench` and `tune` are with all the usual allocators installed.
 const fn usual(is_tuning: bool, rounds: usize) -> Setting {
-    Setting { allocators: if is_tuning { 5 } else { 4 }, rounds, is_tuning }
+    Setting { allocators: if is_tuning { 5 } else { 4 }, rounds, is_tuning, stops_early: false }
 }
+
+/// The verdict's 72 s, for a program of half a second and all six peers.
+const TWO_MINUTES: Setting =
+    Setting { allocators: 7, rounds: 20, is_tuning: true, stops_early: true };
 
 impl Setting {
     /// The challenger's times are `factor` times the others'. Each figure has noise of its own, which
@@ -86,6 +92,32 @@ impl Setting {
         benchmark_of(results, self.is_tuning)
     }
 
+    /// As `tune` runs it, with time for `rounds` of them all. Returns the runs that it took too.
+    fn run_with_looks(self, random: &mut StdRng, noise: Noise, factor: f64) -> (Benchmark, usize) {
+        let whole = Self { rounds: 200, ..self }.run(random, noise, factor);
+        let plan = Plan { has_challenger: true, ..Plan::new(Vec::new(), Input::none()) };
+        let comparisons = plan.comparisons(self.allocators);
+        let looks = Looks::within(self.rounds, comparisons);
+        let (mut counts, mut open) = (vec![0; self.allocators], Vec::from_iter(0..self.allocators));
+        loop {
+            open.iter().for_each(|&index| counts[index] += 1);
+            let (rounds, runs) = (counts[0], counts.iter().sum());
+            let is_over = looks.is_over(rounds, runs >= self.rounds * self.allocators);
+            if !is_over && !looks.is_due(rounds) {
+                continue;
+            }
+            let mut found = Benchmark { rounds, ..whole.clone() };
+            found.comparisons = Comparisons::new(comparisons * looks.count(), rounds);
+            for (outcome, &count) in found.results.iter_mut().zip(&counts) {
+                outcome.samples.iter_mut().for_each(|samples| samples.truncate(count));
+            }
+            open = found.open_contenders();
+            if is_over || open.is_empty() {
+                return (found, runs);
+            }
+        }
+    }
+
     /// The percentage of benchmarks that pass the test.
     fn percent(
         self,
@@ -95,7 +127,11 @@ impl Setting {
         test: impl Fn(&Benchmark) -> bool,
     ) -> f64 {
         let mut random = StdRng::seed_from_u64(self.rounds as u64);
-        let passed = (0..trials).filter(|_| test(&self.run(&mut random, noise, factor))).count();
+        let mut run = || match self.stops_early {
+            true => self.run_with_looks(&mut random, noise, factor).0,
+            false => self.run(&mut random, noise, factor),
+        };
+        let passed = (0..trials).filter(|_| test(&run())).count();
         100.0 * passed as f64 / trials as f64
     }
 
@@ -148,6 +184,18 @@ fn real_changes_are_found_and_never_ruled_out() {
 }
 
 #[test]
+fn stopping_early_saves_runs_and_makes_no_more_false_claims() {
+    for (name, noise) in NOISES {
+        let percent = TWO_MINUTES.false_claims(100, noise);
+        assert!(percent <= 5.0, "{percent} % with {name} noise");
+    }
+    let in_turns: Noise = |random, _| 0.012 * normal(random);
+    assert!(TWO_MINUTES.percent(100, in_turns, 0.97, challenger_wins) >= 90.0);
+    let (found, runs) = TWO_MINUTES.run_with_looks(&mut StdRng::seed_from_u64(1), in_turns, 0.8);
+    assert!(challenger_wins(&found) && runs == 8 * 7, "{runs} runs");
+}
+
+#[test]
 fn the_rounds_that_are_advised_settle_it() {
     let mut random = StdRng::seed_from_u64(1);
     let noise: Noise = |random, _| 0.05 * normal(random);
@@ -169,8 +217,12 @@ fn figures() {
     for (name, noise) in NOISES {
         let sizes = [(2, false), (4, false), (9, false), (3, true), (5, true), (9, true)];
         let worst = [4, 5, 6, 8, 20, 200].map(|rounds| {
-            let settings =
-                sizes.map(|(allocators, is_tuning)| Setting { allocators, rounds, is_tuning });
+            let settings = sizes.map(|(allocators, is_tuning)| Setting {
+                allocators,
+                rounds,
+                is_tuning,
+                stops_early: false,
+            });
             settings
                 .map(|it| it.false_claims(4000.min(200_000 / rounds), noise))
                 .into_iter()
@@ -178,6 +230,18 @@ fn figures() {
         });
         println!("false claims with {name} noise: {worst:.1?}");
         assert!(worst.iter().all(|&percent| percent <= 5.0));
+    }
+    let early = NOISES.map(|(_, noise)| TWO_MINUTES.false_claims(2000, noise));
+    println!("false claims with early stops: {early:.1?}");
+    let noises: [Noise; 3] = [
+        |random, _| 0.012 * normal(random),
+        |random, _| 0.025 * normal(random),
+        |random, _| 0.1 * normal(random),
+    ];
+    for noise in noises {
+        let found = [0.97, 0.95, 0.9, 0.85]
+            .map(|factor| TWO_MINUTES.percent(1000, noise, factor, challenger_wins));
+        println!("found in two minutes: {found:.0?}");
     }
     for rounds in [6, 20, 200] {
         let found = [0.98, 0.95, 0.9, 0.85]

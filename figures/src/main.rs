@@ -22,6 +22,7 @@ mod comparison;
 mod footprints;
 mod freestanding;
 mod generated;
+mod inlining;
 mod layout;
 mod models;
 mod options;
@@ -59,8 +60,14 @@ const LAYOUT_PARTS: [&str; 4] = ["misses", "halo", "tiers", "times"];
 const TOOL_PARTS: [&str; 4] = ["freestanding", "placement", "models", "recording"];
 const TOOL_WORKLOADS: [Workload; 3] = [Workload::Sqlite, Workload::Redis, Workload::CPython];
 const SUBJECT_PARTS: [&str; 3] = ["accuracy", "prediction", "speed"];
-const PARTS: [&[&str]; 6] =
-    [&PEER_PARTS, &THREAD_PARTS, &LAYOUT_PARTS, &TOOL_PARTS, &SUBJECT_PARTS, &["long", "tracers"]];
+const PARTS: [&[&str]; 6] = [
+    &PEER_PARTS,
+    &THREAD_PARTS,
+    &LAYOUT_PARTS,
+    &TOOL_PARTS,
+    &SUBJECT_PARTS,
+    &["long", "tracers", "inlining"],
+];
 
 fn main() -> Result<()> {
     let arguments: Vec<String> =
@@ -119,6 +126,9 @@ fn report(arguments: &[String]) -> Result<()> {
         for (_, report) in SUBJECT_PARTS.into_iter().zip(reports).filter(|(part, _)| wanted(part)) {
             report(&subjects)?;
         }
+    }
+    if wanted("inlining") {
+        inlining::report()?;
     }
     if wanted("tracers") {
         access_cost::report()?;

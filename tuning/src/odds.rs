@@ -11,7 +11,7 @@ const WEIGHT_ABOVE_PEERS: f64 = 2.0;
 /// In standard deviations. Only a choice rests on it, so it can be looser than a verdict's.
 const SURE: f64 = 2.5;
 /// A belief about time that is this narrow cannot be far wrong, whichever way it falls.
-const NARROW: f64 = 0.004;
+const NARROW: f64 = 0.005;
 
 /// One way to differ from the first design.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -30,7 +30,7 @@ fn compared<const COUNT: usize>(scratch: &Scratch, arguments: &str) -> [Value; C
 #[test]
 fn return_addresses_group_the_traced_binary_and_no_other() {
     let scratch = mixed("dynamorio");
-    let printed = scratch.run("heapsmith synth trace.hst --no-timing -o made");
+    let printed = scratch.run("heapsmith synth trace.hst --no-timing --groups -o made");
     for part in ["Groups (simulated", " L1d misses", " dTLB misses", "< counted", "(mixed.cpp:"] {
         assert!(printed.contains(part), "{part}: {printed}");
     }
@@ -40,7 +40,7 @@ fn return_addresses_group_the_traced_binary_and_no_other() {
     scratch.run(
         "heapsmith synth made/design.toml -o again; diff made/heapsmith_alloc.c again
          heapsmith check made/design.toml other.hst --time-tolerance 1000 --memory-tolerance 1000
-         heapsmith synth trace.hst --no-timing --no-groups -o plain",
+         heapsmith synth trace.hst --no-timing -o plain",
     );
     let [grouped, plain, halo] =
         compared(&scratch, "other.hst --allocators design:made,design:plain,halo:train=trace.hst")
@@ -87,7 +87,8 @@ fn a_sampled_trace_gives_no_saving_in_tlb_misses_or_cycles() {
 #[test]
 fn marks_survive_a_rebuild() {
     let scratch = mixed("llvm");
-    let printed = scratch.run("heapsmith synth trace.hst --held-out other.hst --no-timing -o made");
+    let printed =
+        scratch.run("heapsmith synth trace.hst --held-out other.hst --no-timing --groups -o made");
     assert!(printed.contains("heapsmith cc --marks /"), "{printed}");
     let build = "heapsmith c++ --marks made/heapsmith_marks.txt -pthread \
                  \"$REPO/cli/tests/programs/mixed.cpp\" -o marked";
@@ -135,13 +136,24 @@ fn long_lived_objects_no_longer_hold_spans_of_others() {
     scratch.compile("survivors.c", "program", "-g -O1");
     let printed = scratch.run(
         "heapsmith record ./program
-         heapsmith synth trace.hst --no-timing -o plain
-         heapsmith synth trace.hst --no-timing --groups -o made",
+         heapsmith synth trace.hst --no-timing --no-groups -o plain
+         heapsmith synth trace.hst --no-timing -o made",
     );
     assert!(printed.contains("- long-lived: saves "), "{printed}");
     let [grouped, plain] = compared(&scratch, "trace.hst --allocators design:made,design:plain")
         .map(|result| number(&result["peak_footprint_bytes"]));
     assert!(grouped + (4 << 20) < plain, "{grouped} {plain}");
+}
+
+#[test]
+fn the_survivors_of_bursts_no_longer_hold_their_memory() {
+    let scratch = Scratch::new();
+    scratch.compile("bursts.c", "program", "-g -O1");
+    scratch.run("heapsmith record ./program 60000; heapsmith synth trace.hst --no-timing -o made");
+    let [ours, glibc] = [PRELOAD, ""].map(|preload| {
+        scratch.run(&format!("{preload} ./program 600000")).trim().parse::<u64>().unwrap()
+    });
+    assert!(5 * ours < glibc, "{ours} and {glibc} KiB");
 }
 
 #[test]
@@ -164,7 +176,7 @@ fn where_nothing_pays_the_output_is_the_plain_design() {
     scratch.build_for("llvm", "touches.c", "");
     let printed = scratch.run(
         "heapsmith record --tracer llvm ./program
-         heapsmith synth trace.hst --no-timing -o made
+         heapsmith synth trace.hst --no-timing --groups -o made
          heapsmith synth trace.hst --no-timing --no-groups -o plain
          diff made/heapsmith_alloc.c plain; diff made/design.toml plain",
     );

@@ -32,5 +32,6 @@ mod takeover;
 mod threads_and_time;
 mod traces;
 mod tune;
+mod turns;
 mod whole_job;
 mod workers;

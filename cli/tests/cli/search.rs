@@ -224,3 +224,16 @@ fn stray_calls_yield_no_design_and_no_pass() {
     scratch.refuses("heapsmith synth bypassed.hst -o none", "an allocator of its own");
     assert!(!scratch.path("none").exists());
 }
+
+#[test]
+fn large_blocks_are_paged_by_how_much_of_them_was_written() {
+    let scratch = Scratch::new();
+    scratch.compile("large_blocks.c", "program", "");
+    let design = scratch.run(
+        "heapsmith record ./program; heapsmith export trace.hst | heapsmith import - -o again.hst
+         heapsmith synth again.hst --no-timing -o made >&2; cat made/design.toml",
+    );
+    for line in ["dense_kib = [4096, 8192, 16384]", "sparse_kib = [32768, 65536, 131072]"] {
+        assert!(design.contains(line), "{design}");
+    }
+}

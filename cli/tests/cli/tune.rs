@@ -20,6 +20,7 @@ fn sqlite_gets_an_allocator_a_verdict_and_a_report() {
         "generated against current (glibc): ",
         "against the best peer, ",
         "In replay",
+        "allocation and its page faults take about ",
         "LD_PRELOAD=/",
     ] {
         assert!(verdict.contains(part), "{part}: {verdict}");
@@ -28,11 +29,11 @@ fn sqlite_gets_an_allocator_a_verdict_and_a_report() {
     let found = scratch.json("cat tuned/results.json");
     assert_eq!(
         names(&found["bench"]["results"]),
-        ["current", "generated", "jemalloc", "mimalloc", "tcmalloc"]
+        ["current", "generated", "jemalloc", "mimalloc", "tcmalloc", "mimalloc3", "snmalloc"]
     );
     assert_eq!(
         names(&found["compare"]["results"]),
-        ["generated", "glibc", "jemalloc", "mimalloc", "tcmalloc", "tlsf"]
+        ["generated", "glibc", "jemalloc", "mimalloc", "tcmalloc", "mimalloc3", "snmalloc", "tlsf"]
     );
     assert!(found["bench"]["output_check"] == "exact" && found["held_out"] == true);
 
@@ -79,6 +80,25 @@ fn the_verdicts_lines_put_the_program_on_the_winner() {
         "{run} grep -q libheapsmith_alloc /proc/self/maps
          c++ -x c \"$REPO/cli/tests/programs/churn.c\" -x none {build}; ./a.out 99; nm a.out | grep >/dev/null ' T malloc'"
     ));
+}
+
+#[test]
+fn the_race_takes_the_change_that_the_program_gains_from() {
+    let scratch = Scratch::new();
+    scratch.compile("born_together.c", "program", "-O1");
+    let found = scratch.json(
+        "heapsmith tune -o out --goal speed --allocators tlsf --rounds 6 --json \
+         --metric '([0-9]+) pages' --lower-is-better ./program",
+    );
+    let race = found["race"].as_array().unwrap();
+    let gain = race.iter().find(|it| it["change"] == "birth order up to 256 bytes").unwrap();
+    assert!(gain["taken"] == true && gain["time"]["mean"].as_f64().unwrap() < 0.8, "{race:?}");
+    assert!(found["ceiling"]["time_share"].as_f64().unwrap() > 0.0, "{found}");
+    scratch.run(
+        "grep -q small_in_birth_order out/design.toml; grep -q 'birth order' out/tables/race.md
+         heapsmith synth out/design.toml -o again; diff out/heapsmith_alloc.c again
+         heapsmith check out/design.toml out/trace.hst",
+    );
 }
 
 #[test]
@@ -142,9 +162,9 @@ fn an_interruption_at_any_step_leaves_no_process_or_file() {
     let steps = [
         ("INT", "now", 1),
         ("TERM", "now", 2),
-        ("INT", "2/4", 9),
+        ("INT", "2/5", 9),
         ("HUP", "now", 3),
-        ("KILL", "2/4", 9),
+        ("KILL", "2/5", 9),
     ];
     for (signal, sign, run) in steps {
         let scratch = Scratch::new();

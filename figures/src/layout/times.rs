@@ -11,7 +11,8 @@ use crate::generated::{Generator, Variant};
 use crate::programs::{benchmark, fastest, resident_mib, time_difference};
 use crate::workloads::Recorded;
 
-const GROUPED_FOR_SPEED: Variant = ("grouped for speed", &["--no-timing", "--groups", "--goal", "speed"]);
+const GROUPED_FOR_SPEED: Variant =
+    ("grouped for speed", &["--no-timing", "--groups", "--goal", "speed"]);
 
 pub fn report(
     recordings: &[Recorded],

@@ -19,7 +19,8 @@ static inline bool is_block_of(const void *block, size_t size_class)
         return (uintptr_t)block % ALIGNMENT == 0 && class_of_mixed(block) == size_class;
 #endif
     return granule_of(block)->size_class == size_class &&
-           (size_t)((const char *)block - span_of(block)->start) % size_classes[size_class].bytes == 0;
+           (size_t)((const char *)block - span_of(block)->start) % size_classes[size_class].bytes ==
+               0;
 }
 
 /* At most `most` free blocks of one class, and then the end. Adds their number to `count`. */

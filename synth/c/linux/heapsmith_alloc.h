@@ -37,7 +37,7 @@ const char *heapsmith_check(void);
 /* With -DHEAPSMITH_STATISTICS: stores a counter and returns its name; NULL past the last. */
 const char *heapsmith_counter(unsigned index, unsigned long long *value);
 
-#ifdef HEAPSMITH_INLINE
+#if defined HEAPSMITH_INLINE || defined HEAPSMITH_INLINE_CALLS
 /* The fast paths, for a program that compiles heapsmith_alloc.c in. With link-time optimisation a
  * constant size needs no table. */
 extern __thread void *heapsmith_list_heads[];
@@ -50,13 +50,15 @@ extern const size_t heapsmith_inline_limit;
 #define HEAPSMITH_MAY_CHANGE(list) \
     __asm__ volatile("" : "+m"(heapsmith_list_heads[list]), "+m"(heapsmith_list_rooms[list]))
 
-static inline size_t heapsmith_list_for(size_t size)
+#define HEAPSMITH_IN_PLACE extern __inline__ __attribute__((__gnu_inline__, __always_inline__))
+
+HEAPSMITH_IN_PLACE size_t heapsmith_list_for(size_t size)
 {
     size_t step = (size + ((size_t)1 << heapsmith_step_log2) - 1) >> heapsmith_step_log2;
     return size < heapsmith_inline_limit ? heapsmith_class_by_step[step] : 0;
 }
 
-static inline void *heapsmith_inline_malloc(size_t size)
+HEAPSMITH_IN_PLACE void *heapsmith_pop(size_t size)
 {
     size_t list = heapsmith_list_for(size);
     HEAPSMITH_MAY_CHANGE(list);
@@ -69,8 +71,7 @@ static inline void *heapsmith_inline_malloc(size_t size)
     return block;
 }
 
-/* `block` is NULL, or from malloc or calloc of `size` bytes, and has not been through realloc. */
-static inline void heapsmith_inline_free(void *block, size_t size)
+HEAPSMITH_IN_PLACE void heapsmith_push(void *block, size_t size)
 {
     size_t list = heapsmith_list_for(size);
     HEAPSMITH_MAY_CHANGE(list);
@@ -83,9 +84,53 @@ static inline void heapsmith_inline_free(void *block, size_t size)
     heapsmith_list_rooms[list]--;
     HEAPSMITH_MAY_CHANGE(list);
 }
+
+static __inline__ void *heapsmith_inline_malloc(size_t size)
+{
+    return heapsmith_pop(size);
+}
+
+/* `block` is NULL, or from malloc or calloc of `size` bytes, and has not been through realloc. */
+static __inline__ void heapsmith_inline_free(void *block, size_t size)
+{
+    heapsmith_push(block, size);
+}
 #endif
 
 #ifdef __cplusplus
+}
+#endif
+
+/* With `-include heapsmith_alloc.h -DHEAPSMITH_INLINE_CALLS`, a program's own calls take those paths
+ * wherever the size is a constant. */
+#if defined HEAPSMITH_INLINE_CALLS && !defined __cplusplus
+HEAPSMITH_IN_PLACE __attribute__((__visibility__("default"))) void *malloc(size_t size)
+{
+    return __builtin_constant_p(size) ? heapsmith_pop(size) : heapsmith_malloc(size);
+}
+#elif defined HEAPSMITH_INLINE_CALLS
+/* A program that has its own new fails to compile, which is better than mixing two heaps. */
+void *heapsmith_new_in_need(size_t size, size_t alignment) __asm__("_ZnwmSt11align_val_t");
+
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Winline-new-delete"
+#endif
+
+inline __attribute__((__always_inline__)) void *operator new(size_t size)
+{
+    void *block = __builtin_constant_p(size) ? heapsmith_pop(size) : heapsmith_malloc(size);
+    /* The runtime's aligned form calls the new-handler, and throws. */
+    return __builtin_expect(!!block, 1) ? block : heapsmith_new_in_need(size, 16);
+}
+
+inline __attribute__((__always_inline__)) void operator delete(void *block) noexcept
+{
+    heapsmith_free(block);
+}
+
+inline __attribute__((__always_inline__)) void operator delete(void *block, size_t size) noexcept
+{
+    __builtin_constant_p(size) ? heapsmith_push(block, size) : heapsmith_free(block);
 }
 #endif
 

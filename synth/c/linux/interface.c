@@ -99,7 +99,15 @@ EXPORTED const size_t heapsmith_inline_limit = HARDENED ? 0 : LARGEST_IN_TABLE +
 #endif
 
 #if REPLACES_MALLOC
+#ifdef HEAPSMITH_INLINE_CALLS
+/* The header has given malloc a body, which a definition can replace, but an alias cannot. */
+void *malloc(size_t size)
+{
+    return heapsmith_malloc(size);
+}
+#else
 void *malloc(size_t size) SAME_AS(heapsmith_malloc);
+#endif
 void free(void *block) SAME_AS(heapsmith_free);
 void *calloc(size_t count, size_t size) SAME_AS(heapsmith_calloc);
 void *realloc(void *block, size_t size) SAME_AS(heapsmith_realloc);

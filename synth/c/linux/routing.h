@@ -99,7 +99,7 @@ SLOW_PATH void *allocate_in_next_hole(size_t size, size_t size_class, bool zeroe
 {
     size_t bytes = size_classes[size_class].bytes;
     struct cursor *cursor = &cache.cursors[size_classes[size_class].stream - 1];
-    bool is_same_span = cursor_seek(cursor, bytes);
+    bool is_same_span = cache_change_hole(size_class);
     if (!is_same_span && !cache_change_span(size_class))
         return allocate_slowly(size, size_class, ALIGNMENT, zeroed);
     void *block = handed_out(cursor_cut(cursor, bytes));

@@ -163,7 +163,7 @@ mod tests {
     use super::*;
     use crate::emit::files::{HEADER_FILE, SOURCE_FILE};
     use crate::search::recipe::Recipe;
-    use crate::{Goal, Profile};
+    use crate::{Choice, Goal, Profile};
 
     /// It grows past a segment and shrinks again, with every kind of call, on three threads that
     /// end now and then. Its pauses are long enough for decay.
@@ -208,6 +208,7 @@ mod tests {
                 hardened: goal == Goal::Memory,
                 sweeper: false,
                 ..Design::from_recipe(&profile, &recipe)
+                    .with(&Choice::ALL[..2 * usize::from(goal != Goal::Speed)])
             };
             let files = [
                 (SOURCE_FILE, &*emit::source(&design, Target::Linux).unwrap()),

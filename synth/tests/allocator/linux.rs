@@ -2,12 +2,13 @@
 
 use std::process::Command;
 
-use heapsmith_synth::{Design, Goal, Target};
+use heapsmith_synth::{Choice, Design, Goal, Target};
 use tempfile::TempDir;
 
 use crate::support;
 use crate::tools::{
-    STRICT, arbitrary, build, build_with, generated_for, run, run_sanitized, shadow_flags, trained,
+    STRICT, arbitrary, build, build_with, generated_for, in_birth_order, run, run_sanitized,
+    shadow_flags, trained,
 };
 
 fn generated(design: &Design) -> TempDir {
@@ -90,7 +91,7 @@ fn random_calls_match_a_shadow_heap_under_any_design() {
 
 #[test]
 fn random_calls_have_no_data_race() {
-    shadow(&trained(), "-fsanitize=thread", 1, 10_000);
+    shadow(&in_birth_order(), "-fsanitize=thread", 1, 10_000);
     shadow(&arbitrary(2), "-fsanitize=thread", 2, 10_000);
 }
 
@@ -98,7 +99,7 @@ fn random_calls_have_no_data_race() {
 fn every_function_keeps_its_contract() {
     let mut one_class = trained();
     one_class.classes.truncate(1);
-    for design in [trained(), one_class] {
+    for design in [trained(), in_birth_order(), one_class] {
         run(&mut linked(&generated(&design), "contract"));
     }
 }
@@ -166,4 +167,60 @@ fn an_inlined_call_sees_what_the_c_library_allocated() {
         let (folder, flags) = (generated(&trained()), ["heapsmith_alloc.c", "-flto", "-fbuiltin"]);
         run(Command::new(build_with(compiler, &folder, "beside_libc", &flags)).arg("x".repeat(24)));
     }
+}
+
+#[test]
+fn flags_alone_inline_the_calls_of_a_constant_size() {
+    let folder = generated(&trained());
+    let inlining = ["-flto", "-include", "heapsmith_alloc.h", "-DHEAPSMITH_INLINE_CALLS"];
+    let ways = [
+        ("gcc", "inline_malloc", &["make_node"][..]),
+        ("clang", "inline_malloc", &["make_node"]),
+        ("c++", "inline_calls", &["make_node", "drop_node"]),
+        ("clang++", "inline_calls", &["make_node", "drop_node"]),
+    ];
+    for (compiler, name, functions) in ways {
+        let c_compiler = if compiler.starts_with("clang") { "clang" } else { "gcc" };
+        let mut allocator = Command::new(c_compiler);
+        allocator.args(STRICT).args(inlining).args([
+            "-DHEAPSMITH_CHECKER",
+            "-c",
+            "heapsmith_alloc.c",
+        ]);
+        run(allocator.current_dir(&folder));
+        let sized = Vec::from_iter(compiler.ends_with("++").then_some("-fsized-deallocation"));
+        let flags = [&inlining[..], &["heapsmith_alloc.o"], &sized].concat();
+        let program = build_with(compiler, &folder, name, &flags);
+        run(&mut Command::new(&program));
+        for function in functions {
+            let code =
+                run(Command::new("objdump").arg(format!("--disassemble={function}")).arg(&program));
+            assert!(code.contains("%fs:") && !code.contains("class_by_step"), "{code}");
+        }
+    }
+
+    std::fs::write(folder.path().join("own.cpp"), "void *operator new(size_t) { throw 1; }")
+        .unwrap();
+    let own =
+        Command::new("c++").args(inlining).args(["-c", "own.cpp"]).current_dir(&folder).output();
+    assert!(String::from_utf8_lossy(&own.unwrap().stderr).contains("redefinition"));
+}
+
+#[test]
+fn blocks_lie_in_birth_order_only_in_a_design_that_asks_for_it() {
+    let source =
+        |folder: &TempDir| std::fs::read_to_string(folder.path().join("heapsmith_alloc.c"));
+    let mut design = in_birth_order();
+    (design.huge_below_kib, design.huge_from_kib) = (0, 0);
+    let (ordered, plain) = (generated(&design), generated(&trained()));
+    run(&mut linked(&ordered, "birth_order"));
+    let has_code = [&ordered, &plain].map(|it| source(it).unwrap().contains("struct mixed_span"));
+    assert_eq!(has_code, [true, false]);
+}
+
+#[test]
+fn pages_follow_the_plan_with_or_without_huge_ones_and_across_a_fork() {
+    let mut design = trained().with(&[Choice::HugePages]);
+    (design.dense_kib, design.sparse_kib) = (vec![4 << 10], vec![16 << 10]);
+    run(&mut linked(&generated(&design), "paging"));
 }

@@ -8,7 +8,9 @@ use std::sync::LazyLock;
 use heapsmith_synth::{Design, LIBRARY_FILE, Target};
 use tempfile::TempDir;
 
-use crate::tools::{STRICT, build, build_with, generated_for, run, run_sanitized, trained};
+use crate::tools::{
+    STRICT, build, build_with, generated_for, in_birth_order, run, run_sanitized, trained,
+};
 
 const PREFIXED: &str = "-DHEAPSMITH_NO_OVERRIDE";
 const LINK: [&str; 3] = ["-L.", "-Wl,--no-as-needed,-rpath,$ORIGIN", "-lheapsmith_alloc"];
@@ -16,7 +18,10 @@ const LINK: [&str; 3] = ["-L.", "-Wl,--no-as-needed,-rpath,$ORIGIN", "-lheapsmit
 /// A folder with the files of one design. Compiling that takes longer than any of these tests.
 fn generated() -> TempDir {
     static FILES: LazyLock<Vec<(&str, Vec<u8>)>> = LazyLock::new(|| {
-        let folder = generated_for(Target::Linux, &trained());
+        let mut design = in_birth_order();
+        // The unused end of a huge page would blur the figures that these tests check.
+        design.huge_from_kib = 48 << 10;
+        let folder = generated_for(Target::Linux, &design);
         let read = |name| (name, std::fs::read(folder.path().join(name)).unwrap());
         [LIBRARY_FILE, "heapsmith_alloc.c", "heapsmith_alloc.h"].map(read).into()
     });
@@ -93,7 +98,8 @@ fn the_extensions_of_jemalloc_and_tcmalloc_use_this_heap() {
 
 #[test]
 fn new_throws_with_any_runtime_and_never_waits_for_the_loader() {
-    let folder = generated();
+    // It exhausts one class, and expects aligned requests to need that too.
+    let folder = generated_for(Target::Linux, &trained());
     let build_new = |flags: &[&str]| build_with("c++", &folder, "failing_new", flags);
     run_preloaded(&folder, &build_new(&[]));
     run_preloaded(&folder, &build_new(&["-DOWN_NEW"]));

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
-use heapsmith_synth::{Design, Goal, Target, generate};
+use heapsmith_synth::{Choice, Design, Goal, Target, generate};
 use rand::prelude::*;
 use tempfile::TempDir;
 
@@ -51,6 +51,10 @@ pub fn trained() -> Design {
     )
 }
 
+pub fn in_birth_order() -> Design {
+    trained().with(&[Choice::SmallInBirthOrder])
+}
+
 /// A hot group and another. Each takes every third class, and has one size for the small ones.
 fn groups_for(sizes: &[u32]) -> String {
     let group = |first: usize| {
@@ -58,8 +62,9 @@ fn groups_for(sizes: &[u32]) -> String {
         let contexts: String = contexts.map(|bytes| format!("{{bytes={bytes}}},")).collect();
         format!(
             "[[groups]]\nname=''\nhot={}\ncontexts=[{contexts}]\n\
-             classes=[{{from=1,bytes=512,first_span_kib=1,span_kib=8,cached_blocks=9}}]\n",
-            first == 0
+             classes=[{{from=1,bytes=512,first_span_kib=1,span_kib=8,cached_blocks=9,birth_order={}}}]\n",
+            first == 0,
+            sizes.len() % 3 != first
         )
     };
     group(0) + &group(1)
@@ -84,8 +89,9 @@ pub fn arbitrary(seed: u64) -> Design {
         let [first, span] =
             [0, 0].map(|_| ((bytes + 48).div_ceil(1024) << random.random_range(0..9)).min(256));
         let cached = [0, 1, 2, 7, 300, 65535].choose(&mut random).unwrap();
+        let is_ordered = seed % 5 != 4 && bytes <= 512 && !sizes.len().is_multiple_of(4);
         classes += &format!(
-            "{{from={from},bytes={bytes},first_span_kib={first},span_kib={span},cached_blocks={cached}}},"
+            "{{from={from},bytes={bytes},first_span_kib={first},span_kib={span},cached_blocks={cached},birth_order={is_ordered}}},"
         );
         covered = bytes;
         sizes.push(bytes);
@@ -95,7 +101,7 @@ pub fn arbitrary(seed: u64) -> Design {
     let [below, from, populated, room] =
         [[0, 1 << 20], [0, 1], [0, 2048], [0, 8]].map(|ends| ends[random.random_range(0..2)]);
     let more = format!(
-        "decay_ms=10\nhuge_below_kib={below}\nhuge_from_kib={from}\npopulated_kib={populated}\nrealloc_room_sixteenths={room}\nalignment={alignment}\nhardened={}\nnewest_span_first={}",
+        "decay_ms=10\ndense_kib=[32,256,2048]\nsparse_kib=[4096]\nhuge_below_kib={below}\nhuge_from_kib={from}\npopulated_kib={populated}\nrealloc_room_sixteenths={room}\nalignment={alignment}\nhardened={}\nnewest_span_first={}",
         seed % 4 == 2 || seed == 1,
         seed % 2 == 1
     );
@@ -116,7 +122,7 @@ pub fn build(folder: &TempDir, name: &str, flags: &[&str]) -> PathBuf {
 pub fn build_with(compiler: &str, folder: &TempDir, name: &str, flags: &[&str]) -> PathBuf {
     let program = folder.path().join(name);
     let (standard, source) = match compiler {
-        "c++" => ("-std=c++17", source_of(name) + "pp"),
+        "c++" | "clang++" => ("-std=c++17", source_of(name) + "pp"),
         _ => (STRICT[0], source_of(name)),
     };
     run(Command::new(compiler)

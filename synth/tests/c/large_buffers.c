@@ -1,6 +1,6 @@
 /* A large buffer that is made and freed over and over is faulted in twice, not every time. */
 #define _GNU_SOURCE
-#include "check.h"
+#include "advice.h"
 
 #include <malloc.h>
 #include <string.h>
@@ -103,33 +103,17 @@ static void sparse_and_zeroed(void)
     CHECK(faulted_bytes() - before < MIB);
 }
 
-/* Whether huge pages were asked for. The system decides whether it gives any. */
-static int asks_for_huge_pages(const void *block)
-{
-    FILE *maps = fopen("/proc/self/smaps", "r");
-    char line[512];
-    for (unsigned long start, end = 0, here = 0; fgets(line, sizeof line, maps);) {
-        if (sscanf(line, "%lx-%lx", &start, &end) == 2)
-            here = start <= (uintptr_t)block && (uintptr_t)block < end;
-        else if (here && strncmp(line, "VmFlags:", 8) == 0)
-            break;
-    }
-    fclose(maps);
-    return strstr(line, " hg") != NULL;
-}
-
 static void too_large_to_keep(void)
 {
     size_t size = 70 * MIB, start = resident_bytes();
     free(written(malloc(size), MIB));
     char *after_sparse = written(malloc(size), size);
-    CHECK(!asks_for_huge_pages(after_sparse));
+    CHECK(!has_advice(after_sparse, " hg"));
     CHECK(mprotect(after_sparse, size, PROT_NONE) == 0);
     free(after_sparse);
     CHECK(resident_bytes() < start + MIB);
-    int has_huge_pages = access("/sys/kernel/mm/transparent_hugepage", F_OK) == 0;
-    CHECK(asks_for_huge_pages(malloc(size)) == has_huge_pages);
-    CHECK(!asks_for_huge_pages(malloc(size)));
+    CHECK(has_advice(malloc(size), " hg") == system_takes_advice());
+    CHECK(!has_advice(malloc(size), " hg"));
 }
 
 int main(void)

@@ -66,12 +66,15 @@ REPLACEABLE void _ZdaPvSt11align_val_t(void *block, size_t align) { _ZdlPvSt11al
 
 /* The nothrow forms can skip the others, and the catching, unless the program has its own. */
 static _Atomic bool is_new_ours;
+/* Likewise the sized delete, which compilers call most, can skip a jump through the loader's table. */
+static _Atomic bool is_delete_ours;
 
 __attribute__((constructor)) static void look_for_other_new(void)
 {
     is_new_ours = first_symbol("_Znwm").is_ours && first_symbol("_Znam").is_ours &&
                   first_symbol("_ZnwmSt11align_val_t").is_ours &&
                   first_symbol("_ZnamSt11align_val_t").is_ours;
+    is_delete_ours = first_symbol("_ZdlPv").is_ours && first_symbol("_ZdaPv").is_ours;
 }
 
 FAST_PATH void *new_or_null(void (*throwing_form)(void), size_t size, size_t alignment)
@@ -86,7 +89,8 @@ FAST_PATH void *new_or_null(void (*throwing_form)(void), size_t size, size_t ali
         { return new_or_null((void (*)(void))new, size, alignment_for_new(size)); }                      \
     REPLACEABLE void *new##St11align_val_tRKSt9nothrow_t(size_t size, size_t align, UNUSED void *tag)    \
         { return new_or_null((void (*)(void))new##St11align_val_t, size, align); }                       \
-    REPLACEABLE void delete##m(void *block, UNUSED size_t size) { delete(block); }                       \
+    REPLACEABLE void delete##m(void *block, UNUSED size_t size)                                          \
+        { LIKELY(is_delete_ours) ? deallocate(block) : delete(block); }                                  \
     REPLACEABLE void delete##RKSt9nothrow_t(void *block, UNUSED void *tag) { delete(block); }            \
     REPLACEABLE void delete##mSt11align_val_t(void *block, UNUSED size_t size, size_t align)             \
         { delete##St11align_val_t(block, align); }                                                       \

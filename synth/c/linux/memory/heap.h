@@ -58,7 +58,8 @@ SLOW_PATH struct chunk *heap_add_segment(struct heap *heap, bool will_be_dense)
         atomic_compare_exchange_strong(&link_secret, &(uintptr_t){0}, system_random());
     /* Further heaps start on small pages. Otherwise each thread that allocates would cost 2 MiB. */
     bool is_huge = (HUGE_PAGES && (role_of(heap) != HEAP_FURTHER || heap->segments)) ||
-                   ((will_be_dense || !heap->segments) && deserves_huge_page(heap_dense_bytes(heap), role_of(heap)));
+                   ((will_be_dense || !heap->segments) &&
+                    deserves_huge_page(heap_dense_bytes(heap), role_of(heap)));
     struct segment *segment = is_huge ? segment_create(true) : NULL;
     if (!segment && !(segment = segment_create(false)))
         return NULL;
@@ -233,7 +234,8 @@ static inline bool heap_resize(struct heap *heap, void *payload, size_t size)
         COUNT(heap_calls, 1);
         struct chunk *above = chunk_at(chunk, old_bytes);
         if (!(above->bytes & CHUNK_FREE) || old_bytes + chunk_bytes(above) < bytes ||
-            !heap_prepare(heap, chunk, bytes, is_dense_request(size, ALIGNMENT)) || !chunk_grow(&heap->bins, chunk, bytes))
+            !heap_prepare(heap, chunk, bytes, is_dense_request(size, ALIGNMENT)) ||
+            !chunk_grow(&heap->bins, chunk, bytes))
             return false;
         heap_note_growth(heap, above, bytes - old_bytes);
     }

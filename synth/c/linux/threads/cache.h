@@ -193,7 +193,25 @@ static inline void *cache_refill(unsigned size_class)
 }
 
 #ifdef HAS_STREAMS
-/* Returns whether the cursor of the class's stream has room for a block afterwards. */
+/* Moves on to a later hole of the same span. Returns whether that has room for a block of the class. */
+static inline bool cache_change_hole(size_t size_class)
+{
+    enum { HOLES_TRIED = 16 };
+    const struct size_class *design = &size_classes[size_class];
+    struct cursor *cursor = &cache.cursors[design->stream - 1];
+    for (int tried = 0; tried < HOLES_TRIED && !cursor_is_spent(cursor); tried++) {
+        size_t steps = (cursor->limit - cursor->next) / ALIGNMENT;
+        size_t class_of_rest = steps ? class_by_steps_in[design->stream - 1][steps - 1] : 0;
+        if (list_rooms[class_of_rest])
+            cache_push(class_of_rest, cursor_cut(cursor, steps * ALIGNMENT));
+        cursor_enter_hole(cursor, cursor_leave_hole(cursor));
+        if (cursor_has_room(cursor, design->bytes))
+            return true;
+    }
+    return false;
+}
+
+/* The same for another span, if this one is spent. */
 static inline bool cache_change_span(size_t size_class)
 {
     const struct size_class *design = &size_classes[size_class];
@@ -206,7 +224,7 @@ static inline bool cache_change_span(size_t size_class)
     cache.tenant.pace.trips++;
     cursor_hold(cursor, arena, stream_class);
     unlock_after_growth(arena, 0);
-    return cursor_has_room(cursor, design->bytes) || cursor_seek(cursor, design->bytes);
+    return cursor_has_room(cursor, design->bytes) || cache_change_hole(size_class);
 }
 #endif
 

@@ -4,11 +4,10 @@
 
 #ifdef HAS_STREAMS
 /* ==== Streams: a thread fills the holes of one mixed span, from low to high ===================
- * It has a copy of the span's vacant bits, so it needs the lock only to change spans. A block that the
- * next few holes cannot hold comes from an ordinary span of its class. So a heap that has aged into
- * small holes behaves as if it had no streams, and does not grow. */
-
-enum { HOLES_TRIED = 4 };
+ * It has a copy of the span's vacant bits, so it needs the lock only to change spans. A hole that is
+ * too small for the next block becomes a free block of its own size. A block that the next few holes
+ * cannot hold comes from an ordinary span of its class. So a heap that has aged into small holes
+ * behaves much as if it had no streams. */
 
 struct cursor {
     /* The next block starts at `next`, and must end before `limit`. Both are 0 if there is no hole. */
@@ -54,8 +53,8 @@ static inline size_t cursor_leave_hole(struct cursor *cursor)
     return (cursor->limit - start) / ALIGNMENT;
 }
 
-/* Returns false, with an empty hole, if there is no other from `step` on. */
-static inline bool cursor_enter_hole(struct cursor *cursor, size_t step)
+/* The first from `step` on. If there is none, the span is spent. */
+static inline void cursor_enter_hole(struct cursor *cursor, size_t step)
 {
     uintptr_t start = (uintptr_t)cursor->held->span.start;
     COUNT(holes_entered, 1);
@@ -63,21 +62,11 @@ static inline bool cursor_enter_hole(struct cursor *cursor, size_t step)
     cursor->next = start + cursor->first_step * ALIGNMENT;
     cursor->limit =
         start + skip_steps(cursor->holes, cursor->first_step, UINT64_MAX) * ALIGNMENT + 1;
-    return cursor->first_step < MIXED_STEPS;
 }
 
 static inline bool cursor_is_spent(const struct cursor *cursor)
 {
     return !cursor->held || cursor->first_step == MIXED_STEPS;
-}
-
-/* Returns whether it has room afterwards. */
-static inline bool cursor_seek(struct cursor *cursor, size_t bytes)
-{
-    for (int tried = 0; tried < HOLES_TRIED && !cursor_is_spent(cursor); tried++)
-        if (cursor_enter_hole(cursor, cursor_leave_hole(cursor)) && cursor_has_room(cursor, bytes))
-            return true;
-    return false;
 }
 
 /* The caller holds no lock. */

@@ -43,7 +43,8 @@ static inline void read_design(void)
         *size_class = (uint8_t)next_number(&list);
     list = setting("class_by_steps_in");
     for (size_t cell = 0; *list; cell++)
-        class_by_steps_in[cell / MOST_MIXED_STEPS][cell % MOST_MIXED_STEPS] = (uint8_t)next_number(&list);
+        class_by_steps_in[cell / MOST_MIXED_STEPS][cell % MOST_MIXED_STEPS] =
+            (uint8_t)next_number(&list);
 }
 
 /* The estimator always counts, and has one real thread. */
