@@ -68,15 +68,17 @@ static inline double bytes_after(const char *name, const char *text)
     return line ? atof(line + strlen(name)) * 1024 : 0;
 }
 
-/* A process that has changed its user may not show this. All its pages then count as its own. Copies
- * that take turns share their files, which one alone would not, so their shares are added back. */
+/* A process that has changed its user may not show this. All its pages then count as its own. So do
+ * the pages of files for copies that take turns, since each would otherwise get only a share. */
 static inline double proportional_bytes(pid_t process)
 {
     const char *text = read_proc(process, "smaps_rollup");
     double resident = bytes_after("\nRss:", text);
-    double bytes = bytes_after("\nPss:", text) +
-                   bytes_after("\nPss_File:", text) * (double)(pauses->copies - 1);
-    return !resident ? resident_bytes(process) : bytes < resident ? bytes : resident;
+    if (!resident)
+        return resident_bytes(process);
+    if (pauses->copies > 1)
+        return resident - bytes_after("\nAnonymous:", text) + bytes_after("\nPss_Anon:", text);
+    return bytes_after("\nPss:", text);
 }
 
 /* Each thread lists the children that it has forked. */

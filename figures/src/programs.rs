@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use heapsmith_bench::{Benchmark, Difference, Figure, Outcome, OutputCheck, Plan};
+use heapsmith_bench::{Benchmark, Difference, Figure, Outcome, OutputCheck, Plan, Turning};
 use heapsmith_simulator::Contender;
 use heapsmith_synth::{LIBRARY_FILE, Requirements, Target};
 use heapsmith_tuning::{GENERATED, Job};
@@ -54,6 +54,8 @@ pub fn report(workloads: &[Workload], peers: &[Contender], budget: Duration) -> 
         let mut job =
             Job::new(prepared.plan_for("training", &[])?, requirements, prepared.folder.path());
         job.plan.budget = Job::USUAL_BUDGET;
+        // The choice is made as a user's would be.
+        job.plan.turning = Turning::Auto;
         let designed = job.design(&|_| ())?;
 
         let designs = [

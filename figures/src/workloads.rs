@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use heapsmith_bench::Plan;
+use heapsmith_bench::{Plan, Turning};
 use heapsmith_runner::Drive;
 use tempfile::TempDir;
 
@@ -83,6 +83,10 @@ impl Recorded {
     pub fn plan_for(&self, input: &str, wrapper: &[&str]) -> Result<Plan> {
         let mut plan =
             plan_of(self.workload.command(&self.home)?.args(["run", input]).args(wrapper));
+        // It removes a file that it has not made, which looks like sharing one.
+        if self.workload == Workload::Cppcheck {
+            plan.turning = Turning::Always;
+        }
         plan.drive = self.workload.client(input).map(|client| Drive::new(&client));
         Ok(plan)
     }

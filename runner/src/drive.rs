@@ -1,6 +1,8 @@
 //! Runs a server for as long as a client keeps it busy.
 
+use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -27,6 +29,10 @@ pub struct Drive {
     pub patience: Duration,
     /// Discard the client's standard output.
     pub quiet: bool,
+    /// Where [`run`](Self::run) starts the client, if not in this process's folder.
+    pub folder: Option<PathBuf>,
+    /// What it adds to the client's environment.
+    pub variables: Vec<(OsString, OsString)>,
 }
 
 /// How a command ended, and why that was not as planned, if it was not.
@@ -45,12 +51,19 @@ impl Drive {
             ready: None,
             patience: Duration::from_secs(30),
             quiet: false,
+            folder: None,
+            variables: Vec::new(),
         }
     }
 
     /// Starts the server, runs the client, and stops the server, which may have become a daemon.
     pub fn run(&self, server: &mut Command, interrupts: &mut Interrupts) -> Result<Ending> {
-        self.run_with(server, &mut shell(&self.client), &|| true, interrupts)
+        let mut client = shell(&self.client);
+        client.envs(self.variables.iter().cloned());
+        if let Some(folder) = &self.folder {
+            client.current_dir(folder);
+        }
+        self.run_with(server, &mut client, &|| true, interrupts)
     }
 
     /// The same with any command for the client. Without a probe, a server that listens is ready

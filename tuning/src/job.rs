@@ -227,7 +227,10 @@ impl Job {
         let mut options = heapsmith_tracer::Options::default();
         (options.tracer, options.accesses) = (self.tracer, self.accesses);
         (options.drive, options.other_traces) = (plan.drive.clone(), true);
-        options.drive.iter_mut().for_each(|drive| drive.quiet = true);
+        if let Some(drive) = &mut options.drive {
+            drive.quiet = true;
+            (drive.folder, drive.variables) = (plan.folder.clone(), plan.variables.clone());
+        }
         let warn = |warning: &str| notify(Event::Notice(warning));
         let recording =
             heapsmith_tracer::record_redirected(command, redirect, trace, &options, &warn)?;

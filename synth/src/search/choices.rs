@@ -68,7 +68,7 @@ impl Choice {
             Self::HugePages if design.huge_pages => {}
             Self::HugePages => {
                 (design.huge_after_kib, design.huge_below_kib) = (0, MAX_POLICY_KIB);
-                design.huge_from_kib = 8 << 10;
+                design.huge_from_kib = 4 << 10;
                 // A smaller mapping cannot hold a huge page.
                 design.direct_kib = design.direct_kib.max(2 << 10);
             }

@@ -30,7 +30,7 @@ const SMALLEST_PRICED_HEAP: u64 = 256 << 10;
 fn huge_from_kib(goal: Goal) -> u32 {
     match goal {
         Goal::Speed => 2 << 10,
-        Goal::Balanced => 16 << 10,
+        Goal::Balanced => 8 << 10,
         Goal::Memory => 256 << 10,
     }
 }

@@ -56,11 +56,12 @@ const KNOBS: [(Knob, &[f64], [usize; 3]); 16] = [
 ];
 
 impl Knob {
-    /// Two can cost a lot on another input: a small size with no class is slow, and huge pages fill
-    /// out sparse blocks. So only the goal that does not care may vary them.
+    /// Three can cost a lot on another input: a small size with no class is slow, so are faults one by
+    /// one, and huge pages fill out sparse blocks. So balance, which cares for both, varies none of them.
     fn is_open_to(self, goal: Goal) -> bool {
         match self {
             Self::AlwaysClassed => goal == Goal::Memory,
+            Self::PopulatedKib => goal != Goal::Balanced,
             Self::HugeEverywhere => goal == Goal::Speed,
             _ => true,
         }
