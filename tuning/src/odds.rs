@@ -6,12 +6,17 @@ use heapsmith_synth::{Choice, Goal};
 /// A change is not worth its code for less than this much of the goal's cost.
 const LEAST_GAIN: f64 = 0.002;
 /// With balance as the goal, memory that no peer saves either is cheap, and more than that is dear.
-const WEIGHT_BELOW_PEERS: f64 = 0.25;
+const WEIGHT_BELOW_PEERS: f64 = 0.1;
 const WEIGHT_ABOVE_PEERS: f64 = 2.0;
+/// So much more than the smallest peer still counts as level with it.
+const LEVEL: f64 = 0.02;
+/// A change is held to be this many standard deviations worse than it seems, since the best of
+/// several is likely to have been lucky.
+const CAUTION: f64 = 1.0;
 /// In standard deviations. Only a choice rests on it, so it can be looser than a verdict's.
-const SURE: f64 = 2.5;
+const SURE: f64 = 2.0;
 /// A belief about time that is this narrow cannot be far wrong, whichever way it falls.
-const NARROW: f64 = 0.005;
+const NARROW: f64 = 0.006;
 
 /// One way to differ from the first design.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,11 +37,11 @@ impl Change {
     /// Roughly what it does across programs. It decides only where the runs are too noisy to.
     pub fn prior(self) -> Belief {
         let (mean, deviation) = match self {
-            Self::Choice(Choice::HugePages) => (-0.02, 0.04),
-            Self::Choice(Choice::TinyInBirthOrder | Choice::SmallInBirthOrder) => (0.03, 0.08),
-            Self::Choice(Choice::KeepMemory) => (-0.005, 0.02),
-            Self::Choice(_) => (0.0, 0.02),
-            Self::Start(_) => (0.01, 0.04),
+            Self::Choice(Choice::HugePages) => (-0.025, 0.02),
+            Self::Choice(Choice::TinyInBirthOrder | Choice::SmallInBirthOrder) => (0.03, 0.06),
+            Self::Choice(Choice::KeepMemory) => (-0.005, 0.015),
+            Self::Choice(_) => (0.0, 0.015),
+            Self::Start(_) => (0.01, 0.03),
         };
         Belief { mean, deviation }
     }
@@ -95,11 +100,37 @@ pub(crate) fn noise<'a>(all: impl Iterator<Item = &'a [Lap]>) -> f64 {
 }
 
 impl Belief {
-    pub fn after(self, laps: &[Lap], noise: f64) -> Self {
-        let (own, seen) = (self.deviation.powi(-2), laps.len() as f64 / noise);
-        let mean = (own * self.mean + seen * mean_of(laps).time) / (own + seen);
+    /// Once `mean` has been seen with that variance.
+    pub fn after(self, mean: f64, variance: f64) -> Self {
+        let (own, seen) = (self.deviation.powi(-2), 1.0 / variance);
+        let mean = (own * self.mean + seen * mean) / (own + seen);
         Self { mean, deviation: (own + seen).powf(-0.5) }
     }
+
+    fn cautious(self) -> f64 {
+        self.mean + CAUTION * self.deviation
+    }
+}
+
+/// What is believed of each record's time. Each must have a lap.
+///
+/// If the first design's runs were unlucky, every change seems to gain. Most changes do little, so
+/// together they show that luck, and it is taken out.
+pub(crate) fn beliefs(records: &[&Record]) -> Vec<Belief> {
+    let of_one_run = noise(records.iter().map(|it| &it.laps[..])) / 2.0;
+    let seen = |it: &Record| (mean_of(&it.laps).time, of_one_run / it.laps.len() as f64);
+    let rounds = records.iter().map(|it| it.laps.len()).max().unwrap_or(1);
+    let unseen = Belief { mean: 0.0, deviation: (of_one_run / rounds as f64).sqrt() };
+    let belief = |(index, record): (usize, &&Record)| {
+        let others = records.iter().enumerate().filter(|&(other, _)| other != index);
+        let luck = others.fold(unseen, |luck, (_, other)| {
+            let (prior, (mean, variance)) = (other.change.prior(), seen(other));
+            luck.after(mean - prior.mean, variance + prior.deviation.powi(2))
+        });
+        let (mean, variance) = seen(record);
+        record.change.prior().after(mean - luck.mean, variance + luck.deviation.powi(2))
+    };
+    records.iter().enumerate().map(belief).collect()
 }
 
 /// Turns differences from the first design into the goal's cost.
@@ -113,8 +144,8 @@ impl Scale {
     /// Below 0 is a gain.
     pub fn cost(&self, change: Lap) -> f64 {
         let weighed = |over: f64| match self.goal {
-            Goal::Balanced if over < 0.0 => WEIGHT_BELOW_PEERS * over,
-            Goal::Balanced => WEIGHT_ABOVE_PEERS * over,
+            Goal::Balanced if over < LEVEL => WEIGHT_BELOW_PEERS * (over - LEVEL),
+            Goal::Balanced => WEIGHT_ABOVE_PEERS * (over - LEVEL),
             _ => over,
         };
         let added = |over: f64, more: f64| weighed(over + more) - weighed(over);
@@ -125,17 +156,17 @@ impl Scale {
 
     /// Whether more rounds would hardly change which side of the line it falls on.
     pub fn is_decided(&self, laps: &[Lap], belief: Belief) -> bool {
-        let cost = self.cost(Lap { time: belief.mean, ..mean_of(laps) }) + LEAST_GAIN;
+        let cost = self.cost(Lap { time: belief.cautious(), ..mean_of(laps) }) + LEAST_GAIN;
         belief.deviation < NARROW || cost.abs() > SURE * self.goal.cost(belief.deviation, 0.0)
     }
 
     /// The best set of at most `most` changes, if their effects add up. Each record must have a lap.
-    pub fn best_set(&self, records: &[&Record], noise: f64, most: u32) -> Vec<Change> {
-        let effect = |it: &&Record| {
-            let time = it.change.prior().after(&it.laps, noise).mean;
-            (it.change, Lap { time, ..mean_of(&it.laps) })
+    pub fn best_set(&self, records: &[&Record], most: u32) -> Vec<Change> {
+        let effect = |(it, belief): (&&Record, Belief)| {
+            (it.change, Lap { time: belief.cautious(), ..mean_of(&it.laps) })
         };
-        let effects: Vec<(Change, Lap)> = records.iter().map(effect).collect();
+        let effects: Vec<(Change, Lap)> =
+            records.iter().zip(beliefs(records)).map(effect).collect();
         let members = |set: u32| {
             effects.iter().enumerate().filter(move |(at, _)| set >> at & 1 == 1).map(|(_, it)| it)
         };
@@ -173,9 +204,8 @@ mod tests {
             laps: [swing, -swing].repeat(2).iter().map(|it| lap(time + it, memory)).collect(),
         };
         let records: Vec<Record> = all.iter().map(record).collect();
-        let noise = noise(records.iter().map(|it| &it.laps[..]));
         let scale = Scale { goal, over_peers: lap(0.0, over_peers) };
-        scale.best_set(&Vec::from_iter(&records), noise, u32::MAX)
+        scale.best_set(&Vec::from_iter(&records), u32::MAX)
     }
 
     #[test]
@@ -189,10 +219,17 @@ mod tests {
         let all = [(HUGE, -0.04, 0.06), (KEEP, -0.03, 0.06)];
         let with = |goal, over_peers| taken(goal, over_peers, 0.005, &all);
         assert_eq!(with(Goal::Balanced, -0.2), [HUGE, KEEP]);
-        assert_eq!(with(Goal::Balanced, -0.07), [HUGE]);
-        assert_eq!(with(Goal::Balanced, 0.0), []);
+        assert_eq!(with(Goal::Balanced, -0.05), [HUGE]);
+        assert_eq!(with(Goal::Balanced, 0.02), []);
         assert_eq!(with(Goal::Speed, 0.0), [HUGE, KEEP]);
         assert_eq!(with(Goal::Memory, -0.2), []);
+    }
+
+    #[test]
+    fn bad_luck_of_the_first_design_does_not_make_every_change_a_gain() {
+        let others = [TINY, KEEP, Change::Choice(Choice::LongSpans), Change::Start(1)];
+        let all = others.map(|change| (change, -0.06, 0.0));
+        assert!(!taken(Goal::Balanced, -0.1, 0.12, &all).contains(&TINY));
     }
 
     #[test]

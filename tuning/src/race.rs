@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use tempfile::TempDir;
 
-use crate::odds::{Belief, Change, Record, Scale, less, mean_of, noise, plus};
+use crate::odds::{Belief, Change, Record, Scale, beliefs, less, mean_of, noise, plus};
 
 /// Of the race's time, for the changes alone.
 const FIRST_SHARE: f64 = 0.8;
@@ -165,13 +165,15 @@ impl Race<'_> {
         start: Instant,
     ) -> Result<()> {
         for rounds in (0..).take_while(|&rounds| self.has_time(rounds, start, FIRST_SHARE)) {
-            let noise = noise(runners.iter().map(|it| &it.record.laps[..]));
-            let is_open = |Runner { record: Record { change, laps }, failure, .. }: &Runner| {
-                failure.is_none()
-                    && (rounds < LEAST_ROUNDS[0]
-                        || !scale.is_decided(laps, change.prior().after(laps, noise)))
-            };
-            let mut open: Vec<&mut Runner> = runners.iter_mut().filter(|it| is_open(it)).collect();
+            let mut open: Vec<&mut Runner> =
+                runners.iter_mut().filter(|it| it.failure.is_none()).collect();
+            if rounds >= LEAST_ROUNDS[0] {
+                let mut beliefs =
+                    beliefs(&Vec::from_iter(open.iter().map(|it| &it.record))).into_iter();
+                open.retain(|it| {
+                    beliefs.next().is_some_and(|belief| !scale.is_decided(&it.record.laps, belief))
+                });
+            }
             if open.is_empty() {
                 break;
             }
@@ -198,7 +200,7 @@ impl Race<'_> {
         let sound = runners.iter().filter(|it| it.failure.is_none() && !it.record.laps.is_empty());
         let records: Vec<&Record> = sound.map(|it| &it.record).collect();
         let noise = noise(records.iter().map(|it| &it.laps[..]));
-        let [set, single] = [u32::MAX, 1].map(|most| scale.best_set(&records, noise, most));
+        let [set, single] = [u32::MAX, 1].map(|most| scale.best_set(&records, most));
         let rival = runners.iter().find(|it| single == [it.record.change]);
         let (Some(rival), true) = (rival, set.len() > 1) else { return Ok(set) };
         let Some(together) = allowed(self.design_with(&set), self.traces)? else {
@@ -214,7 +216,8 @@ impl Race<'_> {
                 _ => return Ok(single),
             }
         }
-        let Belief { mean, deviation } = Belief { mean: 0.0, deviation: 1.0 }.after(&laps, noise);
+        let Belief { mean, deviation } = Belief { mean: 0.0, deviation: 1.0 }
+            .after(mean_of(&laps).time, noise / laps.len() as f64);
         let at_best = Lap { time: mean - BEHIND * deviation, ..mean_of(&laps) };
         Ok(if scale.cost(at_best) > 0.0 { single } else { set })
     }

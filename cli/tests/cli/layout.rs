@@ -149,7 +149,10 @@ fn long_lived_objects_no_longer_hold_spans_of_others() {
 fn the_survivors_of_bursts_no_longer_hold_their_memory() {
     let scratch = Scratch::new();
     scratch.compile("bursts.c", "program", "-g -O1");
-    scratch.run("heapsmith record ./program 60000; heapsmith synth trace.hst --no-timing -o made");
+    scratch.run(
+        "heapsmith record ./program 60000; heapsmith synth trace.hst --no-timing -o made
+         heapsmith check made/design.toml trace.hst",
+    );
     let [ours, glibc] = [PRELOAD, ""].map(|preload| {
         scratch.run(&format!("{preload} ./program 600000")).trim().parse::<u64>().unwrap()
     });

@@ -58,9 +58,16 @@ impl Staleness {
         let estimator = Estimator::compile(design)?;
         let estimate = estimator.estimate(design, &calls)?;
         // What real runs chose cannot be judged here, so the fresh designs get it too.
-        let with_choices = |finalist: &Finalist| match design.choices[..] {
-            [] => Ok(finalist.estimate),
-            _ => estimator.estimate(&finalist.design.with(&design.choices), &calls),
+        let with_choices = |finalist: &Finalist| {
+            let mut fresh = finalist.design.with(&design.choices);
+            // A group for long-lived objects brings this with it.
+            if !design.retention_learns {
+                (fresh.retention_learns, fresh.retained_kib) = (false, design.retained_kib);
+            }
+            match fresh == finalist.design {
+                true => Ok(finalist.estimate),
+                false => estimator.estimate(&fresh, &calls),
+            }
         };
         let estimates: Vec<Cost> = finalists.iter().map(with_choices).collect::<Result<_>>()?;
 
