@@ -231,6 +231,16 @@ fn figures() {
         println!("false claims with {name} noise: {worst:.1?}");
         assert!(worst.iter().all(|&percent| percent <= 5.0));
     }
+    for rounds in [6, 20, 200] {
+        let found = [0.98, 0.95, 0.9, 0.85]
+            .map(|factor| usual(true, rounds).percent(4000, QUIET, factor, challenger_wins));
+        println!("found in {rounds} rounds: {found:.0?}");
+    }
+}
+
+#[test]
+#[ignore = "it takes a minute, and prints more of those figures"]
+fn figures_with_early_stops() {
     let early = NOISES.map(|(_, noise)| TWO_MINUTES.false_claims(2000, noise));
     println!("false claims with early stops: {early:.1?}");
     let noises: [Noise; 3] = [
@@ -242,10 +252,5 @@ fn figures() {
         let found = [0.97, 0.95, 0.9, 0.85]
             .map(|factor| TWO_MINUTES.percent(1000, noise, factor, challenger_wins));
         println!("found in two minutes: {found:.0?}");
-    }
-    for rounds in [6, 20, 200] {
-        let found = [0.98, 0.95, 0.9, 0.85]
-            .map(|factor| usual(true, rounds).percent(4000, QUIET, factor, challenger_wins));
-        println!("found in {rounds} rounds: {found:.0?}");
     }
 }

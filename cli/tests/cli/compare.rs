@@ -15,10 +15,10 @@ fn every_named_allocator_gives_every_figure() {
     let results = output["results"].as_array().unwrap();
     let names: Vec<&str> =
         results.iter().map(|result| result["allocator"].as_str().unwrap()).collect();
-    assert_eq!(names[..4], ["glibc", "jemalloc", "mimalloc", "tcmalloc"]);
-    assert!(names[4..].iter().copied().eq(heapsmith_models::model_names()) && names.len() == 20);
+    assert_eq!(names[..6], ["glibc", "jemalloc", "mimalloc", "tcmalloc", "mimalloc3", "snmalloc"]);
+    assert!(names[6..].iter().copied().eq(heapsmith_models::model_names()) && names.len() == 22);
     for (index, result) in results.iter().enumerate() {
-        let is_model = index >= 4;
+        let is_model = index >= 6;
         assert_eq!(result["basis"], if is_model { "simulated" } else { "measured" });
         assert_eq!(result["allocator_l1d_misses"].is_u64(), is_model);
         assert_eq!(result["object_accesses"], "none");

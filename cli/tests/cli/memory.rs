@@ -16,8 +16,10 @@ fn allocators_that_do_not_fit_together_take_turns_and_give_the_same_figures() {
             "{limit} RAYON_NUM_THREADS=2 heapsmith compare t.hst --placement-only --json"
         ));
         let results = output["results"].as_array().unwrap();
-        assert!(results.len() == 20 && results[0]["free_bytes"].is_u64(), "{output}");
-        results[4..].to_vec()
+        let models =
+            Vec::from_iter(results.iter().filter(|it| it["basis"] == "simulated").cloned());
+        assert!(models.len() == 16 && results[0]["free_bytes"].is_u64(), "{output}");
+        models
     };
     let at_once = figures("");
     assert_eq!(figures("ulimit -v 180000;"), at_once);
