@@ -37,7 +37,7 @@ impl Change {
     /// Roughly what it does across programs. It decides only where the runs are too noisy to.
     pub fn prior(self) -> Belief {
         let (mean, deviation) = match self {
-            Self::Choice(Choice::HugePages) => (-0.025, 0.02),
+            Self::Choice(Choice::HugePages) => (-0.03, 0.02),
             Self::Choice(Choice::TinyInBirthOrder | Choice::SmallInBirthOrder) => (0.03, 0.06),
             Self::Choice(Choice::KeepMemory) => (-0.005, 0.015),
             Self::Choice(_) => (0.0, 0.015),
