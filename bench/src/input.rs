@@ -11,9 +11,9 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, bail};
 use heapsmith_runner::{POLL, path_of};
 
-/// A pipe may never end.
 use crate::turns::MOST_COPIES;
 
+/// A pipe may never end.
 const MOST_PIPED_BYTES: u64 = 1 << 30;
 
 /// What a program reads.

@@ -2,12 +2,12 @@
 //!
 //! Each look counts as a set of comparisons of its own, so the intervals hold at whichever it stops.
 
+use crate::rounds::USUAL_ROUNDS;
 use crate::statistics::least_rounds;
 use crate::{Benchmark, Change, Figure, Outcome};
 
 /// After 8, 16, 32, 64 and 128 rounds, and at the end.
 const MOST_LOOKS: usize = 6;
-const MOST_ROUNDS: usize = 200;
 /// An interval that reaches this far to each side tells a change of 3 % from none, with room to spare.
 const SETTLED_MARGIN: f64 = 0.02;
 const FASTEST_KEPT: usize = 2;
@@ -40,7 +40,7 @@ impl Looks {
 
     /// The clock ends it whatever the figures say, so that biases nothing.
     pub fn is_over(&self, rounds: usize, is_out_of_time: bool) -> bool {
-        rounds >= self.first && (!self.has_more || is_out_of_time || rounds >= MOST_ROUNDS)
+        rounds >= self.first && (!self.has_more || is_out_of_time || rounds >= *USUAL_ROUNDS.end())
     }
 
     pub fn share_done(&self, rounds: usize, share_of_budget: f64) -> f64 {

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 
 use heapsmith_runner::Drive;
@@ -80,6 +81,14 @@ impl Plan {
             stops_early: false,
             warn: |_| (),
         }
+    }
+
+    /// Gives a command the plan's folder and variables.
+    pub fn situate<'c>(&self, command: &'c mut Command) -> &'c mut Command {
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
+        }
+        command.envs(self.variables.iter().cloned())
     }
 
     /// How many ratios the results of so many allocators can be asked for.

@@ -14,7 +14,7 @@ use crate::statistics::{Comparisons, least_rounds};
 use crate::takeover::Provider;
 use crate::{Benchmark, Outcome, OutputCheck, Plan};
 
-const USUAL_ROUNDS: std::ops::RangeInclusive<usize> = 6..=200;
+pub(crate) const USUAL_ROUNDS: std::ops::RangeInclusive<usize> = 6..=200;
 /// A run that takes this many times as long as the first, and this much more, has hung.
 const PATIENCE: (u32, Duration) = (20, Duration::from_secs(30));
 

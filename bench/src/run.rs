@@ -138,7 +138,7 @@ impl<'a> Runner<'a> {
         let span = if plan.drive.is_some() { Span::Server } else { Span::Program(limit) };
         let mut command = meter.command(&settings, &plan.command, span, company);
         let input = if copies > 1 { plan.input.open_apart()? } else { plan.input.open()? };
-        self.situate(&mut command).stdin(input);
+        self.plan.situate(&mut command).stdin(input);
         let streams = Streams { output: scratch_file()?, errors: scratch_file()? };
         if plan.drive.is_none() {
             streams.receive(&mut command)?;
@@ -174,14 +174,6 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Gives it the plan's folder and variables.
-    fn situate<'c>(&self, command: &'c mut Command) -> &'c mut Command {
-        if let Some(folder) = &self.plan.folder {
-            command.current_dir(folder);
-        }
-        command.envs(self.plan.variables.iter().cloned())
-    }
-
     fn execute(
         &mut self,
         mut command: Command,
@@ -197,7 +189,7 @@ impl<'a> Runner<'a> {
         let script = ["sh", "-c", &drive.client].map(OsString::from);
         let mut client =
             client_meter.command(&[], &script, Span::Program(self.limit), Company::Alone);
-        streams.receive(self.situate(&mut client).stdin(Stdio::null()))?;
+        streams.receive(self.plan.situate(&mut client).stdin(Stdio::null()))?;
         command.stdout(log.try_clone()?).stderr(log.try_clone()?);
         let ending = drive.run_with(&mut command, &mut client, &|| true, &mut self.interrupts);
         let trouble = match ending {

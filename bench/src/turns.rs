@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use heapsmith_runner::{Group, memory_file, memory_file_with, path_of};
 use heapsmith_simulator::available_bytes;
 use nix::sched::sched_getcpu;
@@ -49,26 +49,20 @@ struct Copy {
 impl Copy {
     /// Returns whether it needs another.
     fn take_turn(&mut self) -> Result<bool> {
-        let (group, stopped) = match &mut self.running {
-            Some((group, stopped)) => {
+        let mut group = match self.running.take() {
+            Some((mut group, stopped)) => {
                 self.paused += stopped.elapsed();
                 self.pauses.write_all_at(&(self.paused.as_nanos() as i64).to_ne_bytes(), 0)?;
                 group.set_paused(false);
-                (group, stopped)
+                group
             }
-            none => {
-                let (group, stopped) =
-                    none.insert((Group::spawn(&mut self.command)?, Instant::now()));
-                (group, stopped)
-            }
+            None => Group::spawn(&mut self.command)?,
         };
         std::thread::sleep(TURN);
         group.set_paused(true);
-        *stopped = Instant::now();
+        let stopped = Instant::now();
         // A meter that was stopped just before its end finishes in its next turn.
-        if group.status()?.is_some() {
-            self.running = None;
-        }
+        self.running = group.status()?.is_none().then_some((group, stopped));
         Ok(self.running.is_some())
     }
 }
@@ -181,7 +175,6 @@ impl Runner<'_> {
             group.set_paused(false);
             group.dismiss(&mut self.interrupts)?;
         }
-        ensure!(!self.interrupts.any_arrived(), "interrupted");
         let conclude =
             |Copy { setup, .. }: &Copy| self.conclude(setup, Ok(self.ending(&setup.meter)));
         copies.iter().map(conclude).collect()

@@ -216,10 +216,7 @@ impl Job {
     fn record(&self, trace: &Path, notify: &dyn Fn(Event)) -> Result<()> {
         let plan = &self.plan;
         let mut command = Command::new(&plan.command[0]);
-        command.args(&plan.command[1..]).envs(plan.variables.iter().cloned());
-        if let Some(folder) = &plan.folder {
-            command.current_dir(folder);
-        }
+        plan.situate(&mut command).args(&plan.command[1..]);
         let input = plan.input.open()?;
         let redirect = |command: &mut Command| {
             command.stdin(input).stdout(Stdio::null()).stderr(Stdio::null());

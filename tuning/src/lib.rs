@@ -1,6 +1,6 @@
-//! The whole job for one program: record it, design its allocator, race changes to that on the
-//! real program, replay the trace on that and on the
-//! peers, run the program on each, and give a [`Verdict`].
+//! The whole job for one program: record it, design its allocator, race changes to that on the real
+//! program, replay the trace on the winner and on the peers, run the program on each, and give a
+//! [`Verdict`].
 //!
 //! ```no_run
 //! use heapsmith_bench::{Input, Plan};

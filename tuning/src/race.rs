@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result};
 use heapsmith_bench::{Estimate, Heats, Lap, Plan};
 use heapsmith_simulator::{Contender, Progress};
 use heapsmith_synth::{Choice, Design, LIBRARY_FILE, Synthesis, Target, generate};
@@ -44,14 +44,11 @@ pub struct Gain {
 }
 
 /// A design, compiled.
-struct Entrant {
-    design: Design,
-    folder: TempDir,
-}
+struct Entrant(TempDir);
 
 impl Entrant {
     fn library(&self) -> Option<PathBuf> {
-        Some(self.folder.path().join(LIBRARY_FILE))
+        Some(self.0.path().join(LIBRARY_FILE))
     }
 }
 
@@ -105,7 +102,7 @@ impl Race<'_> {
             Ok(allowed(design, traces)?.map(|entrant| Runner { entrant, record, failure: None }))
         };
         let (first, runners) = rayon::join(
-            || compiled(first),
+            || compiled(&first),
             || designs.into_par_iter().map(runner).collect::<Result<Vec<_>>>(),
         );
         let (first, mut runners) = (first?, Vec::from_iter(runners?.into_iter().flatten()));
@@ -143,7 +140,7 @@ impl Race<'_> {
         };
         let (peak_memory, mean_memory) = (least(|it| it.peak_memory), least(|it| it.mean_memory));
         let over_peers = less(ours, Lap { time: ours.time, peak_memory, mean_memory });
-        Ok(Some(Scale { goal: first.design.goal, over_peers }))
+        Ok(Some(Scale { goal: self.synthesis.design.goal, over_peers }))
     }
 
     /// Whether a stage that has had so many rounds may have another.
@@ -223,15 +220,15 @@ impl Race<'_> {
     }
 }
 
-fn compiled(design: Design) -> Result<Entrant> {
+fn compiled(design: &Design) -> Result<Entrant> {
     let folder = TempDir::with_prefix("heapsmith-")
-        .map_err(|error| anyhow!("cannot make a temporary folder (see TMPDIR): {error}"))?;
-    generate(&design, Target::Linux, folder.path())?;
-    Ok(Entrant { design, folder })
+        .context("cannot make a temporary folder (see TMPDIR)")?;
+    generate(design, Target::Linux, folder.path())?;
+    Ok(Entrant(folder))
 }
 
 /// None if it would pass the limit on memory, or on the number of classes.
 fn allowed(design: Design, traces: &[Trace]) -> Result<Option<Entrant>> {
     let is_allowed = design.check().is_ok() && design.keeps_to_limit(traces)?;
-    is_allowed.then(|| compiled(design)).transpose()
+    is_allowed.then(|| compiled(&design)).transpose()
 }
