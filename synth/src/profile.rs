@@ -91,7 +91,7 @@ impl Profile {
         Ok([start, whole])
     }
 
-    /// What was live at the peak in the sizes that `c/linux/memory/paging.h` takes for dense.
+    /// What was live at the peak in the sizes that `c/linux/memory/density.h` takes for dense.
     pub(crate) fn dense_peak_bytes(&self) -> u64 {
         let steps: f64 = self.sizes[..=(LARGEST_DENSE / self.step) as usize]
             .iter()

@@ -15,10 +15,16 @@ static inline bool is_block_of(const void *block, size_t size_class)
     if (!is_in_heap(block))
         return false;
 #ifdef HAS_STREAMS
-    if (is_stream(granule_of(block)->size_class))
+    if (is_stream(class_of_granule(block)))
         return (uintptr_t)block % ALIGNMENT == 0 && class_of_mixed(block) == size_class;
 #endif
-    return granule_of(block)->size_class == size_class &&
+#ifdef HAS_TWINS
+    size_t found = without_twin(class_of_granule(block));
+    size_class = without_twin(size_class);
+#else
+    size_t found = granule_of(block)->size_class;
+#endif
+    return found == size_class &&
            (size_t)((const char *)block - span_of(block)->start) % size_classes[size_class].bytes ==
                0;
 }

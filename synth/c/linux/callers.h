@@ -1,9 +1,10 @@
 #pragma once
 #include "core/counters.h"
+#include "frames.h"
 #include "groups.h"
 
 /* ==== Contexts by return addresses: for an unmodified program =================================
- * The stack is only followed through calls that are in the table, in files with the right build
+ * The stack is only followed through calls that are listed above, in files with the right build
  * ids. So each frame's size is known, and there is nothing to unwind. */
 #if defined __x86_64__ && FOR_SHARED_LIBRARY
 
@@ -16,18 +17,10 @@ FAST_PATH size_t class_in_context(size_t size_class)
     if (LIKELY(!atomic_load_explicit(&has_contexts[size_class], memory_order_acquire)))
         return size_class;
     const uintptr_t *frame = __builtin_frame_address(0);
-    const uintptr_t *rsp = frame + 2, *rbp = (const uintptr_t *)frame[0];
-    const struct context *row = &contexts_by_address[size_class], *caller;
-    while ((caller = find_caller(contexts_by_address, row, rsp[-1]))) {
-        row = caller;
-        if (!row->caller_count)
-            break;
-        rsp = (row->from_rbp ? rbp : rsp) + row->frame_words;
-        if (row->rbp_slot)
-            rbp = (const uintptr_t *)rsp[-row->rbp_slot];
-    }
-    COUNT(grouped, row->size_class != size_class);
-    return row->size_class;
+    size_t in_context =
+        class_by_callers(size_class, (struct frame){frame + 2, (const uintptr_t *)frame[0]});
+    COUNT(grouped, in_context != size_class);
+    return in_context;
 }
 
 static inline bool is_build_id(const char *hexadecimal, const unsigned char *bytes, size_t count)
@@ -69,15 +62,13 @@ __attribute__((constructor)) static void find_contexts(void)
 {
     struct loaded_module loaded[sizeof build_ids / sizeof *build_ids] = {{0, false}};
     dl_iterate_phdr(identify_module, loaded);
-    for (size_t module = 0; build_ids[module]; module++)
+    for (size_t module = 0; build_ids[module]; module++) {
         if (!loaded[module].is_found)
             return;
-    struct context *rows = contexts_by_address;
-    for (size_t row = LAST_CLASS_BY_SIZE + 1; row < sizeof contexts_by_address / sizeof *rows;
-         row++)
-        rows[row].key += loaded[rows[row].module].base;
-    for (size_t root = 1; root <= LAST_CLASS_BY_SIZE; root++)
-        has_contexts[root] = rows[root].caller_count || rows[root].size_class != root;
+        module_bases[module] = loaded[module].base;
+    }
+    for (const uint8_t *size_class = classes_with_contexts; *size_class; size_class++)
+        has_contexts[*size_class] = true;
 }
 
 #else

@@ -24,6 +24,7 @@
  *     dense     Said of memory that the program writes all over, so that every page is needed.
  *     idle      Said of a resident page inside a free chunk. The budget limits these.
  *     loose     Said of the bytes in spans that no block is using.
+ *     twin      A copy of a class, for its sparse spans. No cache keeps its blocks.
  *     sweeper   A thread that gives unneeded memory back while the program's threads are idle.
  *     group     Further classes, which chosen callers get. A hot group's lie on huge pages.
  *     host      The malloc that the process would have had. Its blocks are called foreign.

@@ -53,8 +53,8 @@ static inline void *allocate_in_any_arena(size_t size, unsigned size_class, size
         lock(&arena->lock);
         if (arena->heap.segments && !size_class)
             block = arena_take_large(arena, size, alignment, NULL);
-        else if (arena->heap.segments &&
-                 (pool->first || span_create_of(&arena->heap, pool, size_class, granules)))
+        else if (arena->heap.segments && (restock_pool(arena->pools, size_class) ||
+                                          span_create_of(&arena->heap, pool, size_class, granules)))
             block = arena_take_small(arena, size_class, 0).first;
         arena_unlock(arena);
     }
@@ -93,6 +93,11 @@ SLOW_PATH void *allocate_slowly(size_t size, size_t size_class, size_t alignment
     return handed_out(block);
 }
 
+FAST_PATH void *cleared_if(bool zeroed, void *block, size_t size)
+{
+    return zeroed ? memset(block, 0, size) : block;
+}
+
 #ifdef HAS_STREAMS
 /* For a class that has a stream, when neither its list nor the present hole has a block. */
 SLOW_PATH void *allocate_in_next_hole(size_t size, size_t size_class, bool zeroed)
@@ -105,7 +110,7 @@ SLOW_PATH void *allocate_in_next_hole(size_t size, size_t size_class, bool zeroe
     void *block = handed_out(cursor_cut(cursor, bytes));
     if (!is_same_span)
         cache_keep_house();
-    return zeroed ? memset(block, 0, size) : block;
+    return cleared_if(zeroed, block, size);
 }
 #endif
 
@@ -118,14 +123,12 @@ FAST_PATH void *allocate_in(size_t size_class, size_t size, size_t alignment, bo
         struct cursor *cursor = &cache.cursors[STREAM_COUNT == 1 ? 0 : design->stream - 1];
         if (UNLIKELY(!cursor_has_room(cursor, design->bytes)))
             return allocate_in_next_hole(size, size_class, zeroed);
-        void *block = handed_out(cursor_cut(cursor, design->bytes));
-        return zeroed ? memset(block, 0, size) : block;
+        return cleared_if(zeroed, handed_out(cursor_cut(cursor, design->bytes)), size);
     }
 #endif
     if (UNLIKELY(!list_heads[size_class]))
         return allocate_slowly(size, size_class, alignment, zeroed);
-    void *block = handed_out(cache_pop(size_class));
-    return zeroed ? memset(block, 0, size) : block;
+    return cleared_if(zeroed, handed_out(cache_pop(size_class)), size);
 }
 
 FAST_PATH void *allocate(size_t size, bool zeroed)
@@ -165,16 +168,17 @@ SLOW_PATH void free_outside_heap(void *block)
 /* For a block that has a granule; 0 unless it is in a span. */
 FAST_PATH size_t class_in_map(const void *block)
 {
+    size_t size_class = class_of_granule(block);
 #ifdef HAS_STREAMS
-    if (is_stream(granule_of(block)->size_class))
+    if (is_stream(size_class))
         return class_of_mixed(block);
 #endif
-    return granule_of(block)->size_class;
+    return size_class;
 }
 
 SLOW_PATH void free_slowly(void *block)
 {
-    if (has_granule(block) && granule_of(block)->size_class)
+    if (has_granule(block) && class_of_granule(block))
         cache_overflow((unsigned)class_in_map(block), block);
     else if (is_in_heap(block))
         /* Without a sweeper, what this free leaves might stay for good. */

@@ -1,4 +1,4 @@
-//! A design's contexts as the allocator walks them. `c/core/context.h` is the other end.
+//! A design's contexts as the allocator walks them.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,8 +9,10 @@ use super::group::{Caller, Context, MAX_CONTEXTS};
 use crate::design::MAX_CLASSES;
 use crate::{Design, SizeClass};
 
-/// A mark has 10 bits, and 0 is none.
-const MAX_MARKS: usize = 1023;
+/// As `tracer/llvm/marks.cpp` shifts them.
+pub(crate) const MARK_BITS: u32 = 10;
+/// A mark of 0 is none.
+const MAX_MARKS: usize = (1 << MARK_BITS) - 1;
 
 pub(crate) struct Node<'a> {
     /// None at a root.

@@ -1,8 +1,8 @@
-//! Writes a design's contexts as a C table, and its marks as a file for the compiler.
+//! Writes a design's contexts as a C function, and its marks as a file for the compiler.
 
 use std::fmt::Write;
 
-use crate::design::tree::Tree;
+use crate::design::tree::{MARK_BITS, Tree};
 use crate::design::unwind::Unwind;
 use crate::{Caller, Design};
 
@@ -17,49 +17,70 @@ fn comment(call: &Caller) -> String {
     format!("{function} {place}").trim_start().replace(|letter| !is_safe(letter), "_")
 }
 
-/// The text that the blocks include as `groups.h`.
-pub(crate) fn tables(design: &Design, tree: &Tree) -> String {
-    // A node's callers must be neighbours, so the rows go breadth first.
-    let mut order: Vec<usize> = (0..=design.classes.len()).collect();
-    let (mut rows, mut row) = (String::new(), 0);
-    while let Some(node) = order.get(row).map(|&node| &tree.nodes[node]) {
-        let key = node.call.map_or(0, |call| match call.offset {
-            Some(offset) => u64::from(offset) + 1,
-            None => tree.marks[&call.key()].0 as u64,
-        });
-        let Unwind { from_rbp, words, rbp_slot } =
-            node.call.and_then(|call| call.unwind(&design.modules)).unwrap_or_default();
-        let module =
-            node.call.and_then(|call| design.modules.keys().position(|name| *name == call.module));
-        let _ = writeln!(
-            rows,
-            "    [{row:3}] = {{{key:#8x}, {:5}, {:5}, {:5}, {words:5}, {rbp_slot:3}, {}, {}}},{}",
-            order.len(),
-            node.callers.len(),
-            node.class,
-            u8::from(from_rbp),
-            module.unwrap_or(0),
-            node.call.map_or(String::new(), |call| format!(" /* {} */", comment(call)))
-        );
-        order.extend(&node.callers);
-        row += 1;
-    }
+/// What tests for a call, and the statement that then steps out to the next.
+fn recognition(design: &Design, tree: &Tree, call: &Caller) -> [String; 2] {
+    let Some(offset) = call.offset else {
+        let (mark, _) = tree.marks[&call.key()];
+        return [
+            format!("marks % {} == {mark}", 1 << MARK_BITS),
+            format!("marks >>= {MARK_BITS};"),
+        ];
+    };
+    let module = design.modules.keys().position(|name| *name == call.module).unwrap_or(0);
+    let Unwind { from_rbp, words, rbp_slot } = call.unwind(&design.modules).unwrap_or_default();
+    [
+        format!("return_address(frame) - module_bases[{module}] == {:#x}", u64::from(offset) + 1),
+        format!("frame = outer_frame(frame, {from_rbp}, {words}, {rbp_slot});"),
+    ]
+}
 
-    let heading = "    /*            key  first  count  class  words  rbp */";
+/// Statements that return the class for a request that has got as far as this node.
+fn write_decision(text: &mut String, design: &Design, tree: &Tree, node: usize, depth: usize) {
+    let indent = "    ".repeat(depth);
+    for &index in &tree.nodes[node].callers {
+        let caller = &tree.nodes[index];
+        let call = caller.call.expect("only a root has no call");
+        let [test, step] = recognition(design, tree, call);
+        let _ = writeln!(text, "{indent}if ({test}) {{ /* {} */", comment(call));
+        if !caller.callers.is_empty() {
+            let _ = writeln!(text, "{indent}    {step}");
+        }
+        write_decision(text, design, tree, index, depth + 1);
+        let _ = writeln!(text, "{indent}}}");
+    }
+    let _ = writeln!(text, "{indent}return {};", tree.nodes[node].class);
+}
+
+/// The text that the blocks include as `groups.h`. As code, each test is a branch of its own for the
+/// CPU to predict, which a loop over a table would not be.
+pub(crate) fn decisions(design: &Design, tree: &Tree) -> String {
+    let has_contexts = |&root: &usize| {
+        !tree.nodes[root].callers.is_empty() || usize::from(tree.nodes[root].class) != root
+    };
+    let roots: Vec<usize> = (0..=design.classes.len()).filter(has_contexts).collect();
+    let mut cases = String::new();
+    for &root in &roots {
+        let _ = writeln!(cases, "    case {root}:");
+        write_decision(&mut cases, design, tree, root, 2);
+    }
+    let body = format!("    switch (size_class) {{\n{cases}    }}\n    return size_class;\n}}\n");
     if design.modules.is_empty() {
         return format!(
-            "static const struct context contexts_by_mark[] = {{\n{heading}\n{rows}}};\n"
+            "static size_t class_by_marks(size_t size_class, uint64_t marks)\n{{\n    (void)marks;\n{body}"
         );
     }
-    let ids: String = design
-        .modules
-        .values()
-        .map(|id| format!("    \"{}\",\n", id.to_ascii_lowercase()))
-        .collect();
+    let ids = design.modules.values().map(|id| format!("    \"{}\",\n", id.to_ascii_lowercase()));
+    let classes = roots.iter().filter(|&&root| root > 0).map(|root| format!("{root}, "));
     format!(
-        "__attribute__((unused)) static const char *const build_ids[] = {{\n{ids}    NULL,\n}};\n\n\
-         /* Each key gets its module's address added at start-up. */\n\
-         __attribute__((unused)) static struct context contexts_by_address[] = {{\n{heading}\n{rows}}};\n"
+        "UNUSED static const char *const build_ids[] = {{\n{}    NULL,\n}};\n\
+         UNUSED static uintptr_t module_bases[{}];\n\
+         UNUSED static const uint8_t classes_with_contexts[] = {{{}0}};\n\n\
+         UNUSED __attribute__((noinline)) static size_t class_by_callers(size_t size_class,\n\
+         {:64}UNUSED struct frame frame)\n{{\n{body}",
+        String::from_iter(ids),
+        design.modules.len(),
+        String::from_iter(classes),
+        ""
     )
 }
 

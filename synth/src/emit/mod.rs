@@ -35,13 +35,17 @@ pub(crate) fn source(design: &Design, target: Target) -> Result<String> {
         design.modules.is_empty() || target == Target::Linux,
         "the design's groups go by return addresses, which only --target linux can"
     );
-    let tables = groups::tables(design, &target.tree(design)?);
-    let finder = if design.modules.is_empty() {
-        include_str!("../../c/core/marks.h")
+    let decisions = groups::decisions(design, &target.tree(design)?);
+    let finder: &[&str] = if design.modules.is_empty() {
+        &[&decisions, include_str!("../../c/core/marks.h")]
     } else {
-        include_str!("../../c/linux/callers.h")
+        &[
+            include_str!("../../c/linux/frames.h"),
+            &decisions,
+            include_str!("../../c/linux/callers.h"),
+        ]
     };
-    assemble(design, target, &[COUNTERS, CONTEXT, &tables, finder])
+    assemble(design, target, &[&[COUNTERS, CONTEXT], finder].concat())
 }
 
 /// The same for a replay, which says itself which class each request gets.
@@ -120,6 +124,8 @@ fn searched_constants(design: &Design, rows: &Rows) -> [Vec<Constant>; 2] {
         ],
         vec![
             ("LAST_CLASS_WITH_BLOCKS", rows.last_with_blocks(), "any later ones stand for streams"),
+            ("FIRST_TWIN", rows.twins.start as u64, "that of class 1; see \"Draining\""),
+            ("TWIN_COUNT", rows.twins.len() as u64, "later classes have none"),
             ("RETAINED_BYTES", kib(design.retained_kib), "free memory that the process keeps"),
             ("BUDGET_LEARNS", design.retention_learns.into(), "whether that rises with need"),
             ("DECAY_MS", design.decay_ms.into(), "for how long it keeps what it does not need"),

@@ -1,9 +1,12 @@
-//! The rows of the C table of classes: the design's own, those for pages, the groups', and the streams.
+//! The rows of the C table of classes: the design's own, those for pages, the groups', the twins
+//! and the streams.
+
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
 
-use crate::design::MAX_CLASSES;
 use crate::design::size_class::{LARGEST_MIXED, STEP};
+use crate::design::{LARGEST_SMALL, MAX_CLASSES};
 use crate::{Design, SizeClass, Target};
 
 /// Each costs every thread a cursor.
@@ -22,6 +25,8 @@ pub(crate) struct Row {
 pub(crate) struct Rows {
     /// From class 1 on. The last stand for the streams.
     pub all: Vec<Row>,
+    /// The classes in which the first few drain their sparse spans.
+    pub twins: Range<usize>,
     /// For each stream, the class of its blocks of one step, of two steps, and so on.
     pub streams: Vec<[u8; MOST_MIXED_STEPS]>,
 }
@@ -36,8 +41,14 @@ impl Rows {
         all.extend(tree.classes.iter().map(|&(class, is_hot)| row(class, is_hot)));
         let (mut streams, mut first) = (Vec::new(), 0);
         if target != Target::Linux {
-            return Ok(Self { all, streams });
+            return Ok(Self { all, twins: 0..0, streams });
         }
+
+        let first_twin = all.len() + 1;
+        let small = design.classes.iter().take_while(|class| class.bytes <= LARGEST_SMALL);
+        let twin = |&class| row(SizeClass { cached_blocks: 0, ..class }, false);
+        all.extend(small.take(MAX_CLASSES.saturating_sub(all.len() + MAX_STREAMS)).map(twin));
+        let twins = first_twin..all.len() + 1;
 
         let of_groups = design.groups.iter().map(|group| (group.classes.len(), group.hot));
         for (count, is_hot) in [(design.classes.len(), false)].into_iter().chain(of_groups) {
@@ -64,7 +75,7 @@ impl Rows {
             all.len() <= MAX_CLASSES,
             "it can have at most {MAX_CLASSES} classes, and each set with `birth_order` counts as one more"
         );
-        Ok(Self { all, streams })
+        Ok(Self { all, twins, streams })
     }
 
     pub fn last_with_blocks(&self) -> u64 {

@@ -58,6 +58,7 @@ pub(crate) const LINUX_CORE: &[&str] = &[
     include_str!("../../c/core/live.h"),
     include_str!("../../c/core/spans.h"),
     include_str!("../../c/linux/memory/thinning.h"),
+    include_str!("../../c/linux/memory/draining.h"),
     include_str!("../../c/linux/memory/mixed_spans.h"),
     include_str!("../../c/linux/threads/inbox.h"),
     include_str!("../../c/linux/threads/arenas.h"),

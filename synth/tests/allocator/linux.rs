@@ -222,5 +222,6 @@ fn blocks_lie_in_birth_order_only_in_a_design_that_asks_for_it() {
 fn pages_follow_the_plan_with_or_without_huge_ones_and_across_a_fork() {
     let mut design = trained().with(&[Choice::HugePages]);
     (design.dense_kib, design.sparse_kib) = (vec![4 << 10], vec![16 << 10]);
+    (design.direct_kib, design.decay_ms) = (2 << 10, 20);
     run(&mut linked(&generated(&design), "paging"));
 }

@@ -18,10 +18,7 @@ const LINK: [&str; 3] = ["-L.", "-Wl,--no-as-needed,-rpath,$ORIGIN", "-lheapsmit
 /// A folder with the files of one design. Compiling that takes longer than any of these tests.
 fn generated() -> TempDir {
     static FILES: LazyLock<Vec<(&str, Vec<u8>)>> = LazyLock::new(|| {
-        let mut design = in_birth_order();
-        // The unused end of a huge page would blur the figures that these tests check.
-        design.huge_from_kib = 48 << 10;
-        let folder = generated_for(Target::Linux, &design);
+        let folder = generated_for(Target::Linux, &in_birth_order());
         let read = |name| (name, std::fs::read(folder.path().join(name)).unwrap());
         [LIBRARY_FILE, "heapsmith_alloc.c", "heapsmith_alloc.h"].map(read).into()
     });

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use heapsmith_synth::{Design, Target};
 
-use crate::tools::{arbitrary, build, build_with, generated_for, run, trained};
+use crate::tools::{arbitrary, build, build_with, generated_for, run, run_sanitized, trained};
 
 /// Its large blocks lie many to a span.
 fn quick_to_decay() -> Design {
@@ -38,6 +38,19 @@ fn thinning_harms_no_block() {
         let folder = generated_for(Target::Linux, &arbitrary(seed));
         run(&mut Command::new(build(&folder, "thinned", &flags)));
     }
+}
+
+#[test]
+fn sparse_spans_drain_as_their_survivors_are_replaced() {
+    let flags = ["-O1", "heapsmith_alloc.c", "-DHEAPSMITH_NO_OVERRIDE", "-DHEAPSMITH_CHECKER"];
+    for newest_span_first in [false, true] {
+        let mut design = quick_to_decay();
+        design.newest_span_first = newest_span_first;
+        run(&mut Command::new(build(&generated_for(Target::Linux, &design), "draining", &flags)));
+    }
+    let folder = generated_for(Target::Linux, &quick_to_decay());
+    let flags = [&flags[..], &["-fsanitize=thread"]].concat();
+    run_sanitized(&build_with("gcc", &folder, "draining", &flags), &[]);
 }
 
 /// Emulation shows that the code runs there. The memory orders are ThreadSanitizer's to check.

@@ -1,5 +1,6 @@
 /* For a design with huge pages from the first byte, that knows 4 MiB to be dense and 16 MiB sparse. */
 #define _GNU_SOURCE
+#include <malloc.h>
 #include <sys/prctl.h>
 
 #include "advice.h"
@@ -37,8 +38,26 @@ static void a_child_that_hardly_allocates_gets_none(void)
     CHECK(!has_advice(memset(malloc(24), 1, 24), " hg") && resident_bytes() < start + MIB);
 }
 
+/* It counts addresses, which go with the pages whether or not the system gave a huge one. */
+static void the_rest_of_a_huge_page_is_counted_and_goes_back_once_growth_stops(void)
+{
+    size_t start = resident_bytes();
+    char *block = NULL;
+    for (size_t bytes = 0; bytes < 5 * MIB || (uintptr_t)block % (2 * MIB) > 256 * KIB; bytes += 32)
+        block = memset(malloc(24), 1, 24);
+    CHECK(mallinfo2().arena + 512 * KIB > resident_bytes() - start);
+    size_t mapped = statm_bytes(ADDRESS_SPACE);
+    for (int waited = 0; statm_bytes(ADDRESS_SPACE) + MIB > mapped; waited++) {
+        CHECK(waited < 60000);
+        free(malloc(20 * KIB));
+        usleep(1000);
+    }
+    CHECK(resident_bytes() - start < 7 * MIB);
+}
+
 int main(void)
 {
-    RUN_EACH(a_child_that_hardly_allocates_gets_none, pages_come_early_without_huge_ones_too);
+    RUN_EACH(a_child_that_hardly_allocates_gets_none, pages_come_early_without_huge_ones_too,
+             the_rest_of_a_huge_page_is_counted_and_goes_back_once_growth_stops);
     each_size_gets_its_advice();
 }

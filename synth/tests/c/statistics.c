@@ -44,7 +44,9 @@ static void the_total_follows_resident_memory(void)
         blocks[index] = memset(malloc(3000), 1, 3000);
     for (int step = 0; step < 2; step++) {
         size_t resident = resident_bytes() - start;
-        CHECK(mallinfo2().arena < resident + MIB && resident < mallinfo2().arena + MIB);
+        /* The system may have refused the last huge page, which a trim then gives up. */
+        size_t refused = step ? 0 : 2 * MIB;
+        CHECK(mallinfo2().arena < resident + refused + MIB && resident < mallinfo2().arena + MIB);
         for (int index = 0; index < BLOCKS && !step; index++)
             if (index % 100 > 9)
                 free(blocks[index]);

@@ -17,11 +17,13 @@ struct usage {
 static inline void add_arena_usage(struct usage *usage, const struct arena *arena)
 {
     size_t mapped_bytes = 0;
-    for (struct segment *segment = arena->heap.segments; segment; segment = segment->next)
-        mapped_bytes += segment->mapped_bytes;
     size_t resident_bytes = larger(arena->heap.written_bytes, arena->heap.used_bytes);
     /* The part of the maps that describes those bytes has been written too. */
     resident_bytes += resident_bytes / GRANULE_BYTES * sizeof(struct granule);
+    for (struct segment *segment = arena->heap.segments; segment; segment = segment->next) {
+        mapped_bytes += segment->mapped_bytes;
+        resident_bytes += segment_unreached_bytes(segment);
+    }
     usage->small_bytes += arena->small_bytes;
     usage->span_bytes +=
         arena->heap.used_bytes - smaller(arena->large_bytes, arena->heap.used_bytes);

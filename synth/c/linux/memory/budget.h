@@ -144,6 +144,20 @@ static inline bool heap_pay(struct heap *heap, size_t least_bytes)
     return owes_more;
 }
 
+/* A heap that has stopped growing does not need the rest of its last huge page. What it uses of that
+ * page then lies on small ones, so a large heap keeps the rest. */
+static inline void heap_release_unreached(struct heap *heap, bool has_stopped)
+{
+    enum { LEAST_UNREACHED_BYTES = 256 << 10, UNREACHED_SHARE = 32 };
+    size_t least = larger(LEAST_UNREACHED_BYTES, heap->used_bytes / UNREACHED_SHARE);
+    for (struct segment *segment = heap->segments; segment; segment = segment->next) {
+        if ((has_stopped || segment->prepared_bytes == segment->prepared_bytes_seen) &&
+            segment_unreached_bytes(segment) >= least && !segment->is_fixed)
+            segment_shrink(segment, segment->prepared_bytes);
+        segment->prepared_bytes_seen = segment->prepared_bytes;
+    }
+}
+
 /* Releases all that it can, including what was mapped ahead. */
 static inline void heap_trim(struct heap *heap)
 {

@@ -22,9 +22,12 @@ struct segment {
     struct segment *next;          /* of that heap */
     _Atomic uint32_t mapped_bytes; /* may be read without the lock */
     uint32_t prepared_bytes;       /* how far "Paging" has got; at most mapped_bytes */
+    uint32_t prepared_bytes_seen;  /* when "Decay" last looked */
+    uint32_t huge_end;             /* of the last huge page that was asked for */
     uint32_t idle_pages;
     uint8_t page_log2;
     bool asks_for_huge_pages;
+    bool starts_huge;
     bool is_fixed; /* it can neither grow nor shrink, because other mappings are near */
     _Alignas(ALIGNMENT) struct granule map[SEGMENT_BYTES / GRANULE_BYTES];
     struct page_bits pages[SEGMENT_BYTES / SMALLEST_PAGE_BYTES / 64];
@@ -46,6 +49,12 @@ FAST_PATH struct segment *segment_of(const void *address)
 FAST_PATH struct granule *granule_of(const void *address)
 {
     return &segment_of(address)->map[(uintptr_t)address % SEGMENT_BYTES / GRANULE_BYTES];
+}
+
+/* 0 outside spans. It needs no lock. */
+FAST_PATH size_t class_of_granule(const void *address)
+{
+    return __atomic_load_n(&granule_of(address)->size_class, __ATOMIC_RELAXED);
 }
 
 FAST_PATH bool is_in_heap(const void *address)

@@ -7,7 +7,7 @@
  * classes that mix form a stream. The map gives a mixed span a class that stands for its stream, and
  * a bit at the end of each block gives that block's size. So there is still no header.
  *
- *     | 56 | 24 |  hole  | 104 | 24 | ... | struct mixed_span | tag of the next chunk |
+ *     | 48 | 16 |  hole  | 112 | 32 | ... | struct mixed_span | tag of the next chunk |
  *
  * A freed block only sets bits, so neighbours merge into one hole by themselves. One thread at a time
  * holds a span and fills its holes; see "Streams". The caller holds the lock, unless it says so. */

@@ -93,7 +93,9 @@ RARE_PATH struct segment *segment_create(bool starts_huge)
     segment->mapped_bytes = (uint32_t)bytes;
     segment->prepared_bytes = (uint32_t)header_bytes;
     segment->page_log2 = (uint8_t)__builtin_ctzl(page_bytes());
+    segment->huge_end = starts_huge ? HUGE_PAGE_BYTES : 0;
     segment->asks_for_huge_pages = starts_huge && !HUGE_PAGES;
+    segment->starts_huge = starts_huge;
     segment->is_fixed = bytes == LAST_PAGE_OFFSET;
     return segment;
 }
@@ -114,6 +116,8 @@ SLOW_PATH bool segment_grow(struct segment *segment, size_t needed_bytes, size_t
         return false;
     advise_page_size((char *)segment + start, end - start);
     segment->mapped_bytes = (uint32_t)end;
+    if (HUGE_PAGES && end % HUGE_PAGE_BYTES == 0 && end - start >= HUGE_PAGE_BYTES)
+        segment->huge_end = (uint32_t)end;
     return true;
 }
 
@@ -127,7 +131,11 @@ static inline void segment_shrink(struct segment *segment, size_t kept_bytes)
     segment->mapped_bytes = (uint32_t)kept_bytes;
     system_unmap((char *)segment + kept_bytes, mapped_bytes - kept_bytes);
     segment->prepared_bytes = (uint32_t)smaller(segment->prepared_bytes, kept_bytes);
-    /* The tables hold only zeroes from here on. */
+    segment->huge_end = (uint32_t)smaller(segment->huge_end, kept_bytes);
+    /* The tables hold only zeroes from here on, but a hole would break up their huge page. */
+    segment->starts_huge &= kept_bytes >= HUGE_PAGE_BYTES;
+    if (segment->starts_huge)
+        return;
     system_release(whole_pages_in(&segment->map[kept_bytes / GRANULE_BYTES], segment->pages));
     if (HARDENED)
         system_release(whole_pages_in(live_word((char *)segment + kept_bytes), segment + 1));

@@ -2,6 +2,7 @@
 #include "process/locks.h"
 #include "memory/budget.h"
 #include "inbox.h"
+#include "memory/draining.h"
 #include "memory/mixed_spans.h"
 
 /* ==== Arenas: a heap and its spans behind one lock ============================================
@@ -16,6 +17,7 @@ struct arena {
     size_t small_bytes; /* of blocks that have left their spans, cached ones too */
     size_t large_bytes; /* of chunks that are not spans */
     size_t loose_bytes_before, loose_bytes_thinned; /* see "Decay" */
+    size_t loose_bytes_drained;                     /* when it last looked for sparse spans */
     struct span_pool pools[CLASS_COUNT];
     struct inbox inbox;
     /* Other threads read these two often, so they lie apart from what changes often. */
@@ -115,6 +117,17 @@ static inline void arena_give_large(struct arena *arena, void *block)
     heap_free(&arena->heap, block);
 }
 
+/* True while a heap that is largely loose gets looser still. So a steady one pays nothing. */
+static inline bool arena_wants_draining(struct arena *arena)
+{
+    enum { USUAL_SWING_BYTES = 2 << 20, LOOSE_SHARE = 4 };
+    size_t loose_bytes = arena_loose_bytes(arena);
+    bool is_looser = loose_bytes > arena->loose_bytes_drained;
+    arena->loose_bytes_drained =
+        smaller(larger(arena->loose_bytes_drained, loose_bytes), loose_bytes + USUAL_SWING_BYTES);
+    return is_looser && loose_bytes > USUAL_SWING_BYTES + arena->heap.used_bytes / LOOSE_SHARE;
+}
+
 /* Gives blocks of a list to their spans, up to the first that is another arena's. Returns that. */
 static inline struct free_block *arena_give_small(struct arena *arena, unsigned size_class,
                                                   struct free_block *block)
@@ -122,15 +135,18 @@ static inline struct free_block *arena_give_small(struct arena *arena, unsigned 
     size_t count = 0;
     for (struct free_block *next; block && arena_of(block) == arena; block = next, count++) {
         next = next_of(block);
+        size_t class_of_span = granule_of(block)->size_class;
 #ifdef HAS_STREAMS
-        if (is_stream(granule_of(block)->size_class)) {
+        if (is_stream(class_of_span)) {
             mixed_span_give(&arena->heap, arena->pools, block, size_classes[size_class].bytes);
             continue;
         }
 #endif
-        pool_give(&arena->heap, &arena->pools[size_class], block);
+        pool_give(&arena->heap, &arena->pools[class_of_span], block);
     }
     arena->small_bytes -= count * size_classes[size_class].bytes;
+    if (UNLIKELY(arena_wants_draining(arena)) && has_twin(size_class))
+        drain_sparse_spans(arena->pools, size_class);
     return block;
 }
 
@@ -171,6 +187,7 @@ static inline struct batch arena_take_small(struct arena *arena, unsigned size_c
         COUNT(refills, 1);
         return inbox_take(&arena->inbox, size_class, INBOX_REFILL_FACTOR * room + 1);
     }
+    restock_pool(arena->pools, size_class);
     struct batch batch =
         pool_take(&arena->heap, &arena->pools[size_class], size_class, room / 2 + 1);
     arena->small_bytes += (size_t)batch.count * size_classes[size_class].bytes;

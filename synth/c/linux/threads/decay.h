@@ -86,6 +86,7 @@ static inline bool decay_arena(struct arena *arena)
         return true;
     }
     heap->least_idle_bytes = idle_bytes;
+    heap_release_unreached(heap, decay.is_all_stale);
     return false;
 }
 

@@ -68,7 +68,8 @@ static inline bool has_blocks(struct arena *arena, unsigned size_class)
 {
     struct span_pool *pool = &arena->pools[size_class];
     size_t waiting_bytes = inbox_bytes(&arena->inbox);
-    if (size_class && (pool->first || (waiting_bytes && inbox_has(&arena->inbox, size_class))))
+    if (size_class && ((waiting_bytes && inbox_has(&arena->inbox, size_class)) ||
+                       restock_pool(arena->pools, size_class)))
         return true;
     if (waiting_bytes && (inbox_has(&arena->inbox, 0) ||
                           (waiting_bytes > FULL_INBOX_BYTES && !arena->heap.idle_bytes)))
