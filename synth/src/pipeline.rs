@@ -111,11 +111,11 @@ fn starts<'a>(
     selected: Option<&'a Selected>,
 ) -> Vec<(String, &'a Design)> {
     let first = layout.map_or(plain, |layout| &layout.unsimulated);
-    let groups = [
-        ("groups by accesses", layout.map(|layout| &layout.design)),
-        ("spans for each busy site", layout.and_then(|layout| layout.by_site.as_ref())),
-    ];
-    let groups = groups.into_iter().filter_map(|(name, design)| Some((name.to_owned(), design?)));
+    let groups = layout.into_iter().flat_map(|layout| {
+        let unjudged = layout.unjudged.iter().map(|(name, design)| (*name, design));
+        [("groups by accesses", &layout.design)].into_iter().chain(unjudged)
+    });
+    let groups = groups.map(|(name, design)| (name.to_owned(), design));
     let finalists = selected.filter(|_| first.groups.is_empty()).into_iter();
     let finalists = (1..).zip(finalists.flat_map(|it| &it.search.finalists));
     let finalists = finalists.map(|(number, it)| (format!("finalist {number}"), &it.design));
@@ -177,7 +177,7 @@ impl Request {
         };
         let is_fragmented = selected.as_ref().is_some_and(|it| it.search.is_fragmented);
         let looks = wants_groups
-            || options.separates_sites
+            || options.is_for_real_runs
             || (is_fragmented && options.searches.is_none());
         let layout = looks.then(group).transpose()?;
         let programs = Program::all_in(&traces)?;

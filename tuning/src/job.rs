@@ -165,7 +165,7 @@ impl Job {
             request.selection = Selection::Estimate;
         }
         request.layout.searches = traces.iter().any(|it| it.summary().accesses > 0).then_some(true);
-        request.layout.separates_sites = true;
+        request.layout.is_for_real_runs = true;
         let traces = traces.iter().map(Trace::try_clone).collect::<Result<_, _>>()?;
         request.run(traces, Vec::new(), progress)
     }

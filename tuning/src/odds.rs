@@ -5,11 +5,11 @@ use heapsmith_synth::{Choice, Goal};
 
 /// A change is not worth its code for less than this much of the goal's cost.
 const LEAST_GAIN: f64 = 0.002;
-/// With balance as the goal, memory that no peer saves either is cheap, and more than that is dear.
+/// With balance as the goal, memory that no peer saves either is cheap. Above the smallest peer's it
+/// is worth as much as time, and far above that it is dear.
 const WEIGHT_BELOW_PEERS: f64 = 0.1;
-const WEIGHT_ABOVE_PEERS: f64 = 2.0;
-/// So much more than the smallest peer still counts as level with it.
-const LEVEL: f64 = 0.02;
+const WEIGHT_FAR_ABOVE_PEERS: f64 = 3.0;
+const FAR_ABOVE: f64 = 0.06;
 /// A change is held to be this many standard deviations worse than it seems, since the best of
 /// several is likely to have been lucky.
 const CAUTION: f64 = 1.0;
@@ -40,6 +40,7 @@ impl Change {
             Self::Choice(Choice::HugePages) => (-0.03, 0.02),
             Self::Choice(Choice::TinyInBirthOrder | Choice::SmallInBirthOrder) => (0.03, 0.06),
             Self::Choice(Choice::KeepMemory) => (-0.005, 0.015),
+            Self::Choice(Choice::ReturnMemory) => (0.02, 0.02),
             Self::Choice(_) => (0.0, 0.015),
             Self::Start(_) => (0.01, 0.03),
         };
@@ -144,8 +145,10 @@ impl Scale {
     /// Below 0 is a gain.
     pub fn cost(&self, change: Lap) -> f64 {
         let weighed = |over: f64| match self.goal {
-            Goal::Balanced if over < LEVEL => WEIGHT_BELOW_PEERS * (over - LEVEL),
-            Goal::Balanced => WEIGHT_ABOVE_PEERS * (over - LEVEL),
+            Goal::Balanced if over < 0.0 => WEIGHT_BELOW_PEERS * over,
+            Goal::Balanced if over > FAR_ABOVE => {
+                FAR_ABOVE + WEIGHT_FAR_ABOVE_PEERS * (over - FAR_ABOVE)
+            }
             _ => over,
         };
         let added = |over: f64, more: f64| weighed(over + more) - weighed(over);
@@ -220,9 +223,16 @@ mod tests {
         let with = |goal, over_peers| taken(goal, over_peers, 0.005, &all);
         assert_eq!(with(Goal::Balanced, -0.2), [HUGE, KEEP]);
         assert_eq!(with(Goal::Balanced, -0.05), [HUGE]);
-        assert_eq!(with(Goal::Balanced, 0.02), []);
+        assert_eq!(with(Goal::Balanced, 0.0), []);
         assert_eq!(with(Goal::Speed, 0.0), [HUGE, KEEP]);
         assert_eq!(with(Goal::Memory, -0.2), []);
+    }
+
+    #[test]
+    fn balance_gives_up_time_for_memory_only_above_the_smallest_peer() {
+        let lean = Change::Choice(Choice::ReturnMemory);
+        let with = |over_peers| taken(Goal::Balanced, over_peers, 0.005, &[(lean, 0.02, -0.08)]);
+        assert_eq!([with(0.07), with(-0.02)], [vec![lean], vec![]]);
     }
 
     #[test]

@@ -102,6 +102,18 @@ fn the_race_takes_the_change_that_the_program_gains_from() {
 }
 
 #[test]
+fn blocks_that_always_grow_get_their_room_at_birth() {
+    let scratch = Scratch::new();
+    scratch.compile("growing.c", "program", "-O1");
+    let printed = scratch.run(
+        "heapsmith tune -o out --goal speed --allocators tlsf --rounds 4 \
+         --metric '([0-9]+) moves' --lower-is-better ./program 3000 >&2
+         LD_PRELOAD=$PWD/out/libheapsmith_alloc.so ./program 50000",
+    );
+    assert_eq!(printed, "50000 moves\n");
+}
+
+#[test]
 fn a_verdict_owns_up_to_noise_and_to_output_that_was_not_compared() {
     let scratch = Scratch::new();
     scratch.compile("churn.c", "churn", "");

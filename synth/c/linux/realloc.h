@@ -8,7 +8,7 @@ static inline void *resize_without_copying(void *block, size_t size)
 {
     if (!is_in_heap(block))
         return size >= DIRECT_BYTES / 2 && size <= PTRDIFF_MAX ? direct_resize(block, size) : NULL;
-    if (granule_of(block)->size_class || !belongs_in_heap(size, ALIGNMENT))
+    if (class_of_granule(block) || !belongs_in_heap(size, ALIGNMENT))
         return NULL;
     struct arena *arena = lock_arena_of(block);
     if (!arena)
@@ -74,6 +74,11 @@ FAST_PATH void *reallocate(void *block, size_t size)
     size_t size_class = class_of(block);
     if (UNLIKELY(!size_class && !is_in_heap(block)))
         return reallocate_outside_heap(block, size);
-    return reallocate_own(block, size,
-                          size_class ? size_classes[size_class].bytes : chunk_usable_bytes(block));
+    if (!size_class)
+        return reallocate_own(block, size, chunk_usable_bytes(block));
+    /* A group's class may serve a wide range of sizes, as room for blocks that will grow. */
+    const struct size_class *design = &size_classes[size_class];
+    if (size >= design->from && can_hold(block, design->bytes, size))
+        return block;
+    return reallocate_own(block, size, design->bytes);
 }

@@ -7,7 +7,7 @@ use heapsmith_trace::Event;
 use super::contexts::{Contexts, Known};
 use super::judge::Verdict;
 use super::plan::{Grouping, Shape, padded};
-use super::{Input, lifetimes};
+use super::{Input, growth, lifetimes};
 use crate::{Design, Target};
 
 /// Of the first-level misses, for a context or a class to be worth a trial.
@@ -27,6 +27,7 @@ pub(super) fn propose(
     let proposer = Proposer { design, contexts, plain };
     let kinds = [
         lifetimes::candidates(contexts),
+        if target == Target::Linux { growth::candidates(contexts) } else { Vec::new() },
         proposer.by_density(),
         proposer.by_affinity(inputs, target)?,
         proposer.alone(),
@@ -100,6 +101,7 @@ impl Proposer<'_> {
         match grouping.shape {
             Shape::Own => classes().any(|class| grouping.hot || splits(class)),
             Shape::Shared | Shape::Ordered => classes().min() != classes().max(),
+            Shape::Roomy(_) => true,
             Shape::Padded => classes().any(|class| padded(bytes(class)) != bytes(class)),
         }
     }

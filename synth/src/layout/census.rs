@@ -9,6 +9,7 @@ use heapsmith_trace::{Event, StackId};
 use rustc_hash::FxHashMap;
 
 use super::Input;
+use super::growth::Growth;
 use crate::design::group::MAX_CALLS;
 use crate::replay::callers::Callers;
 use crate::replay::matching::request;
@@ -35,6 +36,7 @@ pub(super) struct Use {
     pub early: f64,
     /// Of those, by each meaning.
     pub long_lived: [f64; LIFETIMES],
+    pub growth: Growth,
 }
 
 impl Use {
@@ -50,6 +52,7 @@ impl AddAssign for Use {
         self.accesses += other.accesses;
         self.mean_live_bytes += other.mean_live_bytes;
         self.early += other.early;
+        self.growth += other.growth;
         self.long_lived.iter_mut().zip(other.long_lived).for_each(|(own, other)| *own += other);
     }
 }
@@ -80,6 +83,15 @@ struct Object {
     node: usize,
     birth: u64,
     bytes: u64,
+    history: History,
+}
+
+/// Of a block through all its reallocations.
+#[derive(Clone, Copy)]
+struct History {
+    first_node: usize,
+    largest_bytes: u64,
+    moves: u32,
 }
 
 impl Census {
@@ -172,13 +184,26 @@ impl Census {
                 };
                 now += 1;
                 objects.resize(objects.len().max(object + 1), None);
-                objects[object].take().into_iter().for_each(|old| self.bury(old, now, all_calls));
-                let Some((class, stack)) = request(design, &event) else { return };
+                let old = objects[object].take();
+                old.into_iter().for_each(|old| self.bury(old, now, all_calls));
+                let Some((class, stack)) = request(design, &event) else {
+                    return old.into_iter().for_each(|old| self.close(old.history));
+                };
                 let node = *leaves
                     .entry((class, stack))
                     .or_insert_with(|| self.leaf(class, stack, callers));
+                let new = History { first_node: node, largest_bytes: bytes, moves: 0 };
+                let history = old.map_or(new, |Object { history, bytes: old_bytes, .. }| {
+                    let stays =
+                        bytes <= old_bytes || (class > 0 && design.class_of(old_bytes) == class);
+                    History {
+                        largest_bytes: history.largest_bytes.max(bytes),
+                        moves: history.moves + u32::from(!stays),
+                        ..history
+                    }
+                });
                 objects[object] =
-                    (!input.is_held_out).then_some(Object { node, birth: now, bytes });
+                    (!input.is_held_out).then_some(Object { node, birth: now, bytes, history });
                 if let Some(&Some(pool)) = pool_of.get(stack.0 as usize) {
                     let pooled = &mut self.nodes[node].pooled;
                     pooled.resize(pooled.len().max(pool + 1), 0.0);
@@ -187,20 +212,27 @@ impl Census {
             }
             _ => {}
         })?;
-        objects.into_iter().flatten().for_each(|object| self.bury(object, now, all_calls));
+        for object in objects.into_iter().flatten() {
+            self.bury(object, now, all_calls);
+            self.close(object.history);
+        }
         self.leaves.push(leaves);
         Ok(())
     }
 
-    fn bury(&mut self, Object { node, birth, bytes }: Object, now: u64, all_calls: u64) {
+    fn close(&mut self, History { first_node, largest_bytes, moves }: History) {
+        self.nodes[first_node].own.growth += Growth::of_one(largest_bytes, moves);
+    }
+
+    fn bury(&mut self, Object { node, birth, bytes, .. }: Object, now: u64, all_calls: u64) {
         let (lifetime, is_early) = (now - birth, birth <= all_calls - all_calls / 4);
         self.nodes[node].own += Use {
             allocations: 1.0,
-            accesses: 0.0,
             mean_live_bytes: bytes as f64 * lifetime.max(1) as f64 / all_calls as f64,
             early: f64::from(is_early),
             long_lived: is_long_lived(birth, lifetime, all_calls)
                 .map(|is_so| f64::from(is_early && is_so)),
+            ..Use::default()
         };
     }
 }

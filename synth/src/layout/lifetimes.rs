@@ -7,11 +7,11 @@ use heapsmith_choice::weighed_bytes;
 use rayon::prelude::*;
 
 use super::Chosen;
-use super::census::{LIFETIMES, Use};
+use super::census::{LIFETIMES, USUAL_LIFETIME, Use};
 use super::contexts::{Contexts, Known};
 use super::judge::{Judge, Verdict};
 use super::plan::{Grouping, Shape};
-use crate::Goal;
+use crate::{Design, Goal};
 
 /// Telling callers apart takes time, and so does faulting memory in again. Each must leave at most
 /// this share of the memory.
@@ -28,6 +28,16 @@ pub(super) fn candidates(contexts: &Contexts) -> Vec<Grouping> {
     let mut sets: Vec<Vec<u8>> = (0..LIFETIMES).map(members).collect();
     sets.dedup();
     sets.into_iter().map(|set| Grouping::new("long-lived", set, Shape::Own)).collect()
+}
+
+/// What a program keeps it often walks later in the order that it was made. Without the passing
+/// objects between them, those lie close together.
+pub(super) fn in_birth_order(design: &Design, contexts: &Contexts) -> Grouping {
+    let members = contexts.matching(|Known { class, own, .. }| {
+        let usual = class.checked_sub(1).map(|index| design.classes[usize::from(index)]);
+        usual.is_some_and(|it| it.can_mix()) && own.long_lived[USUAL_LIFETIME] > own.early / 2.0
+    });
+    Grouping::new("long-lived, in birth order", members, Shape::Ordered)
 }
 
 fn memory(verdict: &Verdict) -> f64 {

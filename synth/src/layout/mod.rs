@@ -4,6 +4,7 @@
 mod candidates;
 mod census;
 mod contexts;
+mod growth;
 mod judge;
 mod lifetimes;
 mod plan;
@@ -42,8 +43,8 @@ pub struct LayoutOptions {
     /// Whether to look for groups, beyond the `pools`. By default only for long-lived objects,
     /// since the simulated caches have not been shown to predict time.
     pub searches: Option<bool>,
-    /// Whether to make [`Layout::by_site`], for real runs to judge.
-    pub separates_sites: bool,
+    /// Whether to make [`Layout::unjudged`].
+    pub is_for_real_runs: bool,
     /// Components that get a group whether it pays or not, as [`heapsmith_sites::Selector`]s.
     pub pools: Vec<String>,
     /// Fast memory to fill with the most used objects, in place of the search. Not for Linux.
@@ -58,7 +59,7 @@ impl Default for LayoutOptions {
             target: Target::Linux,
             identity: None,
             searches: None,
-            separates_sites: false,
+            is_for_real_runs: false,
             pools: Vec::new(),
             dram_bytes: None,
             machine: Machine::generic(),
@@ -74,8 +75,8 @@ pub struct Layout {
     pub design: Design,
     /// The same without the groups that only the simulated caches speak for.
     pub unsimulated: Design,
-    /// That with a group for each site that holds much of the heap, if it was asked for.
-    pub by_site: Option<Design>,
+    /// That with further groups, which only real runs can judge. Each has a name.
+    pub unjudged: Vec<(&'static str, Design)>,
     /// What was asked for.
     pub options: LayoutOptions,
     /// How many layouts it replayed.
@@ -227,10 +228,21 @@ impl Layout {
         if options.searches != Some(false) && options.target == Target::Linux {
             lifetimes::separate(&mut chosen, &judge, &contexts)?;
         }
-        let by_site = (options.separates_sites.then(|| candidates::busy_sites(&contexts)))
-            .map(|sites| sites.into_iter().filter_map(|it| it.without(&chosen.groupings)))
-            .map(|sites| chosen.groupings.iter().cloned().chain(sites).collect::<Vec<_>>())
-            .map(|groupings| plan::design(plain, &contexts, &groupings));
+        let with = |more: Vec<Grouping>| {
+            let more = more.into_iter().filter_map(|it| it.without(&chosen.groupings));
+            let all: Vec<Grouping> = chosen.groupings.iter().cloned().chain(more).collect();
+            plan::design(plain, &contexts, &all)
+        };
+        let unjudged = options.is_for_real_runs.then(|| {
+            vec![
+                ("spans for each busy site", with(candidates::busy_sites(&contexts))),
+                ("room to grow", with(growth::candidates(&contexts))),
+                (
+                    "long-lived objects in birth order",
+                    with(vec![lifetimes::in_birth_order(plain, &contexts)]),
+                ),
+            ]
+        });
         let unsimulated = plan::design(plain, &contexts, &chosen.groupings);
         if let Some(dram_bytes) = options.dram_bytes {
             tiers::fill(&mut chosen, &judge, &contexts, dram_bytes)?;
@@ -244,7 +256,7 @@ impl Layout {
         Ok(Self {
             design,
             unsimulated,
-            by_site,
+            unjudged: unjudged.unwrap_or_default(),
             options: options.clone(),
             tried: chosen.tried,
             plain: start.held_out,

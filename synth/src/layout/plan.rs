@@ -26,6 +26,8 @@ pub(super) enum Shape {
     Ordered,
     /// Sizes that keep a block in as few cache lines as can be, and spread the blocks over all sets.
     Padded,
+    /// One size, to which they will grow.
+    Roomy(u32),
 }
 
 pub(super) fn padded(bytes: u32) -> u32 {
@@ -90,6 +92,7 @@ impl Grouping {
                 Shape::Padded if blocks_in(MAX_SPAN_KIB, padded(class.bytes)) > 0 => {
                     padded(class.bytes)
                 }
+                Shape::Roomy(room) => room.max(class.bytes).next_multiple_of(STEP),
                 _ => class.bytes,
             };
             own.birth_order = self.shape == Shape::Ordered && own.can_mix();

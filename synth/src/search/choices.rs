@@ -26,11 +26,14 @@ pub enum Choice {
     LongSpans,
     /// Free memory is kept, and not faulted in again.
     KeepMemory,
+    /// Free memory goes back soon, and a small heap has no huge page that it might not fill.
+    ReturnMemory,
 }
 
 impl Choice {
     /// In the order in which they are applied.
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
+        Self::ReturnMemory,
         Self::HugePages,
         Self::TinyInBirthOrder,
         Self::SmallInBirthOrder,
@@ -46,13 +49,15 @@ impl Choice {
             Self::SmallInBirthOrder => "birth order up to 256 bytes",
             Self::LongSpans => "long spans",
             Self::KeepMemory => "keeping free memory",
+            Self::ReturnMemory => "returning free memory",
         }
     }
 
     /// Whether they are two answers to one question.
     pub fn excludes(self, other: Self) -> bool {
         let is_order = |it| matches!(it, Self::TinyInBirthOrder | Self::SmallInBirthOrder);
-        is_order(self) && is_order(other)
+        let is_retention = |it| matches!(it, Self::KeepMemory | Self::ReturnMemory);
+        (is_order(self) && is_order(other)) || (is_retention(self) && is_retention(other))
     }
 
     fn apply(self, design: &mut Design) {
@@ -69,8 +74,8 @@ impl Choice {
             Self::HugePages => {
                 (design.huge_after_kib, design.huge_below_kib) = (0, MAX_POLICY_KIB);
                 design.huge_from_kib = 4 << 10;
-                // A smaller mapping cannot hold a huge page.
-                design.direct_kib = design.direct_kib.max(2 << 10);
+                // A mapping of its own would begin and end on small pages.
+                design.direct_kib = 16 << 10;
             }
             Self::LongSpans => {
                 let small = design.classes.iter_mut().filter(|it| it.bytes <= LARGEST_SMALL);
@@ -84,6 +89,12 @@ impl Choice {
                 design.decay_ms = design.decay_ms.max(2000);
                 design.scavenge_kib = design.scavenge_kib.max(1024);
                 design.direct_kib = 16 << 10;
+            }
+            Self::ReturnMemory => {
+                design.retained_kib = design.retained_kib.min(128);
+                design.decay_ms = design.decay_ms.min(30);
+                design.huge_below_kib = 0;
+                design.huge_from_kib = design.huge_from_kib.max(48 << 10);
             }
         }
     }
