@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::Scratch;
+use crate::support::{Scratch, text};
 
 const FILL: &str = "heapsmith generate fill -o t.hst 2>/dev/null";
 
@@ -46,6 +46,19 @@ fn a_real_allocator_that_meets_the_limit_of_its_process_says_so() {
         "{FILL} --count 200 --size 32; ulimit -d 1048576; heapsmith compare t.hst --allocators lib:pages.so"
     ));
     assert!(text.contains("NULL; its process was limited to 1.0 GiB under `ulimit -d`"), "{text}");
+}
+
+#[test]
+fn an_allocator_that_dies_as_it_starts_is_not_waited_for() {
+    let scratch = Scratch::new();
+    let output = scratch.output(&format!(
+        r#"echo '#include <unistd.h>
+                 __attribute__((constructor)) void start(void) {{ write(2, "no room\n", 8); _exit(9); }}' >dies.c
+           cc -shared -fPIC dies.c -o dies.so
+           {FILL} --count 200 --size 32; heapsmith compare t.hst --allocators lib:dies.so 2>&1"#
+    ));
+    let message = text(&output.stdout);
+    assert!(message.contains("(exit status: 9): no room"), "{message}");
 }
 
 #[test]

@@ -48,6 +48,8 @@ impl Replayer {
             .stdout(Stdio::null())
             .stderr(standard_error.try_clone()?)
             .spawn()?;
+        // It holds the child's end of the socket, which would hide a death at start-up.
+        drop(program);
         let mut replayer = Self { child, socket, shared, standard_error };
         replayer.await_reply().map_err(io::Error::other)?;
         Ok(replayer)
