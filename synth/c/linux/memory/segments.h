@@ -90,13 +90,14 @@ RARE_PATH struct segment *segment_create(bool starts_huge)
     if (HARDENED)
         system_guard(slot + LAST_PAGE_OFFSET + page_bytes(), true);
     struct segment *segment = (struct segment *)slot;
-    segment->mapped_bytes = (uint32_t)bytes;
     segment->prepared_bytes = (uint32_t)header_bytes;
     segment->page_log2 = (uint8_t)__builtin_ctzl(page_bytes());
     segment->huge_end = starts_huge ? HUGE_PAGE_BYTES : 0;
     segment->asks_for_huge_pages = starts_huge && !HUGE_PAGES;
     segment->starts_huge = starts_huge;
     segment->is_fixed = bytes == LAST_PAGE_OFFSET;
+    /* An emulator may read for an atomic store, and a first read forfeits the huge page. */
+    segment->mapped_bytes = (uint32_t)bytes;
     return segment;
 }
 
