@@ -11,7 +11,7 @@
 
 static inline bool has_twin(size_t size_class)
 {
-    return size_class - 1 < (size_t)TWIN_COUNT;
+    return size_class && size_class <= (size_t)TWIN_COUNT;
 }
 
 static inline unsigned twin_of(unsigned size_class)
