@@ -19,7 +19,7 @@ flags_for() {
     case $1 in
     */replay/freestanding/*) echo "$freestanding -D_DEFAULT_SOURCE" ;;
     *freestanding* | *guest* | *unikernel*) echo "$freestanding" ;;
-    */estimator/* | */replay/main.c) echo "$estimator" ;;
+    */estimator/* | */replay/main.c | */replay/variables.h) echo "$estimator" ;;
     # Each is only a part of the allocator. Tests compile the whole of it with this warning on.
     */c/linux/*) echo "$linux -Wno-unused-function" ;;
     *) echo "$linux -Isynth/c/replay" ;;

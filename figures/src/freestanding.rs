@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use heapsmith_bench::in_shuffled_rounds;
-use heapsmith_synth::{Design, Goal, HeapSize, Profile, Target, generate};
-use heapsmith_trace::Trace;
+use heapsmith_synth::{Design, Goal, HeapSize, Request, Requirements, Target, generate};
+use heapsmith_trace::{Event, Trace};
 use libloading::Library;
 use memmap2::{MmapMut, MmapOptions};
 use tempfile::TempDir;
@@ -19,7 +19,8 @@ use crate::plain_loop::{Calls, Functions};
 const ROUNDS: usize = 31;
 const START_UP_ROUNDS: usize = 301;
 const HEAP_BYTES: usize = 1 << 30;
-const NAMES: [&str; 4] = ["generated", "bounded time", "TLSF 2.4.6", "the loop alone"];
+const NAMES: [&str; 5] =
+    ["generated", "bounded time", "TLSF 2.4.6", "the loop alone", "generated for memory"];
 
 /// Loads the library afresh, so that it has no state, and gives it `heap`. `work` also gets the
 /// seconds that this and a first malloc took.
@@ -50,30 +51,58 @@ fn with_fresh<T>(
     }
 }
 
-fn report_memory(design: &Design, held_out: &Path) -> Result<()> {
-    let trace = Trace::open(held_out)?;
-    let live = trace.summary().peak_live_bytes as f64;
-    let needed = HeapSize::of(design, &[trace])?.needed_bytes as f64;
+/// With each size rounded up to the alignment, which no allocator can do without.
+fn peak_aligned_bytes(trace: &Trace) -> Result<u64> {
+    let (mut sizes, mut live, mut peak) = (Vec::new(), 0, 0);
+    trace.events().read(usize::MAX, |event| {
+        let (object, size) = match event {
+            Event::Allocate { object, request, .. } => (object, request.size.max(1)),
+            Event::Reallocate { object, size, .. } => (object, size.max(1)),
+            Event::Free { object, .. } => (object, 0),
+            _ => return,
+        };
+        let (index, size) = (object.0 as usize, size.next_multiple_of(16));
+        sizes.resize(sizes.len().max(index + 1), 0);
+        live = live + size - std::mem::replace(&mut sizes[index], size);
+        peak = live.max(peak);
+    })?;
+    Ok(peak)
+}
+
+fn report_memory(designs: &[Design], held_out: &Path) -> Result<()> {
+    let traces = [Trace::open(held_out)?];
+    let live = peak_aligned_bytes(&traces[0])? as f64;
     let model = compare(held_out, &["tlsf"], &["--placement-only"])?;
     let tlsf = figure(&model[0], "peak_footprint_bytes")?;
-    println!("| live MiB | heap MiB | heap / live | heap / `tlsf` model |\n|---|---|---|---|");
     println!(
-        "| {:.2} | {:.2} | {:.3} | {:.3} |\n",
-        live / MIB,
-        needed / MIB,
-        needed / live,
-        needed / tlsf
+        "| goal | aligned live MiB | heap MiB | heap / live | heap / `tlsf` model |\n|---|---|---|---|---|"
     );
+    for design in designs {
+        let needed = HeapSize::of(design, &traces)?.needed_bytes as f64;
+        println!(
+            "| {} | {:.2} | {:.2} | {:.3} | {:.3} |",
+            design.goal.name(),
+            live / MIB,
+            needed / MIB,
+            needed / live,
+            needed / tlsf
+        );
+    }
+    println!();
     Ok(())
 }
 
 pub fn report(training: &Path, held_out: &Path) -> Result<()> {
     let folder = TempDir::new()?;
-    let design = Design::optimise(&Profile::of(&[Trace::open(training)?])?, Goal::Balanced);
-    generate(&design, Target::Freestanding, folder.path())?;
+    let design = |goal: Goal| {
+        let request = Request::new(Requirements::new(Some(goal), None, Target::Freestanding));
+        let design = request.run(vec![Trace::open(training)?], Vec::new(), &|_, _| ())?.design;
+        generate(&design, Target::Freestanding, &folder.path().join(goal.name())).map(|()| design)
+    };
+    let designs = [design(Goal::Balanced)?, design(Goal::Memory)?];
     let code_bytes = output_of(&mut within(folder.path(), &[script("freestanding")])?)?;
-    let libraries: [PathBuf; 4] =
-        [0, 1, 2, 3].map(|index| folder.path().join(format!("{index}.so")));
+    let libraries =
+        Vec::from_iter((0..NAMES.len()).map(|index| folder.path().join(format!("{index}.so"))));
 
     let mut heap: MmapMut = MmapOptions::new().len(HEAP_BYTES).populate().map_anon()?;
     let calls = Calls::of(held_out)?;
@@ -101,5 +130,5 @@ pub fn report(training: &Path, held_out: &Path) -> Result<()> {
         );
     }
     println!();
-    report_memory(&design, held_out)
+    report_memory(&designs, held_out)
 }

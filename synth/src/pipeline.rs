@@ -27,7 +27,7 @@ pub enum Selection {
 pub struct Request {
     /// What the design must do well.
     pub requirements: Requirements,
-    /// Only Linux has a search.
+    /// Only finalists for Linux can be timed.
     pub selection: Selection,
     /// Which objects may get spans of their own.
     pub layout: LayoutOptions,
@@ -53,7 +53,7 @@ pub struct Synthesis {
     pub requirements: Requirements,
     /// The traces that it was made from, and what each stands for.
     pub processes: Vec<(PathBuf, Share)>,
-    /// For a new design for Linux.
+    /// For a new design.
     pub selected: Option<Selected>,
     /// If groups were asked for, or long-lived objects got one.
     pub layout: Option<Layout>,
@@ -108,7 +108,7 @@ fn peers_named(lists: &[String]) -> Result<Vec<Contender>> {
 fn starts<'a>(
     plain: &'a Design,
     layout: Option<&'a Layout>,
-    selected: Option<&'a Selected>,
+    selected: &'a Selected,
 ) -> Vec<(String, &'a Design)> {
     let first = layout.map_or(plain, |layout| &layout.unsimulated);
     let groups = layout.into_iter().flat_map(|layout| {
@@ -116,8 +116,7 @@ fn starts<'a>(
         [("groups by accesses", &layout.design)].into_iter().chain(unjudged)
     });
     let groups = groups.map(|(name, design)| (name.to_owned(), design));
-    let finalists = selected.filter(|_| first.groups.is_empty()).into_iter();
-    let finalists = (1..).zip(finalists.flat_map(|it| &it.search.finalists));
+    let finalists = (1..).zip(&selected.search.finalists).filter(|_| first.groups.is_empty());
     let finalists = finalists.map(|(number, it)| (format!("finalist {number}"), &it.design));
     let others = groups.chain(finalists).filter(|&(_, design)| design != first);
     [("the search's design".to_owned(), first)].into_iter().chain(others).collect()
@@ -130,7 +129,8 @@ impl Design {
             return Ok(true);
         }
         let calls: Vec<Calls> = traces.iter().map(Calls::of).collect::<Result<_>>()?;
-        Ok(Estimator::compile(self)?.estimate(self, &calls)?.peak_bytes <= self.max_heap_bytes)
+        Ok(Estimator::compile(self, self.target)?.estimate(self, &calls)?.peak_bytes
+            <= self.max_heap_bytes)
     }
 }
 
@@ -161,33 +161,23 @@ impl Request {
         require_heaps(&traces)?;
         let wants_groups = options.wants_groups();
 
-        let (plain, selected) = if requirements.target == Target::Linux {
-            let selected = self.select(&traces, training_count, progress)?;
-            (selected.search.finalists[selected.chosen].design.clone(), Some(selected))
-        } else {
-            ensure!(
-                (held_out.is_empty() || wants_groups)
-                    && [Selection::Race(Vec::new()), Selection::Estimate].contains(&self.selection),
-                "only --target linux has a search, for --held-out, --peers or --finalist"
-            );
-            (requirements.usual_design(&traces[..training_count])?, None)
-        };
+        let selected = self.select(&traces, training_count, progress)?;
+        let plain = selected.search.finalists[selected.chosen].design.clone();
         let group = || {
             Layout::search(&plain, training, held_out, &options, &|done| progress("grouping", done))
         };
-        let is_fragmented = selected.as_ref().is_some_and(|it| it.search.is_fragmented);
         let looks = wants_groups
             || options.is_for_real_runs
-            || (is_fragmented && options.searches.is_none());
+            || (selected.search.is_fragmented && options.searches.is_none());
         let layout = looks.then(group).transpose()?;
         let programs = Program::all_in(&traces)?;
         let listing = |design: &Design| Design { programs: programs.clone(), ..design.clone() };
-        let starts = starts(&plain, layout.as_ref(), selected.as_ref());
+        let starts = starts(&plain, layout.as_ref(), &selected);
         let starts = starts.into_iter().map(|(name, design)| (name, listing(design))).collect();
         let layout = layout.filter(|it| wants_groups || !it.design.groups.is_empty());
         let design = listing(layout.as_ref().map_or(&plain, |layout| &layout.design));
         Ok(Synthesis {
-            selected,
+            selected: Some(selected),
             layout,
             processes,
             starts,
@@ -204,7 +194,12 @@ impl Request {
     ) -> Result<Selected> {
         let requirements = &self.requirements;
         let peers = match &self.selection {
-            Selection::Race(lists) => Some(peers_named(lists)?),
+            Selection::Race(lists) if requirements.target == Target::Linux => {
+                Some(peers_named(lists)?)
+            }
+            Selection::Race(lists) if !lists.is_empty() => {
+                bail!("only --target linux can be timed beside --peers")
+            }
             _ => None,
         };
         let (training, held_out) = traces.split_at(training_count);

@@ -57,7 +57,7 @@ pub enum Target {
 }
 
 #[derive(Args, Default, PartialEq)]
-#[command(next_help_heading = "The search, for Linux")]
+#[command(next_help_heading = "The search")]
 pub struct SearchArguments {
     /// A trace of another input, to judge designs by and not to make them from
     #[arg(long, value_name = "T.hst")]
@@ -71,7 +71,7 @@ pub struct SearchArguments {
     /// Take this finalist, as an earlier run numbered it, with no timing
     #[arg(long, value_name = "N")]
     pub finalist: Option<NonZero<usize>>,
-    /// Real allocators to time beside the finalists, as for `compare` [default: those installed]
+    /// For Linux: real allocators to time beside the finalists, as for `compare` [default: those installed]
     #[arg(long, value_name = "A,B", conflicts_with_all = ["no_timing", "finalist"])]
     pub peers: Vec<String>,
 }

@@ -81,6 +81,47 @@ fn a_limit_is_kept_to_or_nothing_is_written() {
 }
 
 #[test]
+fn a_freestanding_design_is_searched_for_and_checked_on_its_own_code() {
+    let scratch = Scratch::new();
+    let synth = |options: &str, name: &str| {
+        scratch.run(&format!(
+            "heapsmith synth \"$REPO/traces/redis.hst\" --target unikraft {options} -o {name}"
+        ));
+        let found = scratch
+            .json(&format!("heapsmith check {name}/design.toml \"$REPO/traces/redis.hst\" --json"));
+        ["estimated_peak_bytes", "estimated_ns_per_call"]
+            .map(|field| found[field].as_f64().unwrap())
+    };
+    let (fast, small) = (synth("--goal speed", "fast"), synth("--goal memory", "small"));
+    assert!(small[0] < fast[0] && fast[1] < small[1], "{fast:?} {small:?}");
+    let limit = small[0].midpoint(fast[0]);
+    let kept =
+        synth(&format!("--max-heap {limit:.0} --held-out \"$REPO/traces/redis.hst\""), "kept");
+    assert!(kept[0] <= limit && kept[1] < small[1], "{kept:?} {small:?}");
+
+    let code_bytes = |name: &str| -> u32 {
+        let sizes = scratch.run(&format!(
+            "gcc -O2 -fno-asynchronous-unwind-tables -c {name}/heapsmith_alloc.c -o code.o; size code.o"
+        ));
+        sizes.split_whitespace().find_map(|word| word.parse().ok()).unwrap()
+    };
+    assert!(code_bytes("small") < code_bytes("fast") * 4 / 5);
+
+    // The estimate is of the heap that the generated code itself needs.
+    let printed = scratch.run(
+        "heapsmith synth small/design.toml \"$REPO/traces/redis.hst\" --target unikraft -o small",
+    );
+    assert!(
+        printed.contains(&format!("took {:.2}", bytesize::ByteSize(small[0] as u64))),
+        "{small:?} {printed}"
+    );
+    scratch.refuses(
+        "heapsmith synth \"$REPO/traces/redis.hst\" --target unikraft --peers glibc -o none",
+        "only --target linux",
+    );
+}
+
+#[test]
 fn a_design_goes_stale_when_the_program_changes() {
     let scratch = Scratch::new();
     scratch.fill_trace("old.hst", 20_000, 1024);

@@ -33,7 +33,9 @@ pub fn synthesis_text(synthesis: &Synthesis, folder: &Path, absolute: &Path) -> 
     let mut text = format!("Generated {}: {summary}.\n", folder.display());
     text.extend(training_text(synthesis).map(|sentence| printable(&sentence) + "\n"));
     text.extend(selected.iter().map(|selected| search_text(selected, requirements, design)));
-    text.extend(selected.iter().map(|_| unjudged_text()));
+    text.extend(
+        selected.iter().filter(|_| design.target == Target::Linux).map(|_| unjudged_text()),
+    );
     text.extend(layout.iter().map(layout_text));
     text.extend(heap_size.map(heap_size_text));
     text + &group_instructions(design, absolute)
@@ -67,7 +69,7 @@ pub(crate) fn training_text(Synthesis { processes, .. }: &Synthesis) -> Option<S
     })
 }
 
-fn heap_size_text(size: HeapSize) -> String {
+pub(crate) fn heap_size_text(size: HeapSize) -> String {
     format!(
         "Give it a heap of {} KiB, which includes a margin. Replayed on its code, {} of live objects took {}.\n",
         size.with_margin_bytes >> 10,

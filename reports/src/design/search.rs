@@ -1,13 +1,13 @@
 //! What `synth` and `check` found.
 
-use heapsmith_synth::{Cost, Design, Requirements, Selected, Staleness};
+use heapsmith_synth::{Cost, Design, Requirements, Selected, Staleness, Target};
 
 use crate::format::table::{Cell, aligned};
 use crate::format::text::printable;
 use crate::format::units::bytes;
 
 /// The fastest first. Those that nothing beats on both counts are the front.
-fn front_table(mut entries: Vec<(String, Cost)>) -> String {
+fn front_table(mut entries: Vec<(String, Cost)>, target: Target) -> String {
     entries.sort_by(|a, b| a.1.ns_per_call.total_cmp(&b.1.ns_per_call));
     let mut smallest_so_far = f64::INFINITY;
     let rows = entries.into_iter().map(|(name, cost)| {
@@ -16,11 +16,12 @@ fn front_table(mut entries: Vec<(String, Cost)>) -> String {
         let [peak, mean] = [cost.peak_bytes, cost.mean_bytes].map(Cell::bytes);
         vec![name.into(), Cell::number(cost.ns_per_call, 1), peak, mean, front.into()]
     });
-    aligned(
-        &["allocator", "ns per call", "peak memory", "mean memory", "on the front"],
-        &rows.collect::<Vec<_>>(),
-        0,
-    ) + "\n"
+    let [peak, mean] = match target {
+        Target::Linux => ["peak memory", "mean memory"],
+        _ => ["heap to give", "heap and tables"],
+    };
+    aligned(&["allocator", "ns per call", peak, mean, "on the front"], &rows.collect::<Vec<_>>(), 0)
+        + "\n"
 }
 
 /// The finalists beside the peers, and why the chosen one is what it is.
@@ -47,7 +48,7 @@ pub(super) fn search_text(
     let mut text = format!(
         "\n{basis}, the best of {} designs:\n{}",
         search.tried,
-        front_table(entries.collect())
+        front_table(entries.collect(), design.target)
     );
     for peer in race.iter().flat_map(|race| race.better_peers(chosen, requirements)) {
         text += &format!(

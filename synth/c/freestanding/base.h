@@ -30,12 +30,25 @@ enum { HAS_PAGES = true };
 enum { HAS_PAGES = false };
 #endif
 
+/* Compilers make a cold function small, not fast. */
+#define RARE __attribute__((cold))
+#define LESS_COMMON
+#ifdef SMALL_CODE
+#undef SLOW_PATH
+#undef LESS_COMMON
+#define SLOW_PATH static RARE __attribute__((noinline))
+#define LESS_COMMON RARE
+#endif
+
 #define ADD_TO_COUNTER(counter, amount) ((counter) += (amount))
 
 void heapsmith_corrupted(const char *what);
 
+static volatile bool is_in_call;
+
 static inline __attribute__((cold)) _Noreturn void corrupted(const char *what)
 {
+    is_in_call = false; /* the report may allocate */
     heapsmith_corrupted(what);
     __builtin_trap();
 }

@@ -32,7 +32,7 @@ static inline size_t heaps_used_bytes(void)
 }
 
 /* Makes a free chunk of a region's next piece, ending with a tag that is never free. */
-SLOW_PATH bool heap_add_piece(struct heap *heap, struct region *region)
+RARE SLOW_PATH bool heap_add_piece(struct heap *heap, struct region *region)
 {
     size_t bytes = smaller(region_unused_bytes(region), PIECE_BYTES);
     if (bytes < GRANULE_BYTES || (HAS_HOT_GROUPS && heap != heap_in(region->is_fast)))

@@ -3,8 +3,9 @@
  *
  * Options, to define when compiling heapsmith_alloc.c:
  *
- *     HEAPSMITH_LOCK_HOOKS    call heapsmith_lock and heapsmith_unlock, which you define. Without it
- *                             no call may overlap another, on another core or in an interrupt.
+ *     HEAPSMITH_LOCK_HOOKS    call heapsmith_lock and heapsmith_unlock, which you define. They
+ *                             must mask any interrupt whose handler allocates. Without it, only
+ *                             one core may call, and a call that interrupts another traps.
  *     HEAPSMITH_BOUNDED_TIME  keep no caches, so that no call has to empty one.
  *     HEAPSMITH_PAGES         add heapsmith_alloc_pages and heapsmith_free_pages. */
 #ifndef HEAPSMITH_ALLOC_H
@@ -53,7 +54,7 @@ const char *heapsmith_check(void);
 /* With -DHEAPSMITH_STATISTICS: stores a counter and returns its name; NULL past the last. */
 const char *heapsmith_counter(unsigned index, unsigned long long *value);
 
-/* For a hardened design. Set a random secret before heapsmith_init. Define heapsmith_corrupted to
+/* For a hardened design, set a random secret before heapsmith_init. Define heapsmith_corrupted to
  * hear what went wrong; if it returns, the allocator traps. */
 void heapsmith_set_secret(size_t secret);
 void heapsmith_corrupted(const char *what);

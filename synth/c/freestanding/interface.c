@@ -10,8 +10,24 @@
 #define LOCK() heapsmith_lock()
 #define UNLOCK() heapsmith_unlock()
 #else
-#define LOCK() (void)0
-#define UNLOCK() (void)0
+#define LOCK() enter()
+#define UNLOCK() leave()
+
+/* Without a lock, an interrupt handler could find the heap half changed. That is caught instead.
+ * The fences keep the compiler from moving the heap's accesses out from between the two stores. */
+FAST_PATH void enter(void)
+{
+    if (UNLIKELY(is_in_call))
+        corrupted("called during another call");
+    is_in_call = true;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+}
+
+FAST_PATH void leave(void)
+{
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    is_in_call = false;
+}
 #endif
 
 #ifndef HEAPSMITH_REPORT
@@ -29,7 +45,7 @@ void heapsmith_set_secret(size_t secret)
         link_secret = secret;
 }
 
-static int add_to_tier(void *base, size_t bytes, bool is_fast)
+RARE static int add_to_tier(void *base, size_t bytes, bool is_fast)
 {
     LOCK();
     struct region *region = region_add((uintptr_t)base, bytes, is_fast);
@@ -77,7 +93,7 @@ void *heapsmith_calloc(size_t count, size_t size)
     return block ? memset(block, 0, size) : NULL;
 }
 
-void *heapsmith_realloc(void *block, size_t size)
+LESS_COMMON void *heapsmith_realloc(void *block, size_t size)
 {
     if (!block)
         return heapsmith_malloc(size);
@@ -91,7 +107,7 @@ void *heapsmith_realloc(void *block, size_t size)
     return block;
 }
 
-void *heapsmith_aligned_alloc(size_t alignment, size_t size)
+LESS_COMMON void *heapsmith_aligned_alloc(size_t alignment, size_t size)
 {
     if (!is_power_of_two(alignment))
         return NULL;
@@ -101,7 +117,7 @@ void *heapsmith_aligned_alloc(size_t alignment, size_t size)
     return block;
 }
 
-size_t heapsmith_malloc_usable_size(void *block)
+LESS_COMMON size_t heapsmith_malloc_usable_size(void *block)
 {
     LOCK();
     size_t bytes = usable_bytes(block);
@@ -126,7 +142,7 @@ void heapsmith_free_pages(void *first, size_t count)
 }
 #endif
 
-struct heapsmith_statistics heapsmith_statistics(void)
+RARE struct heapsmith_statistics heapsmith_statistics(void)
 {
     LOCK();
     cache_flush_all(false);

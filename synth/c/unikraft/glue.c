@@ -6,19 +6,24 @@
 #include <uk/print.h>
 
 #if CONFIG_HAVE_SMP
-#include <uk/arch/spinlock.h>
+#include <uk/plat/spinlock.h>
 #define HEAPSMITH_LOCK_HOOKS
 
 static __spinlock heap_lock = UKARCH_SPINLOCK_INITIALIZER();
+static unsigned long holders_interrupts;
 
+/* A handler that allocated would wait for ever for its own core's lock. */
 void heapsmith_lock(void)
 {
-    ukarch_spin_lock(&heap_lock);
+    unsigned long interrupts;
+    ukplat_spin_lock_irqsave(&heap_lock, interrupts);
+    holders_interrupts = interrupts;
 }
 
 void heapsmith_unlock(void)
 {
-    ukarch_spin_unlock(&heap_lock);
+    unsigned long interrupts = holders_interrupts;
+    ukplat_spin_unlock_irqrestore(&heap_lock, interrupts);
 }
 #endif
 

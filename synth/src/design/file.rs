@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Design, FORMAT};
-use crate::{Context, Group, Program, SizeClass};
+use crate::{Context, Group, Program, SizeClass, Target};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -45,14 +45,21 @@ impl Design {
         let Self { format, direct_kib, retained_kib, scavenge_kib, arenas, huge_pages, .. } = self;
         let Self { huge_below_kib, huge_from_kib, populated_kib, newest_span_first, .. } = self;
         let Self { realloc_room_sixteenths, alignment, hardened, decay_ms, sweeper, .. } = self;
-        let Self { retention_learns, huge_after_kib, dense_kib, sparse_kib, .. } = self;
+        let Self { small_code, retention_learns, huge_after_kib, dense_kib, sparse_kib, .. } = self;
         let choices = inline(&self.choices);
         let (goal, max_heap_bytes) = (self.goal.name(), self.max_heap_bytes);
+        let target = self.target.name();
+        let option = if self.target == Target::Linux {
+            String::new()
+        } else {
+            format!(" --target {target}")
+        };
         let text = format!(
-            "# After an edit, regenerate with: heapsmith synth design.toml -o .\n\
+            "# After an edit, regenerate with: heapsmith synth design.toml{option} -o .\n\
              format = {format}\n\n\
              # What it was made for, and what `heapsmith check` holds it to (0: no limit).\n\
              goal = \"{goal}\"\n\
+             target = \"{target}\"\n\
              max_heap_bytes = {max_heap_bytes}\n\
              # What `heapsmith tune` chose by real runs. Editing this changes nothing below.\n\
              choices = {choices}\n\n\
@@ -89,7 +96,9 @@ impl Design {
              # 16, or 8 for sizes that are no multiple of 16.\n\
              alignment = {alignment}\n\
              # Encode free lists, and stop at a double or invalid free.\n\
-             hardened = {hardened}\n\n\
+             hardened = {hardened}\n\
+             # Off Linux: compile all but malloc and free for size, not speed.\n\
+             small_code = {small_code}\n\n\
              # Requests of `from` to `bytes` bytes get a block of `bytes`, cut from a span.\n\
              # Other sizes go to the coalescing back end. Classes with `birth_order` share spans.\n"
         );

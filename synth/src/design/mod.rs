@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 pub(crate) use self::file::inline;
 use self::size_class::STEP;
-use crate::{Choice, Goal, Group, Program, SizeClass};
+use crate::{Choice, Goal, Group, Program, SizeClass, Target};
 
 const FORMAT: u32 = 1;
 /// Realloc uses no larger class.
@@ -34,6 +34,9 @@ pub struct Design {
     /// What it was made for, and what a check holds it to. It does not affect the C.
     #[serde(default)]
     pub goal: Goal,
+    /// Likewise. Its C can still be generated for any.
+    #[serde(default)]
+    pub target: Target,
     /// Likewise; 0 for no limit.
     #[serde(default)]
     pub max_heap_bytes: u64,
@@ -89,6 +92,9 @@ pub struct Design {
     /// Encode free lists, and stop at a double or invalid free.
     #[serde(default)]
     pub hardened: bool,
+    /// Off Linux: compile all but `malloc` and `free` for size, not speed.
+    #[serde(default)]
+    pub small_code: bool,
     /// In ascending order. Sizes that none covers go to the coalescing back end.
     pub classes: Vec<SizeClass>,
     /// Those that it was made for, if known. They do not affect the C.
@@ -136,6 +142,7 @@ impl Design {
         Self {
             format: FORMAT,
             goal: Goal::default(),
+            target: Target::Linux,
             max_heap_bytes: 0,
             choices: Vec::new(),
             direct_kib: 1024,
@@ -156,6 +163,7 @@ impl Design {
             realloc_room_sixteenths: usual_realloc_room(),
             alignment: usual_alignment(),
             hardened: false,
+            small_code: false,
             classes,
             programs: Vec::new(),
             dram_bytes: 0,

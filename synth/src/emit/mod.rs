@@ -58,6 +58,7 @@ fn assemble(design: &Design, target: Target, first_layers: &[&str]) -> Result<St
     let (blocks, tables) = (target.blocks(), tables(design, target, &rows)?);
     let all = [&blocks.prelude[..], &[&tables], first_layers, &blocks.layers.concat()].concat();
     let code = decided(&join(all), "HAS_STREAMS", !rows.streams.is_empty());
+    let code = decided(&code, "SMALL_CODE", design.small_code);
     Ok(format!("{PREFACE}\n\n{}{code}", blocks.overview))
 }
 
@@ -195,12 +196,11 @@ fn constants(design: &Design, target: Target, rows: &Rows, page_classes: usize) 
     constants
 }
 
-/// The design by the names that `c/replay/estimator/design.h` reads.
-pub(crate) fn variables(design: &Design) -> Result<Vec<(&'static str, Vec<u64>)>> {
-    let rows = Rows::of(design, Target::Linux)?;
+/// The design by the names that `c/replay/variables.h` reads.
+pub(crate) fn variables(design: &Design, target: Target) -> Result<Vec<(&'static str, Vec<u64>)>> {
+    let rows = Rows::of(design, target)?;
     let constants = searched_constants(design, &rows).into_iter().flatten();
     let column = |cell: fn(&Row) -> u32| rows.all.iter().map(|row| cell(row).into()).collect();
-    let steps = table_sizes(design).map(|size| design.class_of(size.into()).into());
     let lists = [
         ("from", column(|row| row.class.from)),
         ("bytes", column(|row| row.class.bytes)),
@@ -210,9 +210,22 @@ pub(crate) fn variables(design: &Design) -> Result<Vec<(&'static str, Vec<u64>)>
         ("is_hot", column(|row| row.is_hot.into())),
         ("stream", column(|row| row.stream.into())),
         ("class_by_steps_in", rows.streams.concat().into_iter().map(u64::from).collect()),
-        ("class_by_step", steps.collect()),
+        ("class_by_step", design.class_table().into_iter().map(u64::from).collect()),
     ];
     Ok(constants.map(|(name, value, _)| (name, vec![value])).chain(lists).collect())
+}
+
+impl Design {
+    /// The bytes of `class_by_step`, which show that a binary has this design's C in it.
+    pub fn class_table(&self) -> Vec<u8> {
+        table_sizes(self).map(|size| self.class_of(size.into())).collect()
+    }
+}
+
+/// What the design's own classes add to a binary.
+pub(crate) fn table_bytes(design: &Design) -> u64 {
+    const ROW_BYTES: usize = 16;
+    (ROW_BYTES * design.classes.len() + table_sizes(design).count()) as u64
 }
 
 fn classes_in_table(design: &Design) -> &[SizeClass] {

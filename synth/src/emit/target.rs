@@ -1,6 +1,7 @@
 //! Where a generated allocator will run, and what it is made of there.
 
 use anyhow::{Result, ensure};
+use serde::Deserialize;
 
 use crate::design::MAX_CLASSES;
 use crate::design::tree::Tree;
@@ -8,11 +9,12 @@ use crate::{Design, SizeClass};
 
 const PAGE: u32 = 4096;
 /// Page-aligned requests of up to this many pages have a class, where there is no kernel to map them.
-const PAGE_CLASSES: u32 = 8;
+pub(crate) const PAGE_CLASSES: u32 = 8;
 const PAGES_PER_SPAN: u32 = 32;
 
 /// The system that an allocator is generated for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
 #[non_exhaustive]
 pub enum Target {
     /// A Linux process, linked dynamically or statically.
@@ -103,7 +105,7 @@ const LINUX: Blocks = Blocks {
 const FREESTANDING_HEADER: &str = include_str!("../../c/freestanding/heapsmith_alloc.h");
 const FREESTANDING: Blocks = Blocks {
     header: FREESTANDING_HEADER,
-    prelude: [include_str!("../../c/freestanding/base.h"), include_str!("../../c/core/common.h")],
+    prelude: [include_str!("../../c/core/common.h"), include_str!("../../c/freestanding/base.h")],
     layers: &[&[
         include_str!("../../c/core/classes.h"),
         include_str!("../../c/freestanding/geometry.h"),
@@ -132,7 +134,27 @@ const UNIKRAFT_FILES: [(&str, &str); 5] = [
     ("README.md", include_str!("../../c/unikraft/README.md")),
 ];
 
+impl TryFrom<String> for Target {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let mut all = [Self::Linux, Self::Freestanding, Self::Unikraft].into_iter();
+        all.find(|target| target.name().eq_ignore_ascii_case(&name)).ok_or_else(|| {
+            format!("unknown target {name:?}; choose from linux, freestanding and unikraft")
+        })
+    }
+}
+
 impl Target {
+    /// As `--target` and `design.toml` spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Linux => "linux",
+            Self::Freestanding => "freestanding",
+            Self::Unikraft => "unikraft",
+        }
+    }
+
     pub(crate) fn blocks(self) -> &'static Blocks {
         if self == Self::Linux { &LINUX } else { &FREESTANDING }
     }

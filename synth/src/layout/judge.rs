@@ -96,7 +96,7 @@ impl<'a> Judge<'a> {
             .collect::<Result<_>>()?;
         let replayer = match options.dram_bytes {
             Some(dram_bytes) => Replayer::Tiered { dram_bytes },
-            None => Replayer::Linux(Estimator::compile(plain)?),
+            None => Replayer::Linux(Estimator::compile(plain, Target::Linux)?),
         };
         Ok(Self { plain, inputs, contexts, machine: &options.machine, calls, replayer })
     }

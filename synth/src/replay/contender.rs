@@ -55,7 +55,7 @@ impl TraceAllocator for Stored {
         } else {
             backing.huge_pages.push(HUGE_PAGES..2 * HUGE_PAGES);
             let calls = matching::calls(design, Target::Linux, trace)?;
-            Estimator::compile(design)?.place(design, &calls, &EACH_ITS_OWN_CLASS)?.0
+            Estimator::compile(design, Target::Linux)?.place(design, &calls, &EACH_ITS_OWN_CLASS)?.0
         };
         let playback = Playback {
             placements,

@@ -1,5 +1,5 @@
-//! The search's estimator: the Linux allocator's own code, with its tables as variables, replayed on a
-//! simulated kernel. The same design and trace always give the same estimate.
+//! The search's estimator: the allocator's own code, with its tables as variables, replayed for Linux on
+//! a simulated kernel. The same design and trace always give the same estimate.
 
 use std::process::Command;
 
@@ -9,9 +9,10 @@ use heapsmith_trace::Share;
 
 use crate::emit::compiler::{Built, HOST, compile};
 use crate::emit::rows::{MAX_STREAMS, MIXED_SPAN_KIB, MOST_MIXED_STEPS};
-use crate::emit::target::LINUX_CORE;
+use crate::emit::target::{LINUX_CORE, PAGE_CLASSES};
 use crate::replay::calls::{Calls, INPUT_AND_OUTPUT, MAIN, Totals, setting};
 use crate::replay::placements::Placements;
+use crate::replay::{freestanding, heap_size};
 use crate::{Design, Target, emit};
 
 /// Nanoseconds for each thing that `c/replay/estimator/backend.h` counts. They are rough figures from one
@@ -48,10 +49,10 @@ pub struct Cost {
     /// Page faults included. With several traces, the geometric mean, in which each program counts
     /// equally and each of its processes by its calls.
     pub ns_per_call: f64,
-    /// Resident memory of a process. With several traces, the most.
+    /// Resident memory of a process, or off Linux the heap that it must be given. With several traces, the most.
     pub peak_bytes: u64,
     /// The same over time. With several traces, each program counts equally and each of its processes
-    /// by how long it ran.
+    /// by how long it ran. Off Linux, the heap and the design's tables.
     pub mean_bytes: u64,
 }
 
@@ -78,37 +79,63 @@ impl Cost {
     }
 }
 
-pub(crate) struct Estimator(Built);
+pub(crate) struct Estimator {
+    program: Built,
+    target: Target,
+}
+
+fn linux_parts(like: &Design) -> (Vec<&'static str>, Vec<String>) {
+    let blocks = [
+        &[include_str!("../../c/replay/estimator/design.h")][..],
+        &emit::REPLAYED,
+        &[include_str!("../../c/replay/estimator/kernel.h")],
+        LINUX_CORE,
+        &[include_str!("../../c/replay/estimator/backend.h")],
+    ];
+    let fixed = vec![
+        format!("-DDIRECT_BYTES={}", like.direct_kib << 10),
+        format!("-DARENA_COUNT={}", like.arenas),
+        format!("-DSTREAM_COUNT={MAX_STREAMS}"),
+        format!("-DMIXED_SPAN_KIB={MIXED_SPAN_KIB}"),
+        format!("-DMOST_MIXED_STEPS={MOST_MIXED_STEPS}"),
+        "-DHEAPSMITH_NO_OVERRIDE".to_owned(),
+    ];
+    (blocks.concat(), fixed)
+}
+
+fn freestanding_parts() -> (Vec<&'static str>, Vec<String>) {
+    let layers = Target::Freestanding.blocks().layers.concat();
+    let fixed = vec![
+        format!("-DPAGE_CLASS_COUNT={PAGE_CLASSES}"),
+        "-DHAS_HOT_GROUPS=false".to_owned(),
+        "-DESTIMATOR".to_owned(),
+        "-D_DEFAULT_SOURCE".to_owned(),
+    ];
+    ([&emit::REPLAYED[..], &layers, &[freestanding::BACKEND]].concat(), fixed)
+}
 
 impl Estimator {
-    /// For designs that share with `like` what `c/replay/estimator/design.h` does not vary.
-    pub fn compile(like: &Design) -> Result<Self> {
-        let blocks = [
-            &Target::Linux.blocks().prelude[..],
-            &INPUT_AND_OUTPUT,
-            &[include_str!("../../c/replay/estimator/design.h")],
-            &emit::REPLAYED,
-            &[include_str!("../../c/replay/estimator/kernel.h")],
-            LINUX_CORE,
-            &[include_str!("../../c/replay/estimator/backend.h"), MAIN],
-        ];
-        let fixed = [
-            format!("-DCLASS_STEP={}", like.alignment),
-            format!("-DHARDENED={}", like.hardened),
-            format!("-DDIRECT_BYTES={}", like.direct_kib << 10),
-            format!("-DARENA_COUNT={}", like.arenas),
-            format!("-DSTREAM_COUNT={MAX_STREAMS}"),
-            format!("-DMIXED_SPAN_KIB={MIXED_SPAN_KIB}"),
-            format!("-DMOST_MIXED_STEPS={MOST_MIXED_STEPS}"),
-            "-DHEAPSMITH_NO_OVERRIDE".to_owned(),
-        ];
-        let (source, flags) = (emit::join(blocks.concat()), fixed.each_ref().map(String::as_str));
-        compile(HOST, &[("estimator.c", &source)], &flags, &["-pthread"]).map(Self)
+    /// For designs that share with `like` what `c/replay/variables.h` does not vary.
+    pub fn compile(like: &Design, target: Target) -> Result<Self> {
+        let (own, mut fixed) =
+            if target == Target::Linux { linux_parts(like) } else { freestanding_parts() };
+        let variables = include_str!("../../c/replay/variables.h");
+        let blocks = [&target.blocks().prelude[..], &INPUT_AND_OUTPUT, &[variables], &own, &[MAIN]];
+        fixed.push(format!("-DCLASS_STEP={}", like.alignment));
+        fixed.push(format!("-DHARDENED={}", like.hardened));
+        let (source, flags) =
+            (emit::join(blocks.concat()), Vec::from_iter(fixed.iter().map(String::as_str)));
+        let program = compile(HOST, &[("estimator.c", &source)], &flags, &["-pthread"])?;
+        Ok(Self { program, target })
     }
 
     fn command(&self, design: &Design, calls: &Calls, classes: &[u8]) -> Result<Command> {
-        let mut program = calls.command(&self.0, classes);
-        program.args(emit::variables(design)?.iter().map(|(name, numbers)| setting(name, numbers)));
+        let mut program = calls.command(&self.program, classes);
+        let variables = emit::variables(design, self.target)?;
+        program.args(variables.iter().map(|(name, numbers)| setting(name, numbers)));
+        if self.target != Target::Linux {
+            program.args(freestanding::regions(freestanding::roomy_bytes(calls.trace), 0));
+        }
         Ok(program)
     }
 
@@ -118,8 +145,14 @@ impl Estimator {
 
     /// It leaves the design's groups out.
     pub fn estimate(&self, design: &Design, traces: &[Calls]) -> Result<Cost> {
-        let estimate =
-            |calls: &Calls| Ok((cost(&self.counts(design, calls)?, calls), calls.trace.share()));
+        let estimate = |calls: &Calls| {
+            let counts = self.counts(design, calls)?;
+            let cost = match self.target {
+                Target::Linux => cost(&counts, calls),
+                _ => freestanding_cost(design, &counts, calls)?,
+            };
+            Ok((cost, calls.trace.share()))
+        };
         Ok(Cost::over(&traces.iter().map(estimate).collect::<Result<Vec<_>>>()?))
     }
 
@@ -146,13 +179,28 @@ impl Estimator {
     }
 }
 
+/// Without a kernel there are no faults to count.
+fn ns_per_call(counts: &Totals, calls: &Calls) -> f64 {
+    let each = COSTS.iter().filter_map(|&(name, ns)| Some(*counts.get(name)? as f64 * ns));
+    each.sum::<f64>() / calls.trace.summary().calls().max(1) as f64
+}
+
 fn cost(counts: &Totals, calls: &Calls) -> Cost {
-    let ns: f64 = COSTS.iter().map(|&(name, ns)| counts[name] as f64 * ns).sum();
     Cost {
-        ns_per_call: ns / calls.trace.summary().calls().max(1) as f64,
+        ns_per_call: ns_per_call(counts, calls),
         peak_bytes: counts["peak_bytes"],
         mean_bytes: counts["mean_bytes"],
     }
+}
+
+/// A heap that is handed over is held all the time, and so are the tables in the image.
+fn freestanding_cost(design: &Design, counts: &Totals, calls: &Calls) -> Result<Cost> {
+    let heap_bytes = heap_size::with_map(design, counts.get("extent_bytes").copied(), calls.trace)?;
+    Ok(Cost {
+        ns_per_call: ns_per_call(counts, calls),
+        peak_bytes: heap_bytes.next_multiple_of(heap_size::STEP),
+        mean_bytes: heap_bytes + emit::table_bytes(design),
+    })
 }
 
 #[cfg(test)]
@@ -201,7 +249,8 @@ mod tests {
         let traces = [Trace::open(&folder.path().join("t.hst")).unwrap()];
         let (calls, mut checksums) = (Calls::of(&traces[0]).unwrap(), Vec::new());
         for (goal, alignment) in [(Goal::Balanced, 16), (Goal::Speed, 8), (Goal::Memory, 16)] {
-            let recipe = (0..20).fold(Recipe::usual(goal), |recipe, _| recipe.mutated(&mut random));
+            let recipe = (0..20)
+                .fold(Recipe::usual(goal, Target::Linux), |recipe, _| recipe.mutated(&mut random));
             let [_, profile] = Profile::of_start_and_whole(&traces, alignment).unwrap();
             // A real sweeper would not keep to the trace's order.
             let design = Design {
@@ -219,7 +268,7 @@ mod tests {
             ];
             let real = compile(HOST, &files, &["-DHEAPSMITH_NO_OVERRIDE"], &["-pthread"]).unwrap();
             let expected = calls.totals(&mut calls.command(&real, &[])).unwrap();
-            let estimator = Estimator::compile(&design).unwrap();
+            let estimator = Estimator::compile(&design, Target::Linux).unwrap();
             let counts = estimator.counts(&design, &calls).unwrap();
             assert_eq!(counts["checksum"], expected["checksum"], "{goal:?}");
             assert!(counts["peak_bytes"] > 32 << 20 && counts["released_pages"] > 0, "{counts:?}");

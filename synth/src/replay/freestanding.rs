@@ -20,22 +20,28 @@ pub(crate) fn roomy_bytes(trace: &Trace) -> u64 {
     trace.summary().peak_live_bytes.saturating_mul(64).saturating_add(1 << 30).min(FAST_MEMORY)
 }
 
+pub(crate) const BACKEND: &str = include_str!("../../c/replay/freestanding/backend.h");
+
+/// The settings that give that backend its memory.
+pub(crate) fn regions(heap_bytes: u64, fast_bytes: u64) -> [String; 2] {
+    [setting("heap_bytes", [heap_bytes]), setting("fast_bytes", [fast_bytes])]
+}
+
 pub(crate) struct FreestandingReplay(Built);
 
 impl FreestandingReplay {
     pub fn compile(design: &Design) -> Result<Self> {
-        let backend = include_str!("../../c/replay/freestanding/backend.h");
         let header = Target::Freestanding.blocks().header;
         let files = [
             (SOURCE_FILE, &*emit::replayed_source(design, Target::Freestanding)?),
-            ("replay.c", &emit::join([&INPUT_AND_OUTPUT[..], &[header, backend, MAIN]].concat())),
+            ("replay.c", &emit::join([&INPUT_AND_OUTPUT[..], &[header, BACKEND, MAIN]].concat())),
         ];
         compile(HOST, &files, &["-D_DEFAULT_SOURCE"], &[]).map(Self)
     }
 
     fn command(&self, calls: &Calls, classes: &[u8], heap_bytes: u64, fast_bytes: u64) -> Command {
         let mut program = calls.command(&self.0, classes);
-        program.args([setting("heap_bytes", [heap_bytes]), setting("fast_bytes", [fast_bytes])]);
+        program.args(regions(heap_bytes, fast_bytes));
         program
     }
 

@@ -73,7 +73,7 @@ pub(crate) fn idle_groups(design: &Design, traces: &[Trace]) -> Result<usize> {
     let mut is_idle: Vec<bool> =
         design.groups.iter().map(|group| !group.classes.is_empty()).collect();
     for trace in traces.iter().filter(|_| !design.groups.is_empty()) {
-        find(design, Target::Linux, trace)?.values().for_each(|&(_, group)| is_idle[group] = false);
+        find(design, design.target, trace)?.values().for_each(|&(_, group)| is_idle[group] = false);
     }
     Ok(is_idle.into_iter().filter(|&is_idle| is_idle).count())
 }

@@ -10,6 +10,7 @@ use crate::design::size_class::STEP;
 use crate::design::spans::SpanChoices;
 use crate::profile::{Profile, SizeUse};
 use crate::search::recipe::{Knob, Recipe};
+use crate::{Goal, Target};
 
 /// What a call to the back end costs beyond a cached call, in cached calls.
 const BACK_END_CALL: f64 = 5.0;
@@ -20,6 +21,8 @@ const UNSEEN_SHARE: f64 = 0.05;
 const CLASS_BYTES: f64 = 64.0;
 /// Half the limit, to leave room for edits, and because every thread has a list for each.
 const CLASS_BUDGET: usize = MAX_CLASSES / 2;
+/// In an image, the code and the tables are to stay under 8 kB, or 5.5 kB for the memory goal.
+const IMAGE_CLASS_BUDGETS: [usize; 2] = [72, 40];
 
 /// Objects to plan memory for. Those that peak at another time than the heap count in part,
 /// since their memory can serve other sizes in between.
@@ -33,10 +36,14 @@ pub(crate) fn choose(
     recipe: &Recipe,
     time_price: f64,
 ) -> Vec<RangeInclusive<usize>> {
+    let budget = match recipe.target {
+        Target::Linux => CLASS_BUDGET,
+        _ => IMAGE_CLASS_BUDGETS[usize::from(recipe.goal == Goal::Memory)],
+    };
     let mut class_bytes = CLASS_BYTES;
     loop {
         let classes = cheapest_partition(profile, recipe, time_price, class_bytes);
-        if classes.len() <= CLASS_BUDGET {
+        if classes.len() <= budget {
             return classes;
         }
         class_bytes *= 4.0;

@@ -46,7 +46,7 @@ pub struct Requirements {
     pub target: Target,
     /// How to trade time against memory.
     pub goal: Goal,
-    /// The most resident memory of a process, on any of the traces.
+    /// The most resident memory of a process, or the largest heap off Linux, on any of the traces.
     pub max_heap_bytes: Option<u64>,
     /// As [`Design::alignment`].
     pub alignment: u32,
@@ -59,8 +59,8 @@ pub struct Requirements {
 impl Requirements {
     /// With no goal but a limit, the search looks for the fastest design that keeps to the limit.
     pub fn new(goal: Option<Goal>, max_heap_bytes: Option<u64>, target: Target) -> Self {
-        let is_searched_limit = max_heap_bytes.is_some() && target == Target::Linux;
-        let goal = goal.unwrap_or(if is_searched_limit { Goal::Speed } else { Goal::Balanced });
+        let goal =
+            goal.unwrap_or(if max_heap_bytes.is_some() { Goal::Speed } else { Goal::Balanced });
         Self { target, goal, max_heap_bytes, alignment: 16, hardened: false, seed: 0 }
     }
 
@@ -77,12 +77,6 @@ impl Requirements {
     /// Whether it keeps to the limit.
     pub(crate) fn allows(&self, cost: Cost) -> bool {
         self.max_heap_bytes.is_none_or(|limit| cost.peak_bytes <= limit)
-    }
-
-    /// The usual design for them, with no search.
-    pub(crate) fn usual_design(&self, traces: &[Trace]) -> Result<Design> {
-        let [_, whole] = self.profiles(traces)?;
-        Ok(self.design(&whole, &Recipe::usual(self.goal)))
     }
 
     fn profiles(&self, traces: &[Trace]) -> Result<[Profile; 2]> {
@@ -160,7 +154,7 @@ fn next_generation(
 }
 
 impl Search {
-    /// Designs for Linux from `traces`, and judges on those and on `held_out`. It compiles the estimator with
+    /// Designs from `traces`, and judges on those and on `held_out`. It compiles the estimator with
     /// `$HOSTCC` or `cc`. The same arguments always give the same result. `progress` hears the share done.
     pub(crate) fn run(
         traces: &[Trace],
@@ -179,8 +173,10 @@ impl Search {
         };
         let unpack =
             || traces.iter().chain(held_out).map(Calls::of).collect::<Result<Vec<Calls>>>();
-        let (profiles, (calls, estimator)) =
-            rayon::join(|| requirements.profiles(traces), || (unpack(), Estimator::compile(&like)));
+        let (profiles, (calls, estimator)) = rayon::join(
+            || requirements.profiles(traces),
+            || (unpack(), Estimator::compile(&like, requirements.target)),
+        );
         let ([start, whole], calls, estimator) = (profiles?, calls?, estimator?);
         for trace in held_out {
             ensure!(
@@ -196,7 +192,8 @@ impl Search {
             recipes.into_par_iter().map(|recipe| Ok((recipe, estimate(&start, &recipe)?))).collect()
         };
 
-        let usual = Goal::ALL.map(|other| Recipe::usual_for_another(requirements.goal, other));
+        let usual = Goal::ALL
+            .map(|other| Recipe::usual_for_another(requirements.goal, requirements.target, other));
         let (mut tried, mut random) =
             (try_all(usual.into())?, ChaCha8Rng::seed_from_u64(requirements.seed));
         let call_count: u64 = calls.iter().map(|calls| calls.trace.summary().calls()).sum();
@@ -229,7 +226,7 @@ impl Search {
             finalists.retain(|finalist| requirements.allows(finalist.estimate));
         }
         let mut is_fragmented = false;
-        for calls in &calls[..traces.len()] {
+        for calls in calls[..traces.len()].iter().filter(|_| requirements.target == Target::Linux) {
             is_fragmented |= estimator.is_fragmented(&finalists[0].design, calls)?;
         }
         Ok(Self { finalists, tried: tried.len(), profile: whole, is_fragmented })

@@ -8,7 +8,7 @@ use crate::design::spans::SpanChoices;
 use crate::design::{LARGEST_SMALL, MAX_POLICY_KIB, arenas_for};
 use crate::profile::{CACHE_LIMITS, SizeUse};
 use crate::search::recipe::{Knob, Recipe};
-use crate::{Design, Goal, Profile, SizeClass};
+use crate::{Design, Goal, Profile, SizeClass, Target};
 
 /// What a refill or flush costs apart from its blocks, in cached calls.
 const CACHE_TRIP: f64 = 12.0;
@@ -43,7 +43,7 @@ pub(super) fn direct_kib(goal: Goal) -> u32 {
 impl Design {
     /// The design that is usual for the goal, with no search. The same profile always gives the same one.
     pub fn optimise(profile: &Profile, goal: Goal) -> Self {
-        Self::from_recipe(profile, &Recipe::usual(goal))
+        Self::from_recipe(profile, &Recipe::usual(goal, Target::Linux))
     }
 
     pub(crate) fn from_recipe(profile: &Profile, recipe: &Recipe) -> Self {
@@ -64,6 +64,8 @@ impl Design {
             share_kib(profile.dense_peak_bytes(), Knob::HugeShare).min(MAX_POLICY_KIB);
         Self {
             goal: recipe.goal,
+            target: recipe.target,
+            small_code: recipe.goal == Goal::Memory && recipe.target != Target::Linux,
             direct_kib: direct_kib(recipe.goal),
             huge_pages: whole(Knob::HugeEverywhere) == 1,
             retained_kib: whole(Knob::LeastRetainedKib).max(dip_kib),

@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 
 use crate::profile::SizeUse;
-use crate::{Design, Profile, SizeClass};
+use crate::{Design, Profile, SizeClass, Target};
 
 fn kib(kib: u32) -> ByteSize {
     ByteSize::kib(kib.into())
@@ -56,7 +56,7 @@ impl Profile {
             ByteSize(self.peak_live_bytes)
         )];
         reasons.extend(most(&calls).filter(|class| calls(class) > 0.0).map(|class| {
-            format!("Blocks of {} bytes are the busiest, with {:.0} % of the calls; a thread caches up to {}.", class.bytes, calls(class), class.cached_blocks)
+            format!("Blocks of {} bytes are the busiest, with {:.0} % of the calls; a cache keeps up to {}.", class.bytes, calls(class), class.cached_blocks)
         }));
         reasons.extend(most(&held).filter(|class| held(class) > 0.0).map(|class| {
             let blocks = crate::design::spans::blocks_in(class.span_kib, class.bytes);
@@ -71,9 +71,12 @@ impl Profile {
         reasons
     }
 
-    /// A sentence for each main choice in a design for Linux that was made from this profile.
+    /// A sentence for each main choice in a design that was made from this profile.
     pub fn reasons_for(&self, design: &Design) -> Vec<String> {
         let mut reasons = self.class_reasons(&design.classes);
+        if design.target != Target::Linux {
+            return reasons;
+        }
         reasons.push(match (design.huge_below_kib, design.populated_kib) {
             _ if design.huge_pages => "All memory is on huge pages, which saves page faults and costs some MiB.".to_owned(),
             _ if design.huge_after_kib == 0 => "Dense memory lies on huge pages from its first byte.".to_owned(),

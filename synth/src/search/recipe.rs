@@ -2,7 +2,7 @@
 
 use rand::Rng;
 
-use crate::Goal;
+use crate::{Goal, Target};
 
 /// One choice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,8 +58,19 @@ const KNOBS: [(Knob, &[f64], [usize; 3]); 16] = [
 impl Knob {
     /// Three can cost a lot on another input: a small size with no class is slow, so are faults one by
     /// one, and huge pages fill out sparse blocks. So balance, which cares for both, varies none of them.
-    fn is_open_to(self, goal: Goal) -> bool {
+    fn is_open_to(self, goal: Goal, target: Target) -> bool {
         match self {
+            Self::LeastRetainedKib
+            | Self::RetainedDip
+            | Self::DecayMs
+            | Self::PopulatedKib
+            | Self::HugeShare
+            | Self::HugeEverywhere
+            | Self::ReallocRoomSixteenths
+                if target != Target::Linux =>
+            {
+                false
+            }
             Self::AlwaysClassed => goal == Goal::Memory,
             Self::PopulatedKib => goal != Goal::Balanced,
             Self::HugeEverywhere => goal == Goal::Speed,
@@ -72,24 +83,25 @@ impl Knob {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Recipe {
     pub goal: Goal,
+    pub target: Target,
     settings: [usize; KNOBS.len()],
 }
 
 impl Recipe {
-    pub fn usual(goal: Goal) -> Self {
-        Self::usual_for_another(goal, goal)
+    pub fn usual(goal: Goal, target: Target) -> Self {
+        Self::usual_for_another(goal, target, goal)
     }
 
     /// The settings that are usual for `other`, as a start in a search for `goal`.
-    pub fn usual_for_another(goal: Goal, other: Goal) -> Self {
+    pub fn usual_for_another(goal: Goal, target: Target, other: Goal) -> Self {
         let column = match other {
             Goal::Speed => 0,
             Goal::Balanced => 1,
             Goal::Memory => 2,
         };
-        let settings =
-            KNOBS.map(|(knob, _, usual)| usual[if knob.is_open_to(goal) { column } else { 1 }]);
-        Self { goal, settings }
+        let settings = KNOBS
+            .map(|(knob, _, usual)| usual[if knob.is_open_to(goal, target) { column } else { 1 }]);
+        Self { goal, target, settings }
     }
 
     pub fn value(&self, knob: Knob) -> f64 {
@@ -101,7 +113,7 @@ impl Recipe {
     /// With one knob set at random.
     pub fn mutated(mut self, random: &mut impl Rng) -> Self {
         let (knob, values, _) = KNOBS[random.random_range(0..KNOBS.len())];
-        if knob.is_open_to(self.goal) {
+        if knob.is_open_to(self.goal, self.target) {
             self.settings[knob as usize] = random.random_range(0..values.len());
         }
         self
@@ -109,7 +121,7 @@ impl Recipe {
 
     /// In steps of any knob.
     pub fn distance_from_usual(&self) -> usize {
-        let usual = Self::usual(self.goal).settings;
+        let usual = Self::usual(self.goal, self.target).settings;
         self.settings.iter().zip(usual).map(|(own, usual)| own.abs_diff(usual)).sum()
     }
 }

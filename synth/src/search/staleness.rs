@@ -7,7 +7,7 @@ use crate::pipeline::require_heaps;
 use crate::replay::calls::Calls;
 use crate::replay::estimator::Estimator;
 use crate::replay::matching::idle_groups;
-use crate::{Cost, Design, Finalist, Requirements, Search, Target};
+use crate::{Cost, Design, Finalist, Requirements, Search};
 
 /// A smaller difference in memory is none.
 const NEGLIGIBLE_BYTES: u64 = 64 << 10;
@@ -42,20 +42,20 @@ impl Staleness {
             || exceeds(self.memory_ratio, memory_tolerance)
     }
 
-    /// For Linux. `progress` hears the share done.
+    /// For the design's own target. `progress` hears the share done.
     pub fn of(design: &Design, traces: &[Trace], progress: &dyn Fn(f64)) -> Result<Self> {
         require_heaps(traces)?;
         design.check()?;
-        let Design { goal, alignment, hardened, max_heap_bytes, .. } = *design;
+        let Design { goal, target, alignment, hardened, max_heap_bytes, .. } = *design;
         let max_heap_bytes = (max_heap_bytes > 0).then_some(max_heap_bytes);
         let requirements = Requirements {
             alignment,
             hardened,
-            ..Requirements::new(Some(goal), max_heap_bytes, Target::Linux)
+            ..Requirements::new(Some(goal), max_heap_bytes, target)
         };
         let finalists = Search::run(traces, &[], &requirements, progress)?.finalists;
         let calls: Vec<Calls> = traces.iter().map(Calls::of).collect::<Result<_>>()?;
-        let estimator = Estimator::compile(design)?;
+        let estimator = Estimator::compile(design, target)?;
         let estimate = estimator.estimate(design, &calls)?;
         // What real runs chose cannot be judged here, so the fresh designs get it too.
         let with_choices = |finalist: &Finalist| {

@@ -62,6 +62,13 @@ fn every_function_keeps_its_contract() {
 }
 
 #[test]
+fn a_handler_that_allocates_during_a_call_is_caught() {
+    let folder = generated(&trained());
+    let printed = run(&mut Command::new(build(&folder, "freestanding_interrupts", &[SOURCE])));
+    assert_eq!(printed, "safe between calls; called during another call");
+}
+
+#[test]
 fn pages_are_freed_piecemeal_and_used_again() {
     for hardened in [false, true] {
         let mut design = trained();

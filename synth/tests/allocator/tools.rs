@@ -101,9 +101,10 @@ pub fn arbitrary(seed: u64) -> Design {
     let [below, from, populated, room] =
         [[0, 1 << 20], [0, 1], [0, 2048], [0, 8]].map(|ends| ends[random.random_range(0..2)]);
     let more = format!(
-        "decay_ms=10\ndense_kib=[32,256,2048]\nsparse_kib=[4096]\nhuge_below_kib={below}\nhuge_from_kib={from}\npopulated_kib={populated}\nrealloc_room_sixteenths={room}\nalignment={alignment}\nhardened={}\nnewest_span_first={}",
+        "decay_ms=10\ndense_kib=[32,256,2048]\nsparse_kib=[4096]\nhuge_below_kib={below}\nhuge_from_kib={from}\npopulated_kib={populated}\nrealloc_room_sixteenths={room}\nalignment={alignment}\nhardened={}\nnewest_span_first={}\nsmall_code={}",
         seed % 4 == 2 || seed == 1,
-        seed % 2 == 1
+        seed % 2 == 1,
+        seed % 3 == 2
     );
     let groups = if seed % 2 == 1 { groups_for(&sizes) } else { String::new() };
     Design::from_toml(&format!(
