@@ -16,7 +16,8 @@ const LONGEST_QUOTE: usize = 200;
 #[derive(Clone, Debug)]
 pub struct Metric {
     pattern: Regex,
-    pub(crate) lower_is_better: bool,
+    /// As for a latency.
+    pub lower_is_better: bool,
 }
 
 impl Metric {
@@ -31,12 +32,13 @@ impl Metric {
         Ok(Self { pattern, lower_is_better })
     }
 
-    pub(crate) fn as_str(&self) -> &str {
+    /// The pattern.
+    pub fn as_str(&self) -> &str {
         self.pattern.as_str()
     }
 
     /// From the first of the streams that has it.
-    pub(crate) fn find(&self, streams: &[&str]) -> Result<f64> {
+    pub fn find(&self, streams: &[&str]) -> Result<f64> {
         let found = streams.iter().find_map(|text| self.pattern.captures_iter(text).last());
         let found = found.context("--metric matches nothing in the output")?;
         let text = found.get(1).unwrap_or(found.get_match()).as_str().trim();

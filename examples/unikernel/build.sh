@@ -5,6 +5,6 @@ set -eu
 here=$(dirname "$0")
 image=$1
 shift
-${CC:-cc} -O1 -g -ffreestanding -fno-pic -fno-stack-protector -U_FORTIFY_SOURCE -mno-red-zone \
+${CC:-cc} -O2 -g -ffreestanding -fno-pic -fno-stack-protector -U_FORTIFY_SOURCE -mno-red-zone \
     -fno-omit-frame-pointer -I"$here" -nostdlib -static -no-pie -Wl,--build-id,-T,"$here/kernel.ld" \
     "$here/boot.S" "$here/machine.c" "$here/string.c" "$@" -o "$image"

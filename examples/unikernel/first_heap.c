@@ -1,7 +1,14 @@
 /* The allocator that the image starts with: powers of two with a header, never merged. It reports
- * its calls to heapsmith. */
-#include "heapsmith_guest.h"
+ * its calls if heapsmith's recorder is on the include path. */
 #include "machine.h"
+
+#if __has_include("heapsmith_guest.h")
+#include "heapsmith_guest.h"
+#else
+#define heapsmith_guest_allocated(...) (void)0
+#define heapsmith_guest_reallocated(...) (void)0
+#define heapsmith_guest_freed(...) (void)0
+#endif
 
 void *memcpy(void *to, const void *from, size_t count);
 

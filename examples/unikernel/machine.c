@@ -35,6 +35,13 @@ _Noreturn void halt(void)
     __builtin_trap();
 }
 
+/* heapsmith takes the boot to end at a function of this name. */
+__attribute__((noinline)) int main(int count, char **arguments)
+{
+    run(count ? arguments[0] : "");
+    return 0;
+}
+
 void machine_start(const struct start_info *info)
 {
     const struct memory_range *ranges = (const struct memory_range *)info->memory_map;
@@ -44,6 +51,7 @@ void machine_start(const struct start_info *info)
         if (ranges[index].type == FREE_RAM && start <= first && first < end)
             add_memory((void *)first, end - first);
     }
-    run(info->command_line ? (const char *)info->command_line : "");
+    char *command_line = (char *)info->command_line;
+    main(command_line != NULL, &command_line);
     halt();
 }

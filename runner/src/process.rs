@@ -192,6 +192,12 @@ impl Group {
         self.members().iter().any(|member| is_listening(member.pid))
     }
 
+    /// What its living members have used.
+    pub fn cpu_time(&mut self) -> Duration {
+        let ticks: u64 = self.members().iter().map(|member| member.utime + member.stime).sum();
+        Duration::from_secs_f64(ticks as f64 / procfs::ticks_per_second() as f64)
+    }
+
     /// Returns how many members the signal reached.
     pub fn signal(&mut self, signal: Signal) -> usize {
         let members = self.members();

@@ -59,7 +59,7 @@ pub fn record_redirected(
     );
     if options.tracer == Tracer::Qemu {
         redirect(&mut command);
-        return record_guest(command, output, options);
+        return record_guest(command, output, options, None);
     }
     let mut interrupts = Interrupts::catch()?;
     let outputs = Outputs::new(output)?;

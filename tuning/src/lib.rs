@@ -1,6 +1,6 @@
 //! The whole job for one program: record it, design its allocator, race changes to that on the real
 //! program, replay the trace on the winner and on the peers, run the program on each, and give a
-//! [`Verdict`].
+//! [`Verdict`]. A [`GuestJob`] does the like for a guest under QEMU, which it builds for each step.
 //!
 //! ```no_run
 //! use heapsmith_bench::{Input, Plan};
@@ -16,6 +16,7 @@
 //! ```
 
 mod ceiling;
+mod guest;
 mod job;
 mod odds;
 mod race;
@@ -23,6 +24,7 @@ mod tuning;
 mod verdict;
 
 pub use ceiling::Ceiling;
+pub use guest::{GuestFigure, GuestJob, GuestOutcome, GuestTuning, GuestVerdict, LIBRARY_VARIABLE};
 pub use job::{Designed, Event, Job, Step};
 pub use race::Gain;
 pub use tuning::{GENERATED, TRACE_FILE, Tuning};

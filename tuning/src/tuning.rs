@@ -1,7 +1,7 @@
 //! What a job made and measured, and its folder.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use heapsmith_bench::Benchmark;
@@ -43,35 +43,42 @@ impl Tuning {
     /// Writes the trace with those of its workers, the very allocator that was measured, and `reports` by relative path and
     /// content. If any but a worker's trace cannot be written, none is.
     pub fn publish(&self, reports: Vec<(String, String)>) -> Result<()> {
-        let mut files: Vec<(String, Vec<u8>)> =
-            reports.into_iter().map(|(name, text)| (name, text.into())).collect();
-        for entry in fs::read_dir(self.work.path().join(ALLOCATOR_FOLDER))? {
-            let entry = entry?;
-            files.push((entry.file_name().to_string_lossy().into_owned(), fs::read(entry.path())?));
-        }
-        let lead = &self.compared.0;
-        let mut traces = lead.relatives()?;
-        traces.retain(|it| it.origin.executable == lead.origin().executable);
-        // Numbers, not process ids, so that the next job's workers replace these.
-        let destination = |number: usize| match number {
-            0 => self.folder.join(TRACE_FILE),
-            _ => self.folder.join(TRACE_FILE).with_extension(format!("worker-{number}.hst")),
-        };
-        let unwritable = |number| move || format!("cannot write {}", destination(number).display());
-        let copy = |number: usize| {
-            fs::create_dir_all(&self.folder)?;
-            let staged = StagedFile::create(&destination(number))?;
-            std::io::copy(&mut File::open(&traces[number].path)?, &mut staged.file())
-                .map(|_| staged)
-        };
-        undivided(|| {
-            let staged = copy(0).with_context(unwritable(0))?;
-            write_folder(&self.folder, &files)?;
-            // There may be more of these than a process may have files open.
-            for number in 1..traces.len() {
-                copy(number).and_then(StagedFile::commit).with_context(unwritable(number))?;
-            }
-            staged.commit().with_context(unwritable(0))
-        })
+        publish(&self.folder, self.work.path(), &self.compared.0, reports)
     }
+}
+
+pub(crate) fn publish(
+    folder: &Path,
+    work: &Path,
+    lead: &Trace,
+    reports: Vec<(String, String)>,
+) -> Result<()> {
+    let mut files: Vec<(String, Vec<u8>)> =
+        reports.into_iter().map(|(name, text)| (name, text.into())).collect();
+    for entry in fs::read_dir(work.join(ALLOCATOR_FOLDER))? {
+        let entry = entry?;
+        files.push((entry.file_name().to_string_lossy().into_owned(), fs::read(entry.path())?));
+    }
+    let mut traces = lead.relatives()?;
+    traces.retain(|it| it.origin.executable == lead.origin().executable);
+    // Numbers, not process ids, so that the next job's workers replace these.
+    let destination = |number: usize| match number {
+        0 => folder.join(TRACE_FILE),
+        _ => folder.join(TRACE_FILE).with_extension(format!("worker-{number}.hst")),
+    };
+    let unwritable = |number| move || format!("cannot write {}", destination(number).display());
+    let copy = |number: usize| {
+        fs::create_dir_all(folder)?;
+        let staged = StagedFile::create(&destination(number))?;
+        std::io::copy(&mut File::open(&traces[number].path)?, &mut staged.file()).map(|_| staged)
+    };
+    undivided(|| {
+        let staged = copy(0).with_context(unwritable(0))?;
+        write_folder(folder, &files)?;
+        // There may be more of these than a process may have files open.
+        for number in 1..traces.len() {
+            copy(number).and_then(StagedFile::commit).with_context(unwritable(number))?;
+        }
+        staged.commit().with_context(unwritable(0))
+    })
 }

@@ -17,6 +17,7 @@ const EXAMPLES: &[&str] = &[
     "tune -o tuned -- sqlite3 :memory: '.read workload.sql'",
     "tune -o tuned --goal memory --train yesterday.hst -- ./app input",
     "tune -o tuned --drive 'redis-benchmark -p 6399 -q -t set' --metric '([0-9.]+) requests per' -- redis-server --bind 127.0.0.1 --port 6399 --save ''",
+    "tune -o tuned --tracer qemu --build 'make L=$HEAPSMITH_LIBRARY' --expect 'sum: 42' -- qemu-system-x86_64 -m 512 -nographic -kernel build/app",
     "bench -- ./app input",
     "bench --allocators current,mimalloc,lib:tuned/libheapsmith_alloc.so --rounds 30 -- ./app input",
     "bench --drive './client' --metric 'p99: ([0-9.]+)' --lower-is-better --report bench.html -- ./server",

@@ -5,10 +5,10 @@ use std::num::NonZero;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
-use clap::{Args, ValueEnum};
+use clap::{ArgGroup, Args, ValueEnum};
 use heapsmith_synth::Goal;
 
-use super::{Accesses, Reporting, goal_parser};
+use super::{Accesses, Channel, Reporting, goal_parser};
 
 #[derive(Args)]
 pub struct DemoArguments {
@@ -27,6 +27,7 @@ pub struct WorkloadArguments {
 }
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("waits").args(["drive"])))]
 pub struct BenchArguments {
     /// Any of current, glibc, jemalloc, mimalloc, tcmalloc, mimalloc3, snmalloc and lib:PATH; the
     /// first is the baseline [default: current, and all that are installed]
@@ -42,6 +43,8 @@ pub struct BenchArguments {
 }
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("waits").args(["drive", "tracer"]).multiple(true)))]
+#[command(group(ArgGroup::new("answers").args(["drive", "expect"]).multiple(true)))]
 pub struct TuneArguments {
     /// The folder for the allocator, the trace and report.html
     #[arg(short, long, value_name = "DIR")]
@@ -69,6 +72,46 @@ pub struct TuneArguments {
     pub json: bool,
     #[command(flatten)]
     pub running: Running,
+    #[command(flatten)]
+    pub guest: Guest,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "A guest")]
+pub struct Guest {
+    /// The command is QEMU's, with -kernel and -m
+    #[arg(long, ignore_case = true, requires_all = ["build", "answers"],
+          conflicts_with_all = ["allocators", "accesses", "turns", "warmup", "allow_failure", "ignore_output"])]
+    pub tracer: Option<GuestTracer>,
+    /// A shell command that builds the image with the library in $HEAPSMITH_LIBRARY, if that is not empty
+    #[arg(long, value_name = "COMMAND", requires = "tracer")]
+    pub build: Option<String>,
+    /// The answer, which the guest or the --drive command must print; the workload ends with it
+    #[arg(long, value_name = "TEXT", requires = "tracer", allow_hyphen_values = true,
+          value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub expect: Option<String>,
+    /// Which kind of library the build gets [default: by the image]
+    #[arg(long, ignore_case = true, requires = "tracer")]
+    pub target: Option<GuestTarget>,
+    /// How records leave the guest [default: port]
+    #[arg(long, ignore_case = true, requires = "tracer")]
+    pub channel: Option<Channel>,
+    /// A size of RAM passes only if this many boots in a row do [default: 1]
+    #[arg(long, value_name = "N", requires = "tracer")]
+    pub boots: Option<NonZero<u32>>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum GuestTracer {
+    Qemu,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum GuestTarget {
+    /// C files for any kernel
+    Freestanding,
+    /// An external library for Unikraft
+    Unikraft,
 }
 
 #[derive(Args)]
@@ -80,8 +123,8 @@ pub struct Running {
     /// A shell command that succeeds once the server is ready [default: it listens on a socket]
     #[arg(long, value_name = "PROBE", requires = "drive")]
     pub ready: Option<String>,
-    /// How long a server may take to become ready and to stop [default: 30]
-    #[arg(long, value_name = "SECONDS", requires = "drive")]
+    /// How long a server may take to become ready and to stop, or a guest to pass [default: 30, and 60]
+    #[arg(long, value_name = "SECONDS", requires = "waits")]
     pub patience: Option<u64>,
     /// Take a figure from the client's or program's output: the last match, or its first group
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]

@@ -39,12 +39,15 @@ pub fn run(arguments: &BenchArguments) -> Result<ExitCode> {
     Ok(exit_code(&found))
 }
 
+pub fn metric(given: &Running) -> Result<Option<Metric>> {
+    given.metric.as_deref().map(|pattern| Metric::new(pattern, given.lower_is_better)).transpose()
+}
+
 pub fn plan(given: &Running) -> Result<Plan> {
-    let metric = given.metric.as_deref().map(|pattern| Metric::new(pattern, given.lower_is_better));
     let mut plan = Plan::new(given.command.clone(), Input::standard()?);
     plan.drive =
         (given.drive.as_deref()).map(|it| record::drive(it, given.ready.clone(), given.patience));
-    (plan.metric, plan.warm_up) = (metric.transpose()?, given.warmup);
+    (plan.metric, plan.warm_up) = (metric(given)?, given.warmup);
     plan.rounds = given.rounds.map(|rounds| rounds as usize);
     plan.budget = given.seconds.map_or(plan.budget, |seconds| Duration::from_secs(seconds.into()));
     (plan.allows_failure, plan.compares_output) = (given.allow_failure, !given.ignore_output);

@@ -1,7 +1,6 @@
 //! `heapsmith least-ram`.
 
 use std::cell::RefCell;
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -16,13 +15,8 @@ pub fn run(arguments: &LeastRamArguments) -> Result<()> {
     (check.expect, check.client) = (arguments.expect.clone(), arguments.check.clone());
     check.patience = arguments.patience.map_or(check.patience, Duration::from_secs);
     check.boots = arguments.boots;
-    let qemu = || {
-        let mut command = Command::new(&arguments.command[0]);
-        command.args(&arguments.command[1..]);
-        command
-    };
     let trials = RefCell::new(Vec::new());
-    let mib = least_ram(&qemu, &check, &|Trial { mib, failure, .. }| {
+    let mib = least_ram(&arguments.command, &check, &|Trial { mib, failure, .. }| {
         tell(&format!("{mib} MiB: {}", failure.as_deref().unwrap_or("passed")));
         trials.borrow_mut().push(json!({ "mib": mib, "failure": failure }));
     })?;

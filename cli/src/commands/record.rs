@@ -36,9 +36,7 @@ pub fn run(arguments: RecordArguments) -> Result<ExitCode> {
         arguments.channel.is_none() || options.tracer == Tracer::Qemu,
         "--channel is for --tracer qemu"
     );
-    if let Some(arguments::Channel::Memory) = arguments.channel {
-        options.channel = Channel::Memory;
-    }
+    options.channel = channel(arguments.channel);
     options.guest_patience = arguments.patience.map_or(options.guest_patience, Duration::from_secs);
     options.drive = arguments.drive.map(|it| drive(&it, arguments.ready, arguments.patience));
     build_tracer(options.tracer);
@@ -64,6 +62,13 @@ pub fn build_tracer(tracer: Tracer) {
         && !dynamorio.is_built()
     {
         prepare(|| dynamorio.build(&tell).map(drop));
+    }
+}
+
+pub fn channel(given: Option<arguments::Channel>) -> Channel {
+    match given {
+        Some(arguments::Channel::Memory) => Channel::Memory,
+        Some(arguments::Channel::Port) | None => Channel::Port,
     }
 }
 

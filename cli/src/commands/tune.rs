@@ -1,18 +1,22 @@
 //! `heapsmith tune`.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
-use heapsmith_reports::{Report, ceiling_text, tuning_json, verdict_text};
+use heapsmith_reports::{
+    Report, ceiling_text, guest_tuning_json, guest_verdict_text, tuning_json, verdict_text,
+};
 use heapsmith_synth::{Requirements, Target};
 use heapsmith_trace::Trace;
-use heapsmith_tuning::{Event, Job, Step};
+use heapsmith_tracer::GuestCheck;
+use heapsmith_tuning::{Event, GuestJob, Job, Step};
 
-use crate::arguments::{Reading, TuneArguments};
+use crate::arguments::{GuestTarget, Reading, TuneArguments};
 use crate::commands::{bench, record};
 use crate::output::print;
 use crate::output::progress::Indicator;
-use crate::process::out_of_memory;
+use crate::process::{exit, out_of_memory};
 
 pub const REPORT_FILE: &str = "report.html";
 pub const RESULTS_FILE: &str = "results.json";
@@ -21,28 +25,76 @@ pub fn run(arguments: &TuneArguments) -> Result<ExitCode> {
     let max_heap_bytes = arguments.max_heap.map(|size| size.as_u64());
     let mut requirements = Requirements::new(arguments.goal, max_heap_bytes, Target::Linux);
     requirements.hardened = arguments.harden;
+    let training = Trace::whole_programs(Reading::default().open_all(&arguments.train)?)?;
+    match &arguments.guest.build {
+        Some(build) => tune_guest(arguments, build, requirements, training),
+        None => tune_program(arguments, requirements, training),
+    }
+}
+
+fn tune_program(
+    arguments: &TuneArguments,
+    requirements: Requirements,
+    training: Vec<Trace>,
+) -> Result<ExitCode> {
     let mut job = Job::new(bench::plan(&arguments.running)?, requirements, &arguments.output);
     if arguments.running.seconds.is_none() {
         job.plan.budget = Job::USUAL_BUDGET;
     }
-    job.training = Trace::whole_programs(Reading::default().open_all(&arguments.train)?)?;
-    job.peers = arguments.allocators.clone();
+    (job.training, job.peers) = (training, arguments.allocators.clone());
     (job.tracer, job.accesses) = record::method(None, arguments.accesses);
     let tuning = {
         let indicator = Indicator::default();
         job.run(&|event| show(event, &indicator))?
     };
+    let json = tuning_json(&tuning);
+    tuning.publish(files(&Report::of_tuning(&tuning)?, &json)?)?;
+    conclude(arguments, json, &verdict_text(&tuning))?;
+    Ok(bench::exit_code(&tuning.benchmark))
+}
 
-    let (report, json) = (Report::of_tuning(&tuning)?, tuning_json(&tuning));
-    let texts = [(REPORT_FILE.into(), report.html()), (RESULTS_FILE.into(), json.clone())];
-    tuning.publish(texts.into_iter().chain(report.files()?).collect())?;
+fn tune_guest(
+    arguments: &TuneArguments,
+    build: &str,
+    requirements: Requirements,
+    training: Vec<Trace>,
+) -> Result<ExitCode> {
+    let TuneArguments { running, guest, output, .. } = arguments;
+    let mut check = GuestCheck::default();
+    check.drive = running.drive.as_deref().map(|it| record::drive(it, running.ready.clone(), None));
+    (check.expect, check.boots) = (guest.expect.clone(), guest.boots.unwrap_or(check.boots));
+    check.patience = running.patience.map_or(check.patience, Duration::from_secs);
+    let mut job = GuestJob::new(running.command.clone(), build, check, requirements, output);
+    (job.training, job.metric) = (training, bench::metric(running)?);
+    job.target = guest.target.map(|target| match target {
+        GuestTarget::Freestanding => Target::Freestanding,
+        GuestTarget::Unikraft => Target::Unikraft,
+    });
+    job.channel = record::channel(guest.channel);
+    job.rounds = running.rounds.map(|rounds| rounds as usize);
+    job.budget = running.seconds.map_or(job.budget, |seconds| Duration::from_secs(seconds.into()));
+    let tuning = {
+        let indicator = Indicator::default();
+        job.run(&|event| show(event, &indicator))?
+    };
+    let json = guest_tuning_json(&tuning);
+    tuning.publish(files(&Report::of_guest_tuning(&tuning)?, &json)?)?;
+    conclude(arguments, json, &guest_verdict_text(&tuning))?;
+    Ok(ExitCode::from(if tuning.generated.flag.is_some() { exit::FLAGGED } else { 0 }))
+}
+
+fn files(report: &Report, json: &str) -> Result<Vec<(String, String)>> {
+    let texts = [(REPORT_FILE.into(), report.html()), (RESULTS_FILE.into(), json.to_owned())];
+    Ok(texts.into_iter().chain(report.files()?).collect())
+}
+
+fn conclude(arguments: &TuneArguments, json: String, verdict: &str) -> Result<()> {
     let report = arguments.output.join(REPORT_FILE);
     print(&if arguments.json {
         json
     } else {
-        format!("\n{}\nThe report is {}\n", verdict_text(&tuning), report.display())
-    })?;
-    Ok(bench::exit_code(&tuning.benchmark))
+        format!("\n{verdict}\nThe report is {}\n", report.display())
+    })
 }
 
 fn show(event: Event, indicator: &Indicator) {

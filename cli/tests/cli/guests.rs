@@ -38,7 +38,7 @@ fn info(scratch: &Scratch) -> Value {
     scratch.json("heapsmith info trace.hst --json")
 }
 
-fn assert_no_qemu_is_left(scratch: &Scratch) {
+pub fn assert_no_qemu_is_left(scratch: &Scratch) {
     let folder = scratch.run("printf %s \"$PWD\"");
     let is_ours = |process: &Path| {
         std::fs::read(process.join("cmdline")).is_ok_and(|line| text(&line).contains(&folder))
@@ -50,7 +50,8 @@ fn assert_no_qemu_is_left(scratch: &Scratch) {
 #[test]
 fn sqlite_boots_on_bare_metal_with_its_generated_allocator() {
     let scratch = Scratch::new().with_sqlite_source();
-    let printed = scratch.run("ROWS=4000 CFLAGS=-O0 \"$REPO/examples/unikernel/run.sh\"");
+    let printed =
+        scratch.run("ROWS=4000 CFLAGS=-O0 \"$REPO/examples/unikernel/run.sh\" --rounds 2");
     assert!(printed.ends_with("the same answers on its generated allocator.\n"), "{printed}");
     let (mut state, mut customers, mut letters) = (2u32, std::collections::HashSet::new(), 0);
     for _ in 0..4000 {
@@ -62,7 +63,10 @@ fn sqlite_boots_on_bare_metal_with_its_generated_allocator() {
         scratch.run("cat generated.answers"),
         format!("4000|{}|{letters}\nintegrity: ok\n", customers.len())
     );
-    assert!(scratch.run("heapsmith info training.hst").contains("sqlite3.c:"));
+    assert!(scratch.run("heapsmith info tuned/trace.hst").contains("sqlite3.c:"));
+    let found = scratch.json("cat tuned/results.json");
+    let ram = |index: usize| found["guest"]["results"][index]["least_ram_mib"].as_u64().unwrap();
+    assert!(ram(1) <= ram(0) && printed.contains("instructions (emulated)"), "{printed}");
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod builds;
 mod compare;
 mod daemons;
 mod drive;
+mod guest_tuning;
 mod guests;
 mod habits;
 mod import;

@@ -1,6 +1,7 @@
 //! A report: one list of blocks, which becomes a page and separate files.
 
 mod figures;
+mod guest;
 mod html;
 mod replay;
 

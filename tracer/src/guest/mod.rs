@@ -1,12 +1,21 @@
-//! Guests under QEMU: recording their heap, and finding the least RAM that they run in.
+//! Guests under QEMU: recording their heap, checking and timing a run, and finding their least RAM.
 
 mod boot;
+mod check;
+mod console;
 mod decoder;
+mod image;
 mod least_ram;
+mod monitor;
 mod pages;
 mod qemu;
 mod record;
+mod run;
 mod stream;
 
-pub use self::least_ram::{GuestCheck, Trial, least_ram};
+pub use self::check::{GuestCheck, GuestRun};
+pub use self::image::GuestImage;
+pub use self::least_ram::{Trial, least_ram};
+pub use self::monitor::Clock;
 pub(crate) use self::record::record_guest;
+pub use self::run::GuestFailure;

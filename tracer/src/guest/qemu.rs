@@ -1,6 +1,6 @@
 //! Reads and adds to the user's QEMU command.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -10,6 +10,24 @@ use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::Signal;
 
 pub(super) const MIB: u64 = 1 << 20;
+
+pub(super) fn command(words: &[OsString]) -> Command {
+    let mut command = Command::new(words.first().map_or(OsStr::new(""), OsString::as_os_str));
+    command.args(words.iter().skip(1));
+    command
+}
+
+/// That device ends QEMU at once, whatever `-no-shutdown` says.
+pub(super) fn without_exit_device(words: &[OsString]) -> Vec<OsString> {
+    let starts_one = |index: usize| match &words[index..] {
+        [option, value, ..] if option == "-device" || option == "--device" => {
+            value.as_encoded_bytes().starts_with(b"isa-debug-exit")
+        }
+        _ => false,
+    };
+    let kept = (0..words.len()).filter(|&it| !starts_one(it) && !starts_one(it.saturating_sub(1)));
+    kept.map(|index| words[index].clone()).collect()
+}
 
 /// Of the last such option. QEMU takes one dash or two.
 pub(super) fn value_of<'a>(command: &'a Command, name: &str) -> Option<&'a OsStr> {

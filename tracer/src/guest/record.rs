@@ -15,6 +15,7 @@ use heapsmith_trace::{Miss, Module, Origin, Summary, TraceWriter};
 use nix::sys::signal::Signal;
 
 use super::boot::Boot;
+use super::console::Console;
 use super::decoder::{Decoder, Message, module_records};
 use super::qemu;
 use super::stream::{Link, Port, Ring};
@@ -26,9 +27,9 @@ use crate::{Accesses, Options, Recording};
 /// has made fewer calls than this in that time.
 const QUIET: (u64, Duration) = (100, Duration::from_millis(500));
 
-/// What the threads tell each other.
 const CLOCK_STEP_MICROSECONDS: u64 = 1000;
 
+/// What the threads tell each other.
 #[derive(Default)]
 struct Progress {
     has_greeted: AtomicBool,
@@ -82,13 +83,26 @@ fn follow(
     }
 }
 
-/// Until QEMU ends or is told to.
+/// Until QEMU ends or is told to. With a `console`, also until the guest has answered or has hung.
 fn run_undriven(
     mut qemu: Group,
     patience: Duration,
+    mut console: Option<&mut Console>,
+    progress: &Progress,
     interrupts: &mut Interrupts,
 ) -> Result<Ending> {
+    let mut latest_call = (0, Instant::now());
     while qemu.status()?.is_none() && interrupts.take().is_none() {
+        let records = progress.records.load(Ordering::Relaxed);
+        if records > latest_call.0 {
+            latest_call = (records, Instant::now());
+        }
+        if let Some(console) = &mut console {
+            console.look()?;
+            if console.has_answered() || (records > 0 && latest_call.1.elapsed() > patience) {
+                break;
+            }
+        }
         std::thread::sleep(POLL);
     }
     qemu.signal(Signal::SIGTERM);
@@ -100,12 +114,16 @@ fn run_undriven(
 fn run(
     command: &mut Command,
     options: &Options,
+    console: Option<&mut Console>,
     progress: &Progress,
     interrupts: &mut Interrupts,
 ) -> Result<Ending> {
     let Some(drive) = &options.drive else {
-        return run_undriven(Group::spawn(command)?, options.guest_patience, interrupts);
+        let qemu = Group::spawn(command)?;
+        return run_undriven(qemu, options.guest_patience, console, progress, interrupts);
     };
+    let mut client = shell(&drive.client);
+    console.map(|console| console.catch(&mut client)).transpose()?;
     let latest_look = Cell::new((0, Instant::now()));
     let has_settled = || {
         let (records, (before, then)) =
@@ -116,7 +134,7 @@ fn run(
         }
         then.elapsed() >= QUIET.1
     };
-    drive.run_with(command, &mut shell(&drive.client), &has_settled, interrupts)
+    drive.run_with(command, &mut client, &has_settled, interrupts)
 }
 
 fn finish(mut numbering: Numbering, boot: &Boot) -> Result<Summary> {
@@ -150,10 +168,12 @@ fn silence(ending: &Result<Ending>, has_timed_out: bool, patience: Duration) -> 
     }
 }
 
+/// A `console` gets what the guest and its client print.
 pub(crate) fn record_guest(
     mut command: Command,
     output: &Path,
     options: &Options,
+    console: Option<&mut Console>,
 ) -> Result<Recording> {
     ensure!(options.accesses == Accesses::None, "the qemu tracer cannot see accesses");
     let words = [command.get_program()].into_iter().chain(command.get_args());
@@ -170,6 +190,7 @@ pub(crate) fn record_guest(
     let Link { port, port_for_qemu, ram } =
         Link::add_to(&mut command, options.channel, options.stack_depth)?;
     qemu::keep_on_leash(&mut command)?;
+    console.as_ref().map(|console| console.catch(&mut command)).transpose()?;
 
     let progress = Progress::default();
     let (give_up, has_ended) =
@@ -200,7 +221,7 @@ pub(crate) fn record_guest(
             }
             false
         });
-        let ending = run(&mut command, options, &progress, &mut interrupts);
+        let ending = run(&mut command, options, console, &progress, &mut interrupts);
         progress.qemu_has_ended.store(true, Ordering::Release);
         drop(port_for_qemu);
         (

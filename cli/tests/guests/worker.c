@@ -1,0 +1,86 @@
+/* A guest to tune. It keeps many blocks of just over a power of two, which the first heap of
+ * examples/unikernel doubles. Each letter of its command line is a step. */
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "machine.h"
+
+void *malloc(size_t size);
+void free(void *object);
+
+enum { KEPT = 4500, SIZE = 1040 };
+enum { CLIENT_PORT = 0x2f8, CLIENT_IRQ = 3, PIC = 0x20, FIRST_VECTOR = 32, EXIT_PORT = 0x501 };
+
+static void *volatile kept[KEPT];
+
+static void write_port(uint16_t port, uint8_t byte)
+{
+    __asm__ volatile("outb %0, %1" : : "a"(byte), "d"(port));
+}
+
+/* Sleeps until the second serial port has a byte. Its interrupt is the only one, and returns nowhere. */
+__attribute__((noinline)) static void await_client(void)
+{
+    static uint64_t gates[2 * (FIRST_VECTOR + 8)];
+    struct __attribute__((packed)) {
+        uint16_t limit;
+        uint64_t *base;
+    } table = {sizeof gates - 1, gates};
+    /* Setting the controller up anew drops what the firmware left pending. */
+    write_port(PIC, 0x11);
+    write_port(PIC + 1, FIRST_VECTOR);
+    write_port(PIC + 1, 4);
+    write_port(PIC + 1, 1);
+    write_port(PIC + 1, (uint8_t) ~(1 << CLIENT_IRQ));
+    write_port(CLIENT_PORT + 1, 1); /* interrupt on input */
+    write_port(CLIENT_PORT + 4, 8); /* and connect that line */
+    uint64_t woken;
+    __asm__ volatile("lea 1f(%%rip), %0" : "=r"(woken));
+    gates[2 * (FIRST_VECTOR + CLIENT_IRQ)] =
+        (woken & 0xffff) | 8 << 16 | 0x8eULL << 40 | woken >> 16 << 48;
+    __asm__ volatile("lidt %0; mov %%rsp, %%rbx; sti; 0: hlt; jmp 0b; 1: mov %%rbx, %%rsp"
+                     :
+                     : "m"(table), "m"(gates)
+                     : "rbx", "memory");
+}
+
+static bool fill(void)
+{
+    for (int index = 0; index < KEPT; index++)
+        if (!(kept[index] = malloc(SIZE)))
+            return false;
+    return true;
+}
+
+static void spin(uint64_t rounds)
+{
+    __asm__ volatile("1: dec %0; jnz 1b" : "+r"(rounds));
+}
+
+void run(const char *command_line)
+{
+    for (const char *step = command_line; *step; step++) {
+        switch (*step) {
+        case 'f':
+            print(fill() ? "all fitted\nscore 1,234\n" : "out of memory\n");
+            break;
+        case 'n': /* right only on a heap that leaves a gap after each block */
+            print(fill() && (char *)kept[9] - (char *)kept[8] == 2048 ? "all fitted\n" : "wrong\n");
+            break;
+        case 'r':
+            free(kept[0] = malloc(1));
+            await_client();
+            spin(5000000);
+            write_port(CLIENT_PORT, fill() ? 'y' : 'n');
+            break;
+        case 's':
+            spin(5000000);
+            break;
+        case 'w':
+            __asm__ volatile("cli; hlt");
+            break;
+        case 'x':
+            write_port(EXIT_PORT, 0);
+        }
+    }
+}

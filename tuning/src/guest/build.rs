@@ -1,0 +1,34 @@
+//! Runs the user's command that builds the guest.
+
+use std::io::{BufRead, BufReader, Seek};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use heapsmith_runner::shell;
+
+/// Names the folder of the library to add. It is empty for the image's own allocator.
+pub const LIBRARY_VARIABLE: &str = "HEAPSMITH_LIBRARY";
+/// A parallel make prints a good many after the error.
+const QUOTED_LINES: usize = 20;
+
+pub(super) fn build(script: &str, library: Option<&Path>) -> Result<()> {
+    let mut log = tempfile::tempfile().context("cannot keep the build's output (see TMPDIR)")?;
+    let status = shell(script)
+        .env(LIBRARY_VARIABLE, library.map(std::path::absolute).transpose()?.unwrap_or_default())
+        .stdout(log.try_clone()?)
+        .stderr(log.try_clone()?)
+        .status()
+        .context("cannot run `sh`")?;
+    if status.success() {
+        return Ok(());
+    }
+    log.rewind()?;
+    let lines = BufReader::new(log).split(b'\n').collect::<Result<Vec<_>, _>>()?;
+    let end = lines[lines.len().saturating_sub(QUOTED_LINES)..].iter();
+    let end: String = end.map(|line| format!("\n    {}", String::from_utf8_lossy(line))).collect();
+    let with = match library.and_then(Path::file_name) {
+        Some(name) => format!("with the {}", name.display()),
+        None => "without a library".to_owned(),
+    };
+    bail!("the --build command failed {with} ({status}){end}")
+}

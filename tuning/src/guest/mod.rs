@@ -1,0 +1,249 @@
+//! The steps of tuning a guest, which takes each library by being built again.
+
+mod build;
+mod results;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use heapsmith_bench::{Metric, in_shuffled_rounds};
+use heapsmith_synth::{
+    HeapSize, Request, Requirements, Selection, Synthesis, Target, check_folder, generate,
+};
+use heapsmith_trace::Trace;
+use heapsmith_tracer::{
+    Channel, Clock, GuestCheck, GuestFailure, GuestImage, GuestKind, least_ram,
+    write_guest_recorder,
+};
+use tempfile::TempDir;
+
+pub use self::build::LIBRARY_VARIABLE;
+use self::build::build;
+pub use self::results::{GuestFigure, GuestOutcome, GuestTuning, GuestVerdict};
+use crate::tuning::ALLOCATOR_FOLDER;
+use crate::{Event, GENERATED, Job, TRACE_FILE};
+
+/// With fewer, a clock that jumps between two levels could pass for a change.
+const LEAST_ROUNDS: usize = 6;
+const MOST_ROUNDS: usize = 200;
+
+/// A guest to tune.
+#[non_exhaustive]
+pub struct GuestJob {
+    /// QEMU's command, with `-kernel` and an `-m` that is enough.
+    pub qemu: Vec<OsString>,
+    /// A shell command that builds that kernel with the library in [`LIBRARY_VARIABLE`].
+    pub build: String,
+    /// What each boot must do.
+    pub check: GuestCheck,
+    /// For its allocator. Their target gives way to the one below.
+    pub requirements: Requirements,
+    /// Which kind of library the build gets. By default the image decides.
+    pub target: Option<Target>,
+    /// Where [`GuestTuning::publish`] will write.
+    pub folder: PathBuf,
+    /// Traces of other inputs to design from. With none, it designs from the run that it records.
+    pub training: Vec<Trace>,
+    /// How records leave the guest.
+    pub channel: Channel,
+    /// A figure to take from the output of the client or the guest.
+    pub metric: Option<Metric>,
+    /// Measured boots of each image. By default as many as fit into the `budget`, if time is measured.
+    pub rounds: Option<usize>,
+    /// For all the measured boots together.
+    pub budget: Duration,
+}
+
+impl GuestJob {
+    /// With the port as the channel.
+    pub fn new(
+        qemu: Vec<OsString>,
+        build: &str,
+        check: GuestCheck,
+        requirements: Requirements,
+        folder: &Path,
+    ) -> Self {
+        Self {
+            qemu,
+            build: build.to_owned(),
+            check,
+            requirements,
+            folder: folder.to_owned(),
+            target: None,
+            training: Vec::new(),
+            channel: Channel::Port,
+            metric: None,
+            rounds: None,
+            budget: Job::USUAL_BUDGET,
+        }
+    }
+
+    /// All work is done in a temporary folder, so that an error leaves the output as it was.
+    pub fn run(mut self, notify: &dyn Fn(Event)) -> Result<GuestTuning> {
+        let (ram_mib, image_path) =
+            (self.check.ram_mib(&self.qemu)?, GuestImage::path_in(&self.qemu)?);
+        heapsmith_trace::check_writable(&self.folder)?;
+        let work = TempDir::with_prefix("heapsmith-")
+            .context("cannot make a temporary folder (see TMPDIR)")?;
+        let step = |text| {
+            notify(Event::Notice(text));
+            notify(Event::Busy("working"));
+        };
+
+        step("1/5 building the image on its own allocator, and booting it");
+        build(&self.build, None)?;
+        // QEMU gives some guests the image's name, so both names are as long.
+        let current = GuestImage::keep(&self.qemu, &work.path().join("image-0"))?;
+        let usual = if current.is_unikraft { Target::Unikraft } else { Target::Freestanding };
+        self.requirements.target = self.target.unwrap_or(usual);
+        check_folder(&self.folder, self.requirements.target)?;
+        let (clock, boot_time) = self.try_out(&current)?;
+
+        step("2/5 building it with the recorder, and recording it");
+        let trace = self.record(work.path(), notify)?;
+
+        step("3/5 generating its allocator, and building it with that");
+        let synthesis = self.synthesize(&trace, notify)?;
+        notify(Event::Busy("building"));
+        let generated = self.build_on(&synthesis, work.path(), &current)?;
+
+        let images = [&current, &generated];
+        let mut outcomes = [("current", &current), (GENERATED, &generated)]
+            .map(|(name, image)| GuestOutcome::new(name, image.bytes.len() as u64));
+        step("4/5 finding the least RAM for each");
+        let measured = self.size(images, &mut outcomes).and_then(|()| {
+            step("5/5 booting each in turn");
+            self.measure(images, clock, boot_time, &mut outcomes)
+        });
+        // The generated allocator's failure is a result.
+        if let Err(error) = measured {
+            outcomes[1].flag = Some(error.downcast::<GuestFailure>()?.0);
+        }
+        let (folder, is_held_out) = (std::path::absolute(&self.folder)?, !self.training.is_empty());
+        let Self { qemu, build, check, metric, .. } = self;
+        let [current, generated] = outcomes;
+        Ok(GuestTuning {
+            current,
+            generated,
+            clock,
+            metric,
+            ram_mib,
+            synthesis,
+            trace,
+            qemu,
+            image_path,
+            build,
+            check,
+            folder,
+            is_held_out,
+            work,
+        })
+    }
+
+    /// A wrong answer, or a metric that is not found, should not show only after two more builds.
+    fn try_out(&self, image: &GuestImage) -> Result<(Clock, Duration)> {
+        let start = Instant::now();
+        let run = self.check.measure(image, Clock::Seconds);
+        let run = run.context("the guest does not pass on its own allocator")?;
+        self.metric
+            .iter()
+            .try_for_each(|it| it.find(&[&run.outputs[0], &run.outputs[1]]).map(drop))?;
+        Ok((if run.is_emulated { Clock::Instructions } else { Clock::Seconds }, start.elapsed()))
+    }
+
+    fn record(&self, work: &Path, notify: &dyn Fn(Event)) -> Result<Trace> {
+        let (library, trace) = (work.join("recorder"), work.join(TRACE_FILE));
+        let kind = match self.requirements.target {
+            Target::Unikraft => GuestKind::Unikraft,
+            _ => GuestKind::Freestanding,
+        };
+        write_guest_recorder(kind, &library)?;
+        build(&self.build, Some(&library))?;
+        let recording = self.check.record(&self.qemu, self.channel, &trace).with_context(|| {
+            format!(
+                "cannot record the image that was built with the recorder in ${LIBRARY_VARIABLE}"
+            )
+        })?;
+        notify(Event::Recorded(&recording));
+        Ok(Trace::open(&trace)?)
+    }
+
+    fn synthesize(&self, recorded: &Trace, notify: &dyn Fn(Event)) -> Result<Synthesis> {
+        let mut request = Request::new(self.requirements.clone());
+        request.selection = Selection::Estimate;
+        let recorded = std::slice::from_ref(recorded);
+        let traces = if self.training.is_empty() { recorded } else { &self.training };
+        let traces = traces.iter().map(Trace::try_clone).collect::<Result<_, _>>()?;
+        let mut synthesis =
+            request.run(traces, Vec::new(), &|pass, done| notify(Event::Progress(pass, done)))?;
+        // The heap to tell of is this run's.
+        if !self.training.is_empty() {
+            synthesis.heap_size = Some(HeapSize::of(&synthesis.design, recorded)?);
+        }
+        Ok(synthesis)
+    }
+
+    fn build_on(
+        &self,
+        synthesis: &Synthesis,
+        work: &Path,
+        current: &GuestImage,
+    ) -> Result<GuestImage> {
+        let library = work.join(ALLOCATOR_FOLDER);
+        generate(&synthesis.design, self.requirements.target, &library)?;
+        build(&self.build, Some(&library))?;
+        let image = GuestImage::keep(&self.qemu, &work.join("image-1"))?;
+        ensure!(
+            image.bytes != current.bytes
+                && (!image.is_elf || image.holds(&synthesis.design.class_table())),
+            "the image does not have the generated allocator; the --build command must add the library in ${LIBRARY_VARIABLE}"
+        );
+        Ok(image)
+    }
+
+    fn size(&self, images: [&GuestImage; 2], outcomes: &mut [GuestOutcome; 2]) -> Result<()> {
+        for (index, outcome) in outcomes.iter_mut().enumerate() {
+            let found = least_ram(&images[index].qemu, &self.check, &|_| ());
+            outcome.least_ram_mib = Some(blaming(index, found)?);
+        }
+        Ok(())
+    }
+
+    fn measure(
+        &self,
+        images: [&GuestImage; 2],
+        clock: Clock,
+        boot_time: Duration,
+        outcomes: &mut [GuestOutcome; 2],
+    ) -> Result<()> {
+        // Counts hardly vary, unless the host has a say in them.
+        let is_noisy =
+            clock == Clock::Seconds || self.metric.is_some() || self.check.drive.is_some();
+        let fitting = if is_noisy { self.budget.div_duration_f64(2 * boot_time) } else { 0.0 };
+        let rounds = self.rounds.unwrap_or((fitting as usize).clamp(LEAST_ROUNDS, MOST_ROUNDS));
+        let runs = in_shuffled_rounds(rounds, &[0, 1], |&index| {
+            let run = blaming(index, self.check.measure(images[index], clock))?;
+            let metric =
+                self.metric.as_ref().map(|it| it.find(&[&run.outputs[0], &run.outputs[1]]));
+            Ok((run.boot, run.workload, metric.transpose()?))
+        })?;
+        for (outcome, runs) in outcomes.iter_mut().zip(runs) {
+            outcome.boot = runs.iter().filter_map(|run| run.0).collect();
+            outcome.workload = runs.iter().map(|run| run.1).collect();
+            outcome.metric = runs.iter().filter_map(|run| run.2).collect();
+        }
+        Ok(())
+    }
+}
+
+/// A failure of the first image, which has passed before, leaves nothing to compare with.
+fn blaming<T>(index: usize, outcome: Result<T>) -> Result<T> {
+    outcome.map_err(|error| match error.downcast_ref::<GuestFailure>() {
+        Some(failure) if index == 0 => {
+            anyhow::anyhow!("the guest is unsteady on its own allocator: {failure}")
+        }
+        _ => error,
+    })
+}
