@@ -18,7 +18,7 @@ dynamorio=${DYNAMORIO_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/heapsmith/dynamorio-
 flags_for() {
     case $1 in
     */replay/freestanding/*) echo "$freestanding -D_DEFAULT_SOURCE" ;;
-    *freestanding* | *guest* | *unikernel*) echo "$freestanding" ;;
+    *freestanding* | *guest* | *unikernel* | *picolibc*) echo "$freestanding" ;;
     */estimator/* | */replay/main.c | */replay/variables.h) echo "$estimator" ;;
     # Each is only a part of the allocator. Tests compile the whole of it with this warning on.
     */c/linux/*) echo "$linux -Wno-unused-function" ;;

@@ -186,3 +186,17 @@ fn redis_passes_units_of_its_own_suite_with_the_c_file_linked_in() {
     );
     assert!(output.contains("All tests passed without errors"), "{output}");
 }
+
+#[test]
+fn picolibc_boots_on_aarch64_with_the_generated_heap_as_its_malloc() {
+    let scratch = Scratch::new();
+    let printed = scratch.run(&format!(
+        r#"cp "$REPO"/examples/builds/picolibc/* .
+           heapsmith synth "$REPO/examples/builds/c/design.toml" --harden --target freestanding -o heap >&2
+           make -s ALLOCATOR=heap CFLAGS='{STRICT}' boot </dev/null"#
+    ));
+    // Of the numbers below 20,000, these start with 1 and end with 7.
+    assert!(printed.starts_with("1111 matches, in 1"), "{printed}");
+    assert!(printed.ends_with(" KiB\n0 bytes still in use\n"), "{printed}");
+    assert!(!scratch.run("aarch64-linux-gnu-nm app.elf").contains("sbrk"));
+}
