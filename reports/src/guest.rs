@@ -63,7 +63,12 @@ fn figure_row(tuning: &GuestTuning, figure: GuestFigure) -> Option<Vec<Cell>> {
     Some(vec![name, cell(&tuning.current)?, cell(&tuning.generated)?, percent, remark.into()])
 }
 
-fn exact_row(name: &str, theirs: Option<u64>, ours: Option<u64>) -> Vec<Cell> {
+fn exact_row(
+    name: &str,
+    theirs: Option<u64>,
+    ours: Option<u64>,
+    cell: fn(u64) -> Cell,
+) -> Vec<Cell> {
     let change = ours.zip(theirs).map(|(ours, theirs)| {
         let percent = 100.0 * (ours as f64 / theirs as f64 - 1.0);
         Cell::from(format!("{percent:+.1} %")).with(" (%)", percent)
@@ -73,15 +78,22 @@ fn exact_row(name: &str, theirs: Option<u64>, ours: Option<u64>) -> Vec<Cell> {
         Some((ours, theirs)) if ours > theirs => "worse",
         _ => "",
     };
-    let cells = [theirs.map(Cell::count), ours.map(Cell::count), change].map(Cell::or_absent);
+    let cells = [theirs.map(cell), ours.map(cell), change].map(Cell::or_absent);
     [name.into()].into_iter().chain(cells).chain([remark.into()]).collect()
 }
 
 pub(crate) fn table(tuning: &GuestTuning) -> Table {
     let GuestTuning { current, generated, .. } = tuning;
     let sizes = [
-        exact_row("least RAM, MiB", current.least_ram_mib, generated.least_ram_mib),
-        exact_row("image, bytes", Some(current.image_bytes), Some(generated.image_bytes)),
+        exact_row("least RAM, MiB", current.least_ram_kib, generated.least_ram_kib, |kib| {
+            Cell::number(kib as f64 / 1024.0, 2)
+        }),
+        exact_row(
+            "image, bytes",
+            Some(current.image_bytes),
+            Some(generated.image_bytes),
+            Cell::count,
+        ),
     ];
     let figures = FIGURES.into_iter().filter_map(|figure| figure_row(tuning, figure));
     Table {
@@ -91,7 +103,7 @@ pub(crate) fn table(tuning: &GuestTuning) -> Table {
             .map(String::from)
             .into(),
         rows: sizes.into_iter().chain(figures).collect(),
-        note: "Each interval has 95 % confidence. The least RAM has no margin.",
+        note: "Each interval has 95 % confidence. The least RAM is found to 1 %, and has no margin.",
     }
 }
 
@@ -156,7 +168,8 @@ fn outcome_json(tuning: &GuestTuning, outcome: &GuestOutcome, is_baseline: bool)
     json!({
         "allocator": outcome.allocator,
         "flag": outcome.flag,
-        "least_ram_mib": outcome.least_ram_mib,
+        "least_ram_mib": outcome.least_ram_kib.map(|kib| kib.div_ceil(1024)),
+        "least_ram_kib": outcome.least_ram_kib,
         "image_bytes": outcome.image_bytes,
         "boot": boot,
         "workload": workload,

@@ -94,6 +94,16 @@ fn keep_to_limit(bytes: u64, requirements: &Requirements) -> Result<()> {
     Ok(())
 }
 
+/// The estimate is of a roomy heap, and one that is just that large can be a little too small.
+fn first_that_fits(search: &Search, traces: &[Trace]) -> Result<usize> {
+    for (index, finalist) in search.finalists.iter().enumerate() {
+        if finalist.design.keeps_to_limit(traces)? {
+            return Ok(index);
+        }
+    }
+    Ok(0)
+}
+
 fn peers_named(lists: &[String]) -> Result<Vec<Contender>> {
     let lineup = Lineup::named(lists, Design::contender)?;
     match lineup.contenders.iter().find(|peer| peer.basis() != Basis::Measured) {
@@ -127,6 +137,9 @@ impl Design {
     pub fn keeps_to_limit(&self, traces: &[Trace]) -> Result<bool> {
         if self.max_heap_bytes == 0 {
             return Ok(true);
+        }
+        if self.target != Target::Linux {
+            return Ok(HeapSize::of(self, traces)?.needed_bytes <= self.max_heap_bytes);
         }
         let calls: Vec<Calls> = traces.iter().map(Calls::of).collect::<Result<_>>()?;
         Ok(Estimator::compile(self, self.target)?.estimate(self, &calls)?.peak_bytes
@@ -209,6 +222,7 @@ impl Request {
         let race = race.transpose()?;
         let chosen = match self.selection {
             Selection::Finalist(index) => index,
+            _ if requirements.target != Target::Linux => first_that_fits(&search, traces)?,
             _ => race.as_ref().map_or(0, |race| race.winner(requirements)),
         };
         let finalist = search.finalists.get(chosen).with_context(|| {

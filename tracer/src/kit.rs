@@ -46,12 +46,13 @@ pub fn write_guest_recorder(kind: GuestKind, folder: &Path) -> Result<()> {
         ("Makefile.uk", include_bytes!("../guest/unikraft/Makefile.uk")),
         ("exportsyms.uk", include_bytes!("../guest/unikraft/exportsyms.uk")),
     ];
-    let makefile = fs::read_to_string(folder.join("Makefile.uk"));
+    let is_ours = match fs::read_to_string(folder.join("Makefile.uk")) {
+        Ok(makefile) => makefile.contains("addlib_s,libheapsmithtrace,"),
+        Err(_) => !files[2..].iter().any(|(name, _)| folder.join(name).exists()),
+    };
     anyhow::ensure!(
-        kind != GuestKind::Unikraft
-            || makefile.is_err()
-            || makefile.is_ok_and(|text| text.contains("addlib_s,libheapsmithtrace,")),
-        "{} has the Makefile.uk of something else; give the library a folder of its own",
+        kind != GuestKind::Unikraft || is_ours,
+        "{} has the Makefile.uk or another file of something else; give the library a folder of its own",
         folder.display()
     );
     Ok(write_folder(folder, if kind == GuestKind::Unikraft { &files } else { &files[..2] })?)

@@ -38,7 +38,9 @@ mod tools;
 mod verdict;
 
 pub use diagnosis::needs_dynamorio;
-pub use guest::{Clock, GuestCheck, GuestFailure, GuestImage, GuestRun, Trial, least_ram};
+pub use guest::{
+    Clock, GuestCheck, GuestFailure, GuestImage, GuestRun, Precision, Trial, least_ram,
+};
 pub use heapsmith_runner::Drive;
 pub use kit::{GuestKind, write_guest_recorder, write_recorder};
 pub use method::{Accesses, Channel, Tracer};

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use anyhow::Result;
-use heapsmith_tracer::{GuestCheck, Trial, least_ram};
+use heapsmith_tracer::{GuestCheck, Precision, Trial, least_ram};
 use serde_json::json;
 
 use crate::arguments::LeastRamArguments;
@@ -16,10 +16,17 @@ pub fn run(arguments: &LeastRamArguments) -> Result<()> {
     check.patience = arguments.patience.map_or(check.patience, Duration::from_secs);
     check.boots = arguments.boots;
     let trials = RefCell::new(Vec::new());
-    let mib = least_ram(&arguments.command, &check, &|Trial { mib, failure, .. }| {
-        tell(&format!("{mib} MiB: {}", failure.as_deref().unwrap_or("passed")));
-        trials.borrow_mut().push(json!({ "mib": mib, "failure": failure }));
-    })?;
+    let kib = least_ram(
+        &arguments.command,
+        &check,
+        Precision::Whole,
+        &|Trial { kib, failure, .. }| {
+            let mib = kib >> 10;
+            tell(&format!("{mib} MiB: {}", failure.as_deref().unwrap_or("passed")));
+            trials.borrow_mut().push(json!({ "mib": mib, "failure": failure }));
+        },
+    )?;
+    let mib = kib >> 10;
     print(&if arguments.json {
         format!("{:#}\n", json!({ "least_ram_mib": mib, "trials": trials.into_inner() }))
     } else {

@@ -103,11 +103,15 @@ fn stored_design(
     );
     let mut design = Design::load(path)?;
     let written = std::fs::canonicalize(arguments.output.join("design.toml")).ok();
+    let is_in_place = written == Some(std::fs::canonicalize(path)?);
     ensure!(
-        !harden || design.hardened || written != Some(std::fs::canonicalize(path)?),
+        !harden || design.hardened || !is_in_place,
         "--harden would rewrite {}; set `hardened = true` in it, or choose another folder",
         path.display()
     );
     design.hardened |= harden;
+    if !is_in_place {
+        design.target = requirements(arguments).target;
+    }
     Ok(design)
 }

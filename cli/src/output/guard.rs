@@ -142,6 +142,7 @@ pub fn check(command: &Command) -> Result<Option<Claim>> {
         }
         Command::Tune(it) => {
             let inputs = Inputs::of_runs(&it.running, &it.allocators).files(&it.train);
+            let inputs = inputs.named_in(&it.guest.build);
             inputs.spare_in(&it.output, &[TRACE_FILE, REPORT_FILE, RESULTS_FILE, "design.toml"])?;
             inputs.spare_in(&it.output, &ALLOCATOR_FILES)?;
             inputs.spare_exports(&it.output)?;

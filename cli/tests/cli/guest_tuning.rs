@@ -26,7 +26,12 @@ fn both(found: &Value, path: &str) -> [f64; 2] {
 fn it_counts_instructions_exactly_and_finds_the_smaller_image() {
     let scratch = Scratch::new();
     let options = "--expect 'all fitted' --metric 'score (.*)' --rounds 2 --json";
-    let found = scratch.json(&tune(BUILD, options, "sfxw -device isa-debug-exit"));
+    // It knows nothing of the library, and finds an image that seems up to date.
+    scratch.run(&format!(
+        "printf 'guest.elf: Makefile\\n\\t%s\\n' {} >Makefile; touch guest.elf",
+        BUILD.replace("$REPO", "$(REPO)")
+    ));
+    let found = scratch.json(&tune("make", options, "sfxw -device isa-debug-exit"));
     assert_eq!(found, scratch.json("cat tuned/results.json"));
     assert_eq!(
         [&found["guest"]["unit"], &found["guest"]["target"]],
@@ -34,6 +39,7 @@ fn it_counts_instructions_exactly_and_finds_the_smaller_image() {
     );
     // The blocks take 8.8 MiB and 4.5, above an image that lies in the second.
     assert_eq!(both(&found, "/least_ram_mib"), [11.0, 6.0]);
+    assert!((9900.0..10_500.0).contains(&both(&found, "/least_ram_kib")[0]), "{found:#}");
     assert_eq!(found["verdict"]["use"], "generated");
     assert!(both(&found, "/metric/mean").iter().all(|mean| mean.round() == 1234.0));
     // The loop has ten million, and the firmware's several million are not counted.
@@ -118,6 +124,12 @@ fn a_bad_build_or_guest_ends_with_the_reason_and_writes_nothing() {
         (tune(BUILD, "--expect fitted --metric absent", "f"), "--metric matches nothing"),
         (tune(&ignoring("recorder"), answer, "f"), "built with the recorder in $HEAPSMITH_LIBRARY"),
         (tune(&ignoring("allocator"), answer, "f"), "does not have the generated allocator"),
+        (tune("'cc tuned/heapsmith_alloc.c'", answer, "f"), "which the command itself uses"),
+        (
+            tune(BUILD, "--expect 'all fitted' --patience 1", "f")
+                .replace("guest.elf \"", "guest.elf ${HEAPSMITH_LIBRARY:+-DHANGS} \""),
+            "did not pass in time",
+        ),
         (tune(BUILD, answer, "f").replace("-kernel", "-bios"), "add -kernel FILE"),
     ];
     for (script, cause) in cases {

@@ -179,6 +179,15 @@ fn both_unikraft_libraries_work_on_a_double_of_uk_alloc() {
         "heapsmith synth heap/design.toml --target unikraft -o tracing",
         "a folder of its own",
     );
+    scratch.run("mkdir own; echo mine | tee own/README.md >own/glue.c");
+    for command in ["recorder", "synth heap/design.toml"] {
+        scratch.refuses(
+            &format!("heapsmith {command} --target unikraft -o own"),
+            "a folder of its own",
+        );
+    }
+    scratch.run("rm -r own; heapsmith synth heap/design.toml --target freestanding -o copy");
+    assert!(scratch.run("cat copy/design.toml").contains("target = \"freestanding\""));
     scratch.refuses("heapsmith synth heap/design.toml -o heap", "an allocator for Unikraft");
     let configurations = [
         ("-DDOUBLE_OF_0_17 -DCONFIG_PAGING", "--channel memory"),

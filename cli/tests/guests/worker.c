@@ -59,6 +59,10 @@ static void spin(uint64_t rounds)
 
 void run(const char *command_line)
 {
+#ifdef HANGS
+    free(kept[0] = malloc(1));
+    __asm__ volatile("cli; hlt");
+#endif
     for (const char *step = command_line; *step; step++) {
         switch (*step) {
         case 'f':

@@ -25,7 +25,7 @@ fn chart(tuning: &GuestTuning) -> Result<Chart> {
     };
     let workload =
         |it: &GuestOutcome| Some((scale * it.estimate(GuestFigure::Workload)?.mean).round() as u64);
-    let svg = bars(&[panel("least RAM, MiB", &|it| it.least_ram_mib), panel(unit, &workload)])?;
+    let svg = bars(&[panel("least RAM, KiB", &|it| it.least_ram_kib), panel(unit, &workload)])?;
     Ok(Chart {
         name: "guest",
         caption: "From real boots of both images. Less is better.".into(),

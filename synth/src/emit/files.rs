@@ -59,6 +59,11 @@ pub fn check_folder(folder: &Path, target: Target) -> Result<()> {
         Target::Unikraft if makefile.is_some() => {
             (!is_our_library, "the Makefile.uk of something else")
         }
+        Target::Unikraft
+            if target.fixed_files().iter().any(|(name, _)| folder.join(name).exists()) =>
+        {
+            (true, "a README.md or another file that the library would replace")
+        }
         _ => (folder.join(LIBRARY_FILE).exists(), "an allocator for Linux"),
     };
     ensure!(!is_taken, "{} has {by}; give this one a folder of its own", folder.display());

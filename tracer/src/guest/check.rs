@@ -129,7 +129,7 @@ impl GuestCheck {
         })
     }
 
-    /// Records a guest that has the recorder built in, until it has passed. That must then be so.
+    /// Records a guest that has the recorder built in, until it has answered or its client has succeeded.
     pub fn record(&self, words: &[OsString], channel: Channel, trace: &Path) -> Result<Recording> {
         let options = Options {
             drive: self.drive.clone().map(|mut drive| {
@@ -144,8 +144,11 @@ impl GuestCheck {
         let mut console = Console::expecting(self.expected())?;
         let recording = record_guest(qemu::command(words), trace, &options, Some(&mut console))?;
         console.look()?;
-        let lacks_text = (!console.has_answered()).then(|| "the text did not appear".to_owned());
-        let trouble = recording.trouble.clone().filter(|_| self.drive.is_some()).or(lacks_text);
+        // A server is stopped as soon as its client has succeeded, which may be before it answers.
+        let trouble = match self.drive {
+            Some(_) => recording.trouble.clone(),
+            None => (!console.has_answered()).then(|| "the text did not appear".to_owned()),
+        };
         match trouble {
             Some(trouble) => anyhow::bail!("{trouble}{}", console.last_words("its")),
             None => Ok(recording),

@@ -15,7 +15,7 @@ mod stream;
 
 pub use self::check::{GuestCheck, GuestRun};
 pub use self::image::GuestImage;
-pub use self::least_ram::{Trial, least_ram};
+pub use self::least_ram::{Precision, Trial, least_ram};
 pub use self::monitor::Clock;
 pub(crate) use self::record::record_guest;
 pub use self::run::GuestFailure;

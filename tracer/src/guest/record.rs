@@ -27,6 +27,8 @@ use crate::{Accesses, Options, Recording};
 /// has made fewer calls than this in that time.
 const QUIET: (u64, Duration) = (100, Duration::from_millis(500));
 
+/// How many times as long as a boot its recording may take.
+const RECORDING_PATIENCE: u32 = 10;
 const CLOCK_STEP_MICROSECONDS: u64 = 1000;
 
 /// What the threads tell each other.
@@ -83,25 +85,18 @@ fn follow(
     }
 }
 
-/// Until QEMU ends or is told to. With a `console`, also until the guest has answered or has hung.
+/// Until QEMU ends or is told to, or the `console` has the answer.
 fn run_undriven(
     mut qemu: Group,
     patience: Duration,
     mut console: Option<&mut Console>,
-    progress: &Progress,
     interrupts: &mut Interrupts,
 ) -> Result<Ending> {
-    let mut latest_call = (0, Instant::now());
     while qemu.status()?.is_none() && interrupts.take().is_none() {
-        let records = progress.records.load(Ordering::Relaxed);
-        if records > latest_call.0 {
-            latest_call = (records, Instant::now());
-        }
-        if let Some(console) = &mut console {
-            console.look()?;
-            if console.has_answered() || (records > 0 && latest_call.1.elapsed() > patience) {
-                break;
-            }
+        if let Some(console) = &mut console
+            && console.look().map(|_| console.has_answered())?
+        {
+            break;
         }
         std::thread::sleep(POLL);
     }
@@ -120,7 +115,7 @@ fn run(
 ) -> Result<Ending> {
     let Some(drive) = &options.drive else {
         let qemu = Group::spawn(command)?;
-        return run_undriven(qemu, options.guest_patience, console, progress, interrupts);
+        return run_undriven(qemu, options.guest_patience, console, interrupts);
     };
     let mut client = shell(&drive.client);
     console.map(|console| console.catch(&mut client)).transpose()?;
@@ -168,7 +163,7 @@ fn silence(ending: &Result<Ending>, has_timed_out: bool, patience: Duration) -> 
     }
 }
 
-/// A `console` gets what the guest and its client print.
+/// A `console` gets what the guest and its client print. The guest must then end or answer in time.
 pub(crate) fn record_guest(
     mut command: Command,
     output: &Path,
@@ -197,7 +192,7 @@ pub(crate) fn record_guest(
         (interrupts.giving_up(), || progress.qemu_has_ended.load(Ordering::Acquire));
     // QEMU opens the RAM by this process's descriptor, which must outlast the reader's.
     let readers_ram = ram.as_ref().map(File::try_clone).transpose()?;
-    let mut boot = Boot::default();
+    let (mut boot, must_finish) = (Boot::default(), console.is_some());
     let (ending, broken, has_timed_out) = std::thread::scope(|scope| {
         let reader = scope.spawn(|| {
             let error = follow(port, readers_ram, &mut numbering, &mut boot, &progress).err()?;
@@ -211,9 +206,15 @@ pub(crate) fn record_guest(
             Some(Break::Garbage(error))
         });
         let watchdog = scope.spawn(|| {
-            let start = Instant::now();
-            while progress.records.load(Ordering::Relaxed) == 0 && !has_ended() {
-                if start.elapsed() >= options.guest_patience {
+            let (start, patience) = (Instant::now(), options.guest_patience);
+            let mut latest_call = (0, start);
+            while !has_ended() && (latest_call.0 == 0 || must_finish) {
+                let records = progress.records.load(Ordering::Relaxed);
+                if records > latest_call.0 {
+                    latest_call = (records, Instant::now());
+                }
+                let is_late = must_finish && start.elapsed() >= RECORDING_PATIENCE * patience;
+                if is_late || latest_call.1.elapsed() >= patience {
                     give_up.store(true, Ordering::Release);
                     return true;
                 }
@@ -241,6 +242,9 @@ pub(crate) fn record_guest(
             "the guest greeted heapsmith, but no call arrived; with the memory channel, define HEAPSMITH_PHYSICAL_ADDRESS or use --channel port"
         ),
         _ if !has_records => return Err(silence(&ending, has_timed_out, options.guest_patience)),
+        _ if has_timed_out && must_finish => {
+            bail!("the guest did not pass in time (see --patience)")
+        }
         Some(Break::Garbage(_)) => numbering.writer.mark_truncated(),
         Some(Break::Cut) | None => {}
     }

@@ -1,7 +1,9 @@
 //! Runs the user's command that builds the guest.
 
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Seek};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use heapsmith_runner::shell;
@@ -11,7 +13,23 @@ pub const LIBRARY_VARIABLE: &str = "HEAPSMITH_LIBRARY";
 /// A parallel make prints a good many after the error.
 const QUOTED_LINES: usize = 20;
 
-pub(super) fn build(script: &str, library: Option<&Path>) -> Result<()> {
+/// To `make`, an image from an earlier build would be up to date, whichever library it has. So it is
+/// made to look old meanwhile.
+pub(super) fn build(script: &str, library: Option<&Path>, image: &Path) -> Result<()> {
+    let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(24 * 3600);
+    let modified = || fs::metadata(image).and_then(|it| it.modified()).ok();
+    // There may be no image yet, or one that is not ours to change.
+    let set_modified = |time| drop(File::open(image).and_then(|file| file.set_modified(time)));
+    let earlier = modified();
+    set_modified(long_ago);
+    let outcome = run(script, library);
+    if let Some(time) = earlier.filter(|_| modified() == Some(long_ago)) {
+        set_modified(time);
+    }
+    outcome
+}
+
+fn run(script: &str, library: Option<&Path>) -> Result<()> {
     let mut log = tempfile::tempfile().context("cannot keep the build's output (see TMPDIR)")?;
     let status = shell(script)
         .env(LIBRARY_VARIABLE, library.map(std::path::absolute).transpose()?.unwrap_or_default())

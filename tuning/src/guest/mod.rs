@@ -14,8 +14,8 @@ use heapsmith_synth::{
 };
 use heapsmith_trace::Trace;
 use heapsmith_tracer::{
-    Channel, Clock, GuestCheck, GuestFailure, GuestImage, GuestKind, least_ram,
-    write_guest_recorder,
+    Channel, Clock, GuestCheck, GuestFailure, GuestImage, GuestKind, GuestRun, Precision,
+    least_ram, write_guest_recorder,
 };
 use tempfile::TempDir;
 
@@ -93,21 +93,19 @@ impl GuestJob {
         };
 
         step("1/5 building the image on its own allocator, and booting it");
-        build(&self.build, None)?;
-        // QEMU gives some guests the image's name, so both names are as long.
-        let current = GuestImage::keep(&self.qemu, &work.path().join("image-0"))?;
+        let current = self.image_with(None, &work.path().join("image-0"))?;
         let usual = if current.is_unikraft { Target::Unikraft } else { Target::Freestanding };
         self.requirements.target = self.target.unwrap_or(usual);
         check_folder(&self.folder, self.requirements.target)?;
         let (clock, boot_time) = self.try_out(&current)?;
 
         step("2/5 building it with the recorder, and recording it");
-        let trace = self.record(work.path(), notify)?;
+        let (trace, recorded) = self.record(work.path(), notify)?;
 
         step("3/5 generating its allocator, and building it with that");
         let synthesis = self.synthesize(&trace, notify)?;
         notify(Event::Busy("building"));
-        let generated = self.build_on(&synthesis, work.path(), &current)?;
+        let generated = self.build_on(&synthesis, work.path(), [&current, &recorded])?;
 
         let images = [&current, &generated];
         let mut outcomes = [("current", &current), (GENERATED, &generated)]
@@ -120,6 +118,8 @@ impl GuestJob {
         // The generated allocator's failure is a result.
         if let Err(error) = measured {
             outcomes[1].flag = Some(error.downcast::<GuestFailure>()?.0);
+            // Whatever it was may have nothing to do with the allocator.
+            blaming(0, self.measure_once(&current, clock))?;
         }
         let (folder, is_held_out) = (std::path::absolute(&self.folder)?, !self.training.is_empty());
         let Self { qemu, build, check, metric, .. } = self;
@@ -142,32 +142,49 @@ impl GuestJob {
         })
     }
 
-    /// A wrong answer, or a metric that is not found, should not show only after two more builds.
-    fn try_out(&self, image: &GuestImage) -> Result<(Clock, Duration)> {
-        let start = Instant::now();
-        let run = self.check.measure(image, Clock::Seconds);
-        let run = run.context("the guest does not pass on its own allocator")?;
-        self.metric
-            .iter()
-            .try_for_each(|it| it.find(&[&run.outputs[0], &run.outputs[1]]).map(drop))?;
-        Ok((if run.is_emulated { Clock::Instructions } else { Clock::Seconds }, start.elapsed()))
+    /// QEMU gives some guests the image's name, so all copies' names should be as long.
+    fn image_with(&self, library: Option<&Path>, copy: &Path) -> Result<GuestImage> {
+        build(&self.build, library, &GuestImage::path_in(&self.qemu)?)?;
+        GuestImage::keep(&self.qemu, copy)
     }
 
-    fn record(&self, work: &Path, notify: &dyn Fn(Event)) -> Result<Trace> {
+    fn measure_once(&self, image: &GuestImage, clock: Clock) -> Result<(GuestRun, Option<f64>)> {
+        let run = self.check.measure(image, clock)?;
+        let metric = self.metric.as_ref().map(|it| it.find(&[&run.outputs[0], &run.outputs[1]]));
+        let metric = metric.transpose().map_err(|error| GuestFailure(error.to_string()))?;
+        Ok((run, metric))
+    }
+
+    /// Returns the clock that suits this QEMU, and the time of one boot. A wrong answer, or a QEMU
+    /// that cannot count, should not show only after two more builds.
+    fn try_out(&self, image: &GuestImage) -> Result<(Clock, Duration)> {
+        let mut start = Instant::now();
+        let (run, _) = (self.measure_once(image, Clock::Seconds))
+            .context("the guest does not pass on its own allocator")?;
+        if !run.is_emulated {
+            return Ok((Clock::Seconds, start.elapsed()));
+        }
+        start = Instant::now();
+        self.measure_once(image, Clock::Instructions)
+            .context("the guest does not pass while QEMU counts its instructions")?;
+        Ok((Clock::Instructions, start.elapsed()))
+    }
+
+    fn record(&self, work: &Path, notify: &dyn Fn(Event)) -> Result<(Trace, GuestImage)> {
         let (library, trace) = (work.join("recorder"), work.join(TRACE_FILE));
         let kind = match self.requirements.target {
             Target::Unikraft => GuestKind::Unikraft,
             _ => GuestKind::Freestanding,
         };
         write_guest_recorder(kind, &library)?;
-        build(&self.build, Some(&library))?;
+        let image = self.image_with(Some(&library), &work.join("image-1"))?;
         let recording = self.check.record(&self.qemu, self.channel, &trace).with_context(|| {
             format!(
                 "cannot record the image that was built with the recorder in ${LIBRARY_VARIABLE}"
             )
         })?;
         notify(Event::Recorded(&recording));
-        Ok(Trace::open(&trace)?)
+        Ok((Trace::open(&trace)?, image))
     }
 
     fn synthesize(&self, recorded: &Trace, notify: &dyn Fn(Event)) -> Result<Synthesis> {
@@ -189,14 +206,13 @@ impl GuestJob {
         &self,
         synthesis: &Synthesis,
         work: &Path,
-        current: &GuestImage,
+        earlier: [&GuestImage; 2],
     ) -> Result<GuestImage> {
         let library = work.join(ALLOCATOR_FOLDER);
         generate(&synthesis.design, self.requirements.target, &library)?;
-        build(&self.build, Some(&library))?;
-        let image = GuestImage::keep(&self.qemu, &work.join("image-1"))?;
+        let image = self.image_with(Some(&library), &work.join("image-2"))?;
         ensure!(
-            image.bytes != current.bytes
+            earlier.iter().all(|it| it.bytes != image.bytes)
                 && (!image.is_elf || image.holds(&synthesis.design.class_table())),
             "the image does not have the generated allocator; the --build command must add the library in ${LIBRARY_VARIABLE}"
         );
@@ -205,8 +221,8 @@ impl GuestJob {
 
     fn size(&self, images: [&GuestImage; 2], outcomes: &mut [GuestOutcome; 2]) -> Result<()> {
         for (index, outcome) in outcomes.iter_mut().enumerate() {
-            let found = least_ram(&images[index].qemu, &self.check, &|_| ());
-            outcome.least_ram_mib = Some(blaming(index, found)?);
+            let found = least_ram(&images[index].qemu, &self.check, Precision::Fine, &|_| ());
+            outcome.least_ram_kib = Some(blaming(index, found)?);
         }
         Ok(())
     }
@@ -224,15 +240,18 @@ impl GuestJob {
         let fitting = if is_noisy { self.budget.div_duration_f64(2 * boot_time) } else { 0.0 };
         let rounds = self.rounds.unwrap_or((fitting as usize).clamp(LEAST_ROUNDS, MOST_ROUNDS));
         let runs = in_shuffled_rounds(rounds, &[0, 1], |&index| {
-            let run = blaming(index, self.check.measure(images[index], clock))?;
-            let metric =
-                self.metric.as_ref().map(|it| it.find(&[&run.outputs[0], &run.outputs[1]]));
-            Ok((run.boot, run.workload, metric.transpose()?))
+            let (run, metric) = blaming(index, self.measure_once(images[index], clock))?;
+            Ok((run.boot, run.workload, metric))
         })?;
+        // If only one image was seen to reach `main`, both workloads must start at the entry.
+        let has_boots = runs.iter().flatten().all(|run| run.0.is_some());
+        let adds_boot = !has_boots && self.check.drive.is_none();
         for (outcome, runs) in outcomes.iter_mut().zip(runs) {
-            outcome.boot = runs.iter().filter_map(|run| run.0).collect();
-            outcome.workload = runs.iter().map(|run| run.1).collect();
-            outcome.metric = runs.iter().filter_map(|run| run.2).collect();
+            for (boot, workload, metric) in runs {
+                outcome.boot.extend(boot.filter(|_| has_boots));
+                outcome.workload.push(workload + boot.filter(|_| adds_boot).unwrap_or(0.0));
+                outcome.metric.extend(metric);
+            }
         }
         Ok(())
     }

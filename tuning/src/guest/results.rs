@@ -39,7 +39,7 @@ pub struct GuestOutcome {
     /// Of the file that QEMU boots.
     pub image_bytes: u64,
     /// None if it did not pass with all of its RAM.
-    pub least_ram_mib: Option<u64>,
+    pub least_ram_kib: Option<u64>,
     /// How it failed, if it did.
     pub flag: Option<String>,
     pub(super) boot: Vec<f64>,
@@ -176,7 +176,7 @@ impl GuestTuning {
     /// By the goal of the design, from the speed figure and the least RAM.
     pub fn verdict(&self) -> GuestVerdict {
         let (figure, ram) =
-            (self.speed_figure(), self.generated.least_ram_mib.zip(self.current.least_ram_mib));
+            (self.speed_figure(), self.generated.least_ram_kib.zip(self.current.least_ram_kib));
         let (Some((ours, theirs)), None) = (ram, &self.generated.flag) else {
             return GuestVerdict::Keep;
         };
