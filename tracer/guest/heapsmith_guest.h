@@ -1,9 +1,10 @@
 /* Reports a guest's allocator calls to `heapsmith record --tracer qemu`. Outside that it does
- * nothing. It is for x86-64 at ring 0 with one core, and needs no C library.
+ * nothing. It is for x86-64 at ring 0, and needs no C library.
  *
- * Call these from the allocator's outermost functions, after the real call. `frame` is that
- * function's __builtin_frame_address(0). Build the guest with frame pointers, or record with
- * --stack-depth 1. Yours to use without conditions, and with no warranty. */
+ * Call these from the allocator's outermost functions, after the real call. With several cores,
+ * hold one lock across both. `frame` is that function's __builtin_frame_address(0). Build the
+ * guest with frame pointers, or record with --stack-depth 1. Yours to use without conditions, and
+ * with no warranty. */
 #ifndef HEAPSMITH_GUEST_H
 #define HEAPSMITH_GUEST_H
 

@@ -100,6 +100,7 @@ fn a_wrong_answer_on_the_generated_allocator_is_flagged() {
     assert!(
         printed.contains("Do not use the generated allocator") && printed.contains(r#""wrong""#)
     );
+    assert!(!printed.contains("passed when booted again"), "{printed}");
     let verdict = &scratch.json("cat tuned/results.json")["verdict"];
     assert!(verdict["use"] == "current" && verdict["build_line"].is_null(), "{verdict}");
 }

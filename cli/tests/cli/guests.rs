@@ -190,7 +190,7 @@ fn both_unikraft_libraries_work_on_a_double_of_uk_alloc() {
     assert!(scratch.run("cat copy/design.toml").contains("target = \"freestanding\""));
     scratch.refuses("heapsmith synth heap/design.toml -o heap", "an allocator for Unikraft");
     let configurations = [
-        ("-DDOUBLE_OF_0_17 -DCONFIG_PAGING", "--channel memory"),
+        ("-DDOUBLE_OF_0_17 -DCONFIG_PAGING -DCONFIG_HAVE_SMP", "--channel memory"),
         ("-DCONFIG_LIBUKALLOC_IFSTATS -DCONFIG_HAVE_SMP", ""),
         ("-DCONFIG_LIBHEAPSMITH_BOUNDED_TIME -DCONFIG_LIBUKPAGING", "--channel memory"),
     ];

@@ -1,6 +1,5 @@
 #pragma once
-#include "design.h"
-#include "core/spans.h"
+#include "cores.h"
 
 /* ==== The cache: a short list per class =======================================================
  * A list is filled from a single span and, when it overflows, emptied whole. So it holds either
@@ -12,8 +11,6 @@ static struct {
     uint32_t room[CLASS_COUNT];
     size_t next_scavenge_bytes;
 } cache;
-
-static struct span_pool pools[CLASS_COUNT];
 
 FAST_PATH void *cache_pop(size_t size_class)
 {
@@ -30,30 +27,27 @@ FAST_PATH void cache_push(size_t size_class, struct free_block *block)
     cache.room[size_class]--;
 }
 
-static inline unsigned cache_limit(size_t size_class)
-{
-    return HAS_CACHES ? size_classes[size_class].cached_blocks : 0;
-}
-
 SLOW_PATH void cache_flush(size_t size_class)
 {
     struct free_block *block = cache.first[size_class];
     cache.first[size_class] = NULL;
     cache.room[size_class] = cache_limit(size_class);
     COUNT(flushes, block != NULL);
-    for (struct free_block *next; block; block = next) {
-        next = next_of(block);
-        pool_give(heap_of(block), &pools[size_class], block);
-    }
+    give_to_spans(size_class, block);
 }
 
 /* Each cached block may be all that keeps a span from emptying. A class with few spans has little
  * to give, and remaking its spans would only leave holes. */
 SLOW_PATH void cache_flush_all(bool only_if_busy)
 {
-    for (size_t size_class = 1; size_class < CLASS_COUNT; size_class++)
-        if (cache.first[size_class] && (pools[size_class].is_busy || !only_if_busy))
+    for (size_t size_class = 1; size_class < CLASS_COUNT; size_class++) {
+        if (only_if_busy && !pools[size_class].is_busy)
+            continue;
+        if (cache.first[size_class])
             cache_flush(size_class);
+        for (unsigned core = 0; HAS_CORE_CACHES && core < CORE_COUNT; core++)
+            core_flush(core, size_class);
+    }
 }
 
 /* Done each time the heap has grown by another step. */

@@ -22,10 +22,20 @@ struct IN_HEAP region {
 static struct region *regions;
 static uintptr_t link_secret;
 
+/* With a cache for each core, free reads the regions and the map without the lock. */
+#ifdef HEAPSMITH_CORES
+#define READ_SHARED(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define WRITE_SHARED(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+#else
+#define READ_SHARED(place) (place)
+#define WRITE_SHARED(place, value) (void)((place) = (value))
+#endif
+
 /* NULL for an address that is not ours. */
 FAST_PATH struct region *region_of(const void *address)
 {
-    for (struct region *region = regions; LIKELY(region); region = region->next)
+    for (struct region *region = READ_SHARED(regions); LIKELY(region);
+         region = READ_SHARED(region->next))
         if (LIKELY((uintptr_t)address - region->start < region->bytes))
             return region;
     return NULL;
@@ -95,5 +105,6 @@ static inline struct region *region_add(uintptr_t base, size_t bytes, bool is_fa
     region->start = region->unused = start;
     region->bytes = (base + bytes - start) & ~(size_t)(ALIGNMENT - 1);
     region->next = *link;
-    return *link = region;
+    WRITE_SHARED(*link, region);
+    return region;
 }

@@ -66,7 +66,7 @@ SLOW_PATH void *heap_allocate(struct heap *heap, size_t size, size_t alignment)
     char *payload = payload_of(chunk_cut(&heap->bins, source, bytes, alignment));
     COUNT(heap_calls, 1);
     heap->used_bytes += bytes;
-    granule_of(payload)->size_class = 0;
+    WRITE_SHARED(granule_of(payload)->size_class, 0);
     return payload;
 }
 

@@ -6,6 +6,8 @@
  *     HEAPSMITH_LOCK_HOOKS    call heapsmith_lock and heapsmith_unlock, which you define. They
  *                             must mask any interrupt whose handler allocates. Without it, only
  *                             one core may call, and a call that interrupts another traps.
+ *     HEAPSMITH_CORES=N       with those hooks, keep a cache for each of N cores, which malloc and
+ *                             free use without the lock. You define heapsmith_core.
  *     HEAPSMITH_BOUNDED_TIME  keep no caches, so that no call has to empty one.
  *     HEAPSMITH_PAGES         add heapsmith_alloc_pages and heapsmith_free_pages. */
 #ifndef HEAPSMITH_ALLOC_H
@@ -61,6 +63,8 @@ void heapsmith_corrupted(const char *what);
 
 void heapsmith_lock(void);
 void heapsmith_unlock(void);
+/* The calling core, from 0. A wrong or outdated answer costs only time. */
+unsigned heapsmith_core(void);
 
 #ifdef __cplusplus
 }

@@ -71,16 +71,58 @@ int heapsmith_init(void *base, size_t bytes)
     return heapsmith_add_memory(base, bytes);
 }
 
+#ifndef HEAPSMITH_CORES
+#define heapsmith_core() 0
+#endif
+
+/* Returns NULL if the shared layers must serve it after all. */
+static inline void *allocate_on_core(size_t size_class)
+{
+    unsigned core = heapsmith_core();
+    void *block = core_pop(core, size_class);
+    if (LIKELY(block) || !cache_limit(size_class))
+        return block;
+    LOCK();
+    cache_scavenge();
+    core_refill(core, size_class);
+    UNLOCK();
+    return core_pop(core, size_class);
+}
+
+/* Likewise, it returns whether it took the block. */
+static inline bool free_on_core(void *block)
+{
+    struct region *region = region_of(block);
+    if (UNLIKELY(!region))
+        return true;
+    size_t size_class = READ_SHARED(granule_in(region, block)->size_class);
+    unsigned core = heapsmith_core();
+    if (LIKELY(core_push(core, size_class, block)))
+        return true;
+    if (!cache_limit(size_class))
+        return false;
+    LOCK();
+    core_flush(core, size_class);
+    UNLOCK();
+    return core_push(core, size_class, block);
+}
+
 __attribute__((aligned(64))) void *heapsmith_malloc(size_t size)
 {
+    size_t size_class = class_in_context(class_for(size));
+    void *block = HAS_CORE_CACHES ? allocate_on_core(size_class) : NULL;
+    if (block)
+        return block;
     LOCK();
-    void *block = allocate_in(class_in_context(class_for(size)), size, ALIGNMENT);
+    block = allocate_in(size_class, size, ALIGNMENT);
     UNLOCK();
     return block;
 }
 
 __attribute__((aligned(64))) void heapsmith_free(void *block)
 {
+    if (HAS_CORE_CACHES && free_on_core(block))
+        return;
     LOCK();
     deallocate(block);
     UNLOCK();

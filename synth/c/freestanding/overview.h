@@ -16,7 +16,7 @@
  *     span      A chunk that is cut into blocks of one class. These blocks have no header.
  *     pool      The spans of one class that have a free block.
  *     heap      The bins of the regions' free chunks.
- *     cache     A short list of free blocks for each class.
+ *     cache     A short list of free blocks for each class. Each core may have one more.
  *     group     Further classes, which chosen callers get. A hot group's lie in fast memory.
  *
  * Memory

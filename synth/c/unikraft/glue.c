@@ -9,6 +9,20 @@
 #include <uk/plat/spinlock.h>
 #define HEAPSMITH_LOCK_HOOKS
 
+#ifdef CONFIG_UKPLAT_CPU_MAXCOUNT
+#include <uk/pcpuvar.h>
+#define HEAPSMITH_CORES CONFIG_UKPLAT_CPU_MAXCOUNT
+#define CURRENT_CORE uk_pcpuvar_current_get(uk_pcpuvar_cpu_idx)
+#else /* their names in Unikraft 0.17 */
+#define HEAPSMITH_CORES CONFIG_UKPLAT_LCPU_MAXCOUNT
+#define CURRENT_CORE ukplat_lcpu_idx()
+#endif
+
+unsigned heapsmith_core(void)
+{
+    return (unsigned)CURRENT_CORE;
+}
+
 static __spinlock heap_lock = UKARCH_SPINLOCK_INITIALIZER();
 static unsigned long holders_interrupts;
 

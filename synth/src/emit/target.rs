@@ -115,6 +115,7 @@ const FREESTANDING: Blocks = Blocks {
         include_str!("../../c/core/links.h"),
         include_str!("../../c/core/live.h"),
         include_str!("../../c/core/spans.h"),
+        include_str!("../../c/freestanding/cores.h"),
         include_str!("../../c/freestanding/cache.h"),
         include_str!("../../c/freestanding/routing.h"),
         include_str!("../../c/freestanding/pages.h"),

@@ -104,6 +104,15 @@ fn the_lock_hooks_leave_no_data_race() {
 }
 
 #[test]
+fn a_cache_for_each_core_spares_the_lock_and_is_safe_on_the_wrong_core() {
+    let cores = "-DHEAPSMITH_CORES=3";
+    let flags = [SOURCE, "-DHEAPSMITH_LOCK_HOOKS", cores];
+    run(&mut Command::new(build(&generated(&trained()), "freestanding_cores", &flags)));
+    shadow(&trained(), "-fsanitize=thread", cores, 1);
+    shadow(&arbitrary(3), CHECKED, cores, 3);
+}
+
+#[test]
 fn it_runs_on_aarch64() {
     let (folder, host) = (generated(&trained()), source_of("freestanding_host"));
     let flags = [SOURCE, &host, "-DHEAPSMITH_LOCK_HOOKS", "-static"];

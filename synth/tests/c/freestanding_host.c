@@ -18,6 +18,13 @@ void heapsmith_unlock(void)
     pthread_mutex_unlock(&lock);
 }
 
+/* Threads share a number and change it, as if they were interrupted and moved between cores. */
+unsigned heapsmith_core(void)
+{
+    static _Thread_local unsigned calls;
+    return ((unsigned)gettid() + calls++ / 50) % 4;
+}
+
 __attribute__((constructor)) static void add_regions(void)
 {
     const size_t sizes[] = {5000, 572 * KIB, 1024 * MIB, 3 * MIB + 1};

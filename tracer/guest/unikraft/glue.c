@@ -18,38 +18,75 @@ static struct uk_alloc real;
 /* Calls nest, as when malloc takes pages, and only the outermost is the program's. */
 static unsigned nesting;
 
-#define NESTED(call) \
-    do {             \
-        nesting++;   \
-        call;        \
-        nesting--;   \
+#if CONFIG_HAVE_SMP
+#include <uk/plat/spinlock.h>
+
+#ifdef CONFIG_UKPLAT_CPU_MAXCOUNT
+#include <uk/pcpuvar.h>
+#define CURRENT_CORE uk_pcpuvar_current_get(uk_pcpuvar_cpu_idx)
+#else /* their names in Unikraft 0.17 */
+#define CURRENT_CORE ukplat_lcpu_idx()
+#endif
+
+/* A call and its report are one step, or another core could report the same address in between. */
+static __spinlock call_lock = UKARCH_SPINLOCK_INITIALIZER();
+static unsigned long holder, holders_interrupts; /* the core's number plus one; 0 for none */
+
+/* The holder cannot be interrupted, so on its core only its own nested calls can come here. */
+static void enter(void)
+{
+    if (__atomic_load_n(&holder, __ATOMIC_RELAXED) != CURRENT_CORE + 1ul) {
+        unsigned long interrupts;
+        ukplat_spin_lock_irqsave(&call_lock, interrupts);
+        holders_interrupts = interrupts;
+        __atomic_store_n(&holder, CURRENT_CORE + 1ul, __ATOMIC_RELAXED);
+    }
+    nesting++;
+}
+
+static void leave(void)
+{
+    if (--nesting)
+        return;
+    unsigned long interrupts = holders_interrupts;
+    __atomic_store_n(&holder, 0, __ATOMIC_RELAXED);
+    ukplat_spin_unlock_irqrestore(&call_lock, interrupts);
+}
+#else
+#define enter() nesting++
+#define leave() nesting--
+#endif
+
+#define TRACED(call, report) \
+    do {                     \
+        enter();             \
+        call;                \
+        if (nesting == 1)    \
+            report;          \
+        leave();             \
     } while (0)
 #define FRAME __builtin_frame_address(0)
 
 static void *traced_malloc(struct uk_alloc *allocator, __sz size)
 {
     void *block;
-    NESTED(block = real.malloc(allocator, size));
-    if (!nesting)
-        heapsmith_guest_allocated(block, size, 0, FRAME);
+    TRACED(block = real.malloc(allocator, size), heapsmith_guest_allocated(block, size, 0, FRAME));
     return block;
 }
 
 static void *traced_calloc(struct uk_alloc *allocator, __sz count, __sz size)
 {
     void *block;
-    NESTED(block = real.calloc(allocator, count, size));
-    if (!nesting)
-        heapsmith_guest_allocated_zeroed(block, count * size, FRAME);
+    TRACED(block = real.calloc(allocator, count, size),
+           heapsmith_guest_allocated_zeroed(block, count * size, FRAME));
     return block;
 }
 
 static void *traced_realloc(struct uk_alloc *allocator, void *old, __sz size)
 {
     void *block;
-    NESTED(block = real.realloc(allocator, old, size));
-    if (!nesting)
-        heapsmith_guest_reallocated(old, block, size, FRAME);
+    TRACED(block = real.realloc(allocator, old, size),
+           heapsmith_guest_reallocated(old, block, size, FRAME));
     return block;
 }
 
@@ -57,42 +94,35 @@ static int traced_posix_memalign(struct uk_alloc *allocator, void **block, __sz 
                                  __sz size)
 {
     int error;
-    NESTED(error = real.posix_memalign(allocator, block, alignment, size));
-    if (!nesting && !error)
-        heapsmith_guest_allocated(*block, size, alignment, FRAME);
+    TRACED(error = real.posix_memalign(allocator, block, alignment, size),
+           heapsmith_guest_allocated(error ? NULL : *block, size, alignment, FRAME));
     return error;
 }
 
 static void *traced_memalign(struct uk_alloc *allocator, __sz alignment, __sz size)
 {
     void *block;
-    NESTED(block = real.memalign(allocator, alignment, size));
-    if (!nesting)
-        heapsmith_guest_allocated(block, size, alignment, FRAME);
+    TRACED(block = real.memalign(allocator, alignment, size),
+           heapsmith_guest_allocated(block, size, alignment, FRAME));
     return block;
 }
 
 static void traced_free(struct uk_alloc *allocator, void *block)
 {
-    NESTED(real.free(allocator, block));
-    if (!nesting)
-        heapsmith_guest_freed(block);
+    TRACED(real.free(allocator, block), heapsmith_guest_freed(block));
 }
 
 static void *traced_palloc(struct uk_alloc *allocator, unsigned long pages)
 {
     void *block;
-    NESTED(block = real.palloc(allocator, pages));
-    if (!nesting)
-        heapsmith_guest_allocated_pages(block, pages, FRAME);
+    TRACED(block = real.palloc(allocator, pages),
+           heapsmith_guest_allocated_pages(block, pages, FRAME));
     return block;
 }
 
 static void traced_pfree(struct uk_alloc *allocator, void *block, unsigned long pages)
 {
-    NESTED(real.pfree(allocator, block, pages));
-    if (!nesting)
-        heapsmith_guest_freed_pages(block, pages);
+    TRACED(real.pfree(allocator, block, pages), heapsmith_guest_freed_pages(block, pages));
 }
 
 #if CONFIG_LIBUKBOOT
@@ -101,9 +131,9 @@ static void traced_pfree(struct uk_alloc *allocator, void *block, unsigned long 
 __attribute__((constructor)) static void report_start(void)
 {
 #if CONFIG_LIBELF && CONFIG_LIBSYSCALL_SHIM_HANDLER
-    heapsmith_guest_reached(HEAPSMITH_STARTING_LOADER);
+    TRACED((void)0, heapsmith_guest_reached(HEAPSMITH_STARTING_LOADER));
 #else
-    heapsmith_guest_reached(HEAPSMITH_STARTING_PROGRAM);
+    TRACED((void)0, heapsmith_guest_reached(HEAPSMITH_STARTING_PROGRAM));
 #endif
 }
 #endif

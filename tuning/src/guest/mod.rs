@@ -117,9 +117,13 @@ impl GuestJob {
         });
         // The generated allocator's failure is a result.
         if let Err(error) = measured {
-            outcomes[1].flag = Some(error.downcast::<GuestFailure>()?.0);
+            let mut flag = error.downcast::<GuestFailure>()?.0;
             // Whatever it was may have nothing to do with the allocator.
             blaming(0, self.measure_once(&current, clock))?;
+            if self.measure_once(&generated, clock).is_ok() {
+                flag += ". It passed when booted again, so check whether the guest sometimes fails on its own allocator too";
+            }
+            outcomes[1].flag = Some(flag);
         }
         let (folder, is_held_out) = (std::path::absolute(&self.folder)?, !self.training.is_empty());
         let Self { qemu, build, check, metric, .. } = self;

@@ -7,3 +7,4 @@ typedef int __spinlock;
     ((flags) = 77, (*(lock))++ ? __builtin_trap() : (void)0)
 #define ukplat_spin_unlock_irqrestore(lock, flags) \
     (--*(lock) || (flags) != 77 ? __builtin_trap() : (void)0)
+#define ukplat_lcpu_idx() 1
