@@ -30,7 +30,8 @@ pub struct Trial {
 pub enum Precision {
     /// To the MiB.
     Whole,
-    /// To within a hundredth too, so that rounding cannot decide between two small guests.
+    /// To within a hundredth too, and then confirmed, so that neither rounding nor a stray failure
+    /// decides between two guests.
     Fine,
 }
 
@@ -38,10 +39,27 @@ impl Precision {
     /// The size between these two to try next, if they are still too far apart.
     fn between(self, fails: u64, works: u64) -> Option<u64> {
         if works - fails > MIB_IN_KIB {
-            return Some(fails.midpoint(works) / MIB_IN_KIB * MIB_IN_KIB);
+            let middle = fails.midpoint(works) / MIB_IN_KIB * MIB_IN_KIB;
+            return Some(middle.max(fails + MIB_IN_KIB));
         }
         // QEMU rounds RAM up to 8 KiB.
         (self == Self::Fine && works - fails > (works / 100).max(8)).then(|| fails.midpoint(works))
+    }
+
+    /// `works` is known to pass.
+    fn bisect(self, mut works: u64, mut passes: impl FnMut(u64) -> Result<bool>) -> Result<u64> {
+        let mut fails = 0;
+        loop {
+            while let Some(kib) = self.between(fails, works) {
+                *(if passes(kib)? { &mut works } else { &mut fails }) = kib;
+            }
+            // If clearly less passes too, a boot has failed for another reason.
+            let less = works - works / 16;
+            if self == Self::Whole || less >= fails || !passes(less)? {
+                return Ok(works);
+            }
+            (fails, works) = (0, less);
+        }
     }
 }
 
@@ -54,33 +72,51 @@ pub fn least_ram(
     precision: Precision,
     report: &dyn Fn(&Trial),
 ) -> Result<u64> {
-    let (mut fails, mut works) = (0, check.ram_mib(words)? * MIB_IN_KIB);
+    let given = check.ram_mib(words)? * MIB_IN_KIB;
     let (mut interrupts, mut slowest) = (Interrupts::catch()?, None::<Duration>);
-    let (mut next, mut passes) = (Some(works), 0);
-    while let Some(kib) = next {
-        let patience = slowest.map_or(check.patience, |time| {
-            (PATIENCE_FACTOR * time).max(LEAST_PATIENCE).min(check.patience)
-        });
-        let (start, mut command) = (Instant::now(), qemu::command(words));
-        command.args(["-m", &format!("{kib}K")]);
-        let error = check.boot(command, patience, &mut interrupts).err();
-        let failure = error.map(anyhow::Error::downcast::<GuestFailure>).transpose()?;
-        let trial = Trial { kib, failure: failure.map(|it| it.0) };
-        match &trial.failure {
-            Some(failure) if kib == works => bail!(GuestFailure(format!(
-                "the guest does not pass with the {} MiB that the command gives it: {failure}",
-                kib / MIB_IN_KIB
-            ))),
-            Some(_) => fails = kib,
-            None => (passes, slowest) = (passes + 1, slowest.max(Some(start.elapsed()))),
+    let mut passes = |kib: u64| -> Result<bool> {
+        for _ in 0..check.boots.get() {
+            let patience = slowest.map_or(check.patience, |time| {
+                (PATIENCE_FACTOR * time).max(LEAST_PATIENCE).min(check.patience)
+            });
+            let (start, mut command) = (Instant::now(), qemu::command(words));
+            command.args(["-m", &format!("{kib}K")]);
+            let error = check.boot(command, patience, &mut interrupts).err();
+            let failure = error.map(anyhow::Error::downcast::<GuestFailure>).transpose()?;
+            if let Some(failure) = failure.as_ref().filter(|_| kib == given) {
+                bail!(GuestFailure(format!(
+                    "the guest does not pass with the {} MiB that the command gives it: {failure}",
+                    kib / MIB_IN_KIB
+                )));
+            }
+            let trial = Trial { kib, failure: failure.map(|it| it.0) };
+            report(&trial);
+            if trial.failure.is_some() {
+                return Ok(false);
+            }
+            slowest = slowest.max(Some(start.elapsed()));
         }
-        report(&trial);
-        if passes == check.boots.get() {
-            works = kib;
-        } else if trial.failure.is_none() {
-            continue;
+        Ok(true)
+    };
+    passes(given)?;
+    precision.bisect(given, passes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stray_failure_does_not_raise_the_least_ram() {
+        for need in (700..16_000).step_by(331) {
+            let whole = Precision::Whole.bisect(16 << 10, |kib| Ok(kib >= need)).unwrap();
+            assert_eq!(whole, need.next_multiple_of(MIB_IN_KIB));
+            for stray in 0..12 {
+                let mut boots = 0..;
+                let passes = |kib| Ok(boots.next() != Some(stray) && kib >= need);
+                let found = Precision::Fine.bisect(16 << 10, passes).unwrap();
+                assert!((need..=need + need / 14).contains(&found), "{need} {stray} {found}");
+            }
         }
-        (passes, next) = (0, precision.between(fails, works));
     }
-    Ok(works)
 }
