@@ -43,7 +43,7 @@ fn facts(tuning: &GuestTuning) -> impl Iterator<Item = String> {
         check.expect.as_ref().map(|it| format!("Each boot had to print: {it}")),
         metric.map(|it| format!("The metric is the last match of: {}", it.as_str())),
         Some("Measured: both images, in shuffled rounds. The boot is from the image's entry to main.".into()),
-        Some(format!("The least RAM is from a bisection, with {} boot(s) for each size.", check.boots)),
+        Some(format!("The least RAM is from a bisection, with --boots {}.", check.boots)),
     ];
     facts.into_iter().flatten()
 }
