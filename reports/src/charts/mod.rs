@@ -23,8 +23,6 @@ use crate::format::text::printable;
 
 const WIDTH: u32 = 960;
 const FONT: (&str, u32) = ("sans-serif", 16);
-/// Of that font, in pixels, a little above the average.
-const LETTER_WIDTH: i32 = 7;
 const LONGEST_LABEL: usize = 34;
 const FAINT: RGBColor = RGBColor(228, 228, 228);
 
@@ -63,12 +61,30 @@ fn shortened(label: &str) -> String {
     start.iter().chain(&['…']).chain(end).collect()
 }
 
+/// In pixels, and at least what DejaVu Sans takes, which is about the widest of the usual fonts.
 fn width_of(label: &str) -> i32 {
-    LETTER_WIDTH * shortened(label).chars().count() as i32
+    let tenths = |letter| match letter {
+        'i' | 'j' | 'l' | 'I' | ' ' | '.' | ',' | '\'' => 42,
+        'f' | 'r' | 't' | '(' | ')' | '-' | ':' | '/' => 54,
+        'm' | 'w' | 'M' | 'W' | '%' | '@' | '…' => 129,
+        'a'..='z' | '0'..='9' | '_' => 83,
+        _ => 109,
+    };
+    (shortened(label).chars().map(tenths).sum::<i32>() + 9) / 10
 }
 
 /// `at` is the middle of its left or right edge.
 fn write(area: &Area, label: &str, at: (i32, i32), edge: HPos) -> Result<()> {
     let style = TextStyle::from(FONT).pos(Pos::new(edge, VPos::Center));
     Ok(area.draw(&Text::new(shortened(label), at, style))?)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn wide_letters_get_their_room() {
+        // DejaVu Sans takes 67 pixels and 18.
+        assert!((67..75).contains(&super::width_of("mimalloc3")));
+        assert!((18..25).contains(&super::width_of("lilil")));
+    }
 }
