@@ -6,7 +6,7 @@ use statrs::statistics::Statistics;
 use crate::{Benchmark, Change, Figure, NOTABLE_CHANGE, Outcome};
 
 /// A change must be worth this much, as a share of the time and memory that are weighed.
-const LEAST_GAIN: f64 = 0.005;
+pub const LEAST_GAIN: f64 = 0.005;
 
 /// What a benchmark says to do.
 #[derive(Clone, Copy, Debug)]

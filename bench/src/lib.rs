@@ -35,7 +35,7 @@ mod statistics;
 mod takeover;
 mod turns;
 
-pub use decision::Decision;
+pub use decision::{Decision, LEAST_GAIN};
 pub use heats::{Heats, Lap};
 pub use input::Input;
 pub use output::{Metric, OutputCheck};

@@ -2,14 +2,12 @@
 
 use std::fs::File;
 use std::hash::{DefaultHasher, Hasher};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Seek};
 
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use serde::Serialize;
 
-/// A metric is looked for in so much of each stream's end.
-const TAIL_BYTES: u64 = 1 << 20;
 const LONGEST_QUOTE: usize = 200;
 
 /// A figure in a run's output, such as requests a second.
@@ -56,13 +54,6 @@ fn number_in(text: &str) -> Option<f64> {
     let is_grouped = whole.split(',').skip(1).all(|group| group.len() == 3)
         && !text[whole.len()..].contains(',');
     text.replace(',', "").parse().ok().filter(|value: &f64| is_grouped && value.is_finite())
-}
-
-pub(crate) fn tail(mut file: &File) -> io::Result<String> {
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// The end of a message about a failure, from the last line that was printed.

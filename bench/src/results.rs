@@ -107,6 +107,19 @@ pub enum Change {
     NoMeasurableDifference,
 }
 
+impl Change {
+    /// What a ratio may claim. Less is better for a figure that `is_cost`.
+    pub fn of(ratio: Estimate, has_rounds: bool, is_cost: bool) -> Self {
+        let (spread, equal) = (Spread { low: ratio.low, high: ratio.high }, Spread::exactly(1.0));
+        let is_clear = has_rounds && (spread.is_below(equal) || equal.is_below(spread));
+        match is_clear && (ratio.mean - 1.0).abs() >= LEAST_DIFFERENCE {
+            false => Self::NoMeasurableDifference,
+            true if (ratio.mean < 1.0) == is_cost => Self::Better,
+            true => Self::Worse,
+        }
+    }
+}
+
 impl Outcome {
     /// One from each timed round; none if it dropped out.
     pub fn samples(&self, figure: Figure) -> &[f64] {
@@ -159,13 +172,7 @@ impl Benchmark {
         }
         let ratio = self.comparisons.ratio(ours.samples(figure), theirs.samples(figure));
         let has_rounds = self.rounds >= self.least_rounds();
-        let (spread, equal) = (Spread { low: ratio.low, high: ratio.high }, Spread::exactly(1.0));
-        let is_clear = has_rounds && (spread.is_below(equal) || equal.is_below(spread));
-        let change = match is_clear && (ratio.mean - 1.0).abs() >= LEAST_DIFFERENCE {
-            false => Change::NoMeasurableDifference,
-            true if (ratio.mean < 1.0) == self.is_cost(figure) => Change::Better,
-            true => Change::Worse,
-        };
+        let change = Change::of(ratio, has_rounds, self.is_cost(figure));
         let is_narrow = ratio.low > 1.0 - NOTABLE_CHANGE && ratio.high < 1.0 + NOTABLE_CHANGE;
         let is_inconclusive =
             change == Change::NoMeasurableDifference && !(has_rounds && is_narrow);

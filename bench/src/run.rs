@@ -8,11 +8,11 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use heapsmith_runner::{Group, Interrupts, POLL, Preload};
+use heapsmith_runner::{Group, Interrupts, POLL, Preload, tail};
 
 use crate::Plan;
 use crate::meter::{Company, Meter, Reading, Span, Usage};
-use crate::output::{Digest, last_words, tail};
+use crate::output::{Digest, last_words};
 use crate::probe::Probe;
 use crate::takeover::Provider;
 use crate::turns::Turns;

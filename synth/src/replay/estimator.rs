@@ -15,9 +15,9 @@ use crate::replay::placements::Placements;
 use crate::replay::{freestanding, heap_size};
 use crate::{Design, Target, emit};
 
-/// Nanoseconds for each thing that `c/replay/estimator/backend.h` counts. They are rough figures from one
+/// Nanoseconds for each thing that the allocator counts. They are rough figures from one
 /// virtual machine, and only rank designs.
-const COSTS: [(&str, f64); 22] = [
+const COSTS: [(&str, f64); 16] = [
     ("allocations", 3.5),
     ("frees", 3.5),
     ("refills", 15.0),
@@ -34,6 +34,9 @@ const COSTS: [(&str, f64); 22] = [
     ("shootdowns", 3000.0),
     ("bytes_copied", 0.04),
     ("system_calls", 600.0),
+];
+/// The same for what only `c/replay/estimator/backend.h` counts.
+const MACHINE_COSTS: [(&str, f64); 6] = [
     ("faults", 1500.0),
     ("huge_faults", 90_000.0),
     ("populated_pages", 1100.0),
@@ -179,15 +182,14 @@ impl Estimator {
     }
 }
 
-/// Without a kernel there are no faults to count.
-fn ns_per_call(counts: &Totals, calls: &Calls) -> f64 {
-    let each = COSTS.iter().filter_map(|&(name, ns)| Some(*counts.get(name)? as f64 * ns));
-    each.sum::<f64>() / calls.trace.summary().calls().max(1) as f64
+fn ns_per_call(costs: &[(&str, f64)], counts: &Totals, calls: &Calls) -> f64 {
+    let ns: f64 = costs.iter().map(|&(name, ns)| counts[name] as f64 * ns).sum();
+    ns / calls.trace.summary().calls().max(1) as f64
 }
 
 fn cost(counts: &Totals, calls: &Calls) -> Cost {
     Cost {
-        ns_per_call: ns_per_call(counts, calls),
+        ns_per_call: ns_per_call(&[&COSTS[..], &MACHINE_COSTS].concat(), counts, calls),
         peak_bytes: counts["peak_bytes"],
         mean_bytes: counts["mean_bytes"],
     }
@@ -197,7 +199,7 @@ fn cost(counts: &Totals, calls: &Calls) -> Cost {
 fn freestanding_cost(design: &Design, counts: &Totals, calls: &Calls) -> Result<Cost> {
     let heap_bytes = heap_size::with_map(design, counts.get("extent_bytes").copied(), calls.trace)?;
     Ok(Cost {
-        ns_per_call: ns_per_call(counts, calls),
+        ns_per_call: ns_per_call(&COSTS, counts, calls),
         peak_bytes: heap_bytes.next_multiple_of(heap_size::STEP),
         mean_bytes: heap_bytes + emit::table_bytes(design),
     })

@@ -1,14 +1,11 @@
 //! What a guest or its client prints.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::Read;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
-
-/// How much of the end is searched for a figure.
-const LONG_TAIL_BYTES: u64 = 1 << 20;
 
 /// A command's output, as far as it has been read.
 pub(crate) struct Console {
@@ -51,12 +48,8 @@ impl Console {
         self.has_answered
     }
 
-    pub fn into_end(mut self) -> Result<String> {
-        let start = self.file.metadata()?.len().saturating_sub(LONG_TAIL_BYTES);
-        self.file.seek(SeekFrom::Start(start))?;
-        let mut bytes = Vec::new();
-        self.file.read_to_end(&mut bytes)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    pub fn into_end(self) -> Result<String> {
+        Ok(heapsmith_runner::tail(&self.file)?)
     }
 
     /// The last whole line, and whatever was cut short after it.

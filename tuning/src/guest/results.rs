@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use heapsmith_bench::{Change, Estimate, Metric, NOTABLE_CHANGE};
+use heapsmith_bench::{Change, Estimate, LEAST_GAIN, Metric, NOTABLE_CHANGE};
 use heapsmith_synth::Synthesis;
 use heapsmith_trace::Trace;
 use heapsmith_tracer::{Clock, GuestCheck};
@@ -12,12 +12,6 @@ use tempfile::TempDir;
 
 use super::LEAST_ROUNDS;
 use crate::tuning::publish;
-
-/// Code placement alone moves a time by about this much. A count has no such noise, but it is only
-/// a stand-in for time.
-const LEAST_DIFFERENCE: f64 = 0.01;
-/// A change must be worth this much, as a share of the time and memory that are weighed.
-const LEAST_GAIN: f64 = 0.005;
 
 /// What is taken from each measured boot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -162,15 +156,7 @@ impl GuestTuning {
         self.current.estimate(figure).and(self.generated.estimate(figure))?;
         let ratio =
             Estimate::of_ratios(self.generated.samples(figure), self.current.samples(figure))?;
-        let is_clear = self.has_rounds(figure)
-            && (ratio.high < 1.0 || ratio.low > 1.0)
-            && (ratio.mean - 1.0).abs() >= LEAST_DIFFERENCE;
-        let change = match is_clear {
-            false => Change::NoMeasurableDifference,
-            true if (ratio.mean < 1.0) == self.is_cost(figure) => Change::Better,
-            true => Change::Worse,
-        };
-        Some((ratio, change))
+        Some((ratio, Change::of(ratio, self.has_rounds(figure), self.is_cost(figure))))
     }
 
     /// By the goal of the design, from the speed figure and the least RAM.
