@@ -127,7 +127,7 @@ fn a_bad_build_or_guest_ends_with_the_reason_and_writes_nothing() {
         (tune(&ignoring("allocator"), answer, "f"), "does not have the generated allocator"),
         (tune("'cc tuned/heapsmith_alloc.c'", answer, "f"), "which the command itself uses"),
         (
-            tune(BUILD, "--expect 'all fitted' --patience 1", "f")
+            tune(BUILD, "--expect 'all fitted' --patience 5", "f")
                 .replace("guest.elf \"", "guest.elf ${HEAPSMITH_LIBRARY:+-DHANGS} \""),
             "did not pass in time",
         ),
