@@ -1,8 +1,9 @@
 /* The guest's half of `heapsmith record --tracer qemu`; heapsmith has the other.
  *
- * The stream starts on an I/O port with "HSG1" and a HELLO. It goes on there, or in a ring that the
- * host reads from the guest's RAM. A record is a kind, numbers in LEB128, and a check byte that
- * covers the whole stream so far. The guest waits for the host, so no record is ever dropped. */
+ * The stream starts with "HSG1" and a HELLO. On x86-64 it does so on an I/O port, and goes on there or
+ * in a ring that the host reads from the guest's RAM. On AArch64 all of it is in the ring. A record is a
+ * kind, numbers in LEB128, and a check byte that covers the whole stream so far. The guest waits for the
+ * host, so no record is ever dropped. */
 #include "heapsmith_guest.h"
 
 #include <stdbool.h>
@@ -13,13 +14,13 @@
 #define HEAPSMITH_PHYSICAL_ADDRESS(address) ((uintptr_t)(address))
 #endif
 
-/* Reading the port gives the host's settings: a channel, and a depth for stacks. With no device it
- * gives all ones. */
-enum { PORT = 0x4e9, CHANNEL_BITS = 0xc0, BY_PORT = 0x80, BY_MEMORY = 0x40, MOST_FRAMES = 0x3f };
+/* The host's settings are a channel and a depth for stacks. Without a host they are all ones. */
+enum { CHANNEL_BITS = 0xc0, BY_PORT = 0x80, BY_MEMORY = 0x40, MOST_FRAMES = 0x3f };
 enum kind { HELLO, MALLOC, CALLOC, REALLOC, FREE, STACK, PAGES, FREE_PAGES, STAGE };
 enum { RING_BYTES = 128 << 10, STACK_SLOTS = 4096, LARGEST_STACK = 1 << 20 };
 
 static struct {
+    uint8_t beacon[32];
     uint64_t written, read; /* bytes so far, by the guest and by the host */
     uint8_t bytes[RING_BYTES];
 } ring __attribute__((aligned(64)));
@@ -28,15 +29,97 @@ static uint64_t stack_hashes[STACK_SLOTS], last_address, unpublished;
 static uint8_t settings, check;
 static bool has_started, uses_ring;
 
+#if defined __x86_64__
+enum { PORT = 0x4e9 };
+
+static uint8_t meet_host(void)
+{
+    uint8_t byte;
+    __asm__ volatile("inb %1, %0" : "=a"(byte) : "d"((uint16_t)PORT));
+    return byte;
+}
+
+static void write_port(uint8_t byte)
+{
+    __asm__ volatile("outb %0, %1" : : "a"(byte), "d"((uint16_t)PORT));
+}
+
+static void relax(void)
+{
+    __asm__ volatile("pause");
+}
+
+static uint64_t mask_interrupts(void)
+{
+    uint64_t flags;
+    __asm__ volatile("pushfq; popq %0; cli" : "=r"(flags) : : "memory");
+    return flags;
+}
+
+static void restore_interrupts(uint64_t flags)
+{
+    __asm__ volatile("pushq %0; popfq" : : "r"(flags) : "memory", "cc");
+}
+
+static uintptr_t unsigned_address(uintptr_t address)
+{
+    return address;
+}
+#elif defined __aarch64__
+/* There is no port, and no device that every machine has. So the host writes its settings after these
+ * words in a copy of the image, and then searches the guest's RAM for their complement. */
+static volatile char notice[] = "heapsmith's recorder is set to: \xff";
+
+static uint8_t meet_host(void)
+{
+    for (size_t index = 0; index < sizeof ring.beacon; index++)
+        __atomic_store_n(&ring.beacon[index], (uint8_t)~notice[index], __ATOMIC_RELAXED);
+    uses_ring = true;
+    return (uint8_t)notice[sizeof ring.beacon];
+}
+
+static void write_port(uint8_t byte)
+{
+    (void)byte;
+}
+
+static void relax(void)
+{
+    __asm__ volatile("yield");
+}
+
+static uint64_t mask_interrupts(void)
+{
+    uint64_t flags;
+    __asm__ volatile("mrs %0, daif; msr daifset, #3" : "=r"(flags) : : "memory");
+    return flags;
+}
+
+static void restore_interrupts(uint64_t flags)
+{
+    __asm__ volatile("msr daif, %0" : : "r"(flags) : "memory");
+}
+
+/* A return address may be signed. This is XPACLRI, which older cores ignore. */
+static uintptr_t unsigned_address(uintptr_t address)
+{
+    register uintptr_t link __asm__("x30") = address;
+    __asm__("hint #7" : "+r"(link));
+    return link;
+}
+#else
+#error "heapsmith records guests on x86-64 and AArch64."
+#endif
+
 static void put_byte(uint8_t byte)
 {
     check = (uint8_t)(check * 33 + byte + 1);
     if (!uses_ring) {
-        __asm__ volatile("outb %0, %1" : : "a"(byte), "d"((uint16_t)PORT));
+        write_port(byte);
         return;
     }
     while (unpublished - __atomic_load_n(&ring.read, __ATOMIC_ACQUIRE) >= RING_BYTES)
-        __asm__ volatile("pause");
+        relax();
     ring.bytes[unpublished++ % RING_BYTES] = byte;
 }
 
@@ -68,17 +151,17 @@ static bool is_recorded(void)
 static void start(void)
 {
     has_started = true;
-    __asm__ volatile("inb %1, %0" : "=a"(settings) : "d"((uint16_t)PORT));
+    settings = meet_host();
     if (!is_recorded())
         return;
     for (const char *magic = "HSG1"; *magic; magic++)
         put_byte((uint8_t)*magic);
-    bool wants_ring = (settings & CHANNEL_BITS) == BY_MEMORY;
+    bool wants_ring = (settings & CHANNEL_BITS) == BY_MEMORY && !uses_ring;
     put_byte(HELLO);
-    put_number(wants_ring ? HEAPSMITH_PHYSICAL_ADDRESS(&ring) : 0);
+    put_number(wants_ring ? HEAPSMITH_PHYSICAL_ADDRESS(&ring.written) : 0);
     put_number(wants_ring ? RING_BYTES : 0);
     end_record();
-    uses_ring = wants_ring;
+    uses_ring |= wants_ring;
 }
 
 /* Returns a number for the stack, or 0 for none. One that the host has not seen is sent first. */
@@ -88,8 +171,8 @@ static unsigned put_stack(const void *frame)
     unsigned depth = 0;
     uint64_t hash = 1;
     for (const uintptr_t *link = frame; link && depth < (settings & MOST_FRAMES) && link[1];) {
-        returns[depth++] = link[1];
-        hash = (hash ^ link[1]) * 0x9e3779b97f4a7c15;
+        returns[depth] = unsigned_address(link[1]);
+        hash = (hash ^ returns[depth++]) * 0x9e3779b97f4a7c15;
         hash ^= hash >> 29;
         /* Code without frame pointers leaves anything here, so only a step up the stack is taken. */
         uintptr_t next = link[0];
@@ -116,8 +199,7 @@ static void report(enum kind kind, const void *block, size_t size, uintptr_t det
 {
     if (has_started && !is_recorded())
         return;
-    uint64_t flags;
-    __asm__ volatile("pushfq; popq %0; cli" : "=r"(flags) : : "memory");
+    uint64_t flags = mask_interrupts();
     if (!has_started)
         start();
     if (is_recorded()) {
@@ -131,7 +213,7 @@ static void report(enum kind kind, const void *block, size_t size, uintptr_t det
         }
         end_record();
     }
-    __asm__ volatile("pushq %0; popfq" : : "r"(flags) : "memory", "cc");
+    restore_interrupts(flags);
 }
 
 void heapsmith_guest_allocated(void *block, size_t size, size_t alignment, const void *frame)

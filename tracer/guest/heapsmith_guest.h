@@ -1,5 +1,5 @@
 /* Reports a guest's allocator calls to `heapsmith record --tracer qemu`. Outside that it does
- * nothing. It is for x86-64 at ring 0, and needs no C library.
+ * nothing. It is for x86-64 at ring 0 or AArch64 at EL1, and needs no C library.
  *
  * Call these from the allocator's outermost functions, after the real call. With several cores,
  * hold one lock across both. `frame` is that function's __builtin_frame_address(0). Build the

@@ -3,6 +3,7 @@
  * without conditions, and with no warranty. */
 #include <uk/alloc_impl.h>
 #include <uk/config.h>
+#include <uk/plat/spinlock.h>
 
 #if CONFIG_LIBUKPAGING
 #include <uk/paging.h>
@@ -18,17 +19,17 @@ static struct uk_alloc real;
 /* Calls nest, as when malloc takes pages, and only the outermost is the program's. */
 static unsigned nesting;
 
-#if CONFIG_HAVE_SMP
-#include <uk/plat/spinlock.h>
-
-#ifdef CONFIG_UKPLAT_CPU_MAXCOUNT
+#if !CONFIG_HAVE_SMP
+#define CURRENT_CORE 0
+#elif defined CONFIG_UKPLAT_CPU_MAXCOUNT
 #include <uk/pcpuvar.h>
 #define CURRENT_CORE uk_pcpuvar_current_get(uk_pcpuvar_cpu_idx)
 #else /* their names in Unikraft 0.17 */
 #define CURRENT_CORE ukplat_lcpu_idx()
 #endif
 
-/* A call and its report are one step, or another core could report the same address in between. */
+/* A call and its report are one step, or another core or an interrupt's handler could report the same
+ * address in between. */
 static __spinlock call_lock = UKARCH_SPINLOCK_INITIALIZER();
 static unsigned long holder, holders_interrupts; /* the core's number plus one; 0 for none */
 
@@ -52,10 +53,6 @@ static void leave(void)
     __atomic_store_n(&holder, 0, __ATOMIC_RELAXED);
     ukplat_spin_unlock_irqrestore(&call_lock, interrupts);
 }
-#else
-#define enter() nesting++
-#define leave() nesting--
-#endif
 
 #define TRACED(call, report) \
     do {                     \

@@ -1,5 +1,6 @@
 //! Guests under QEMU: recording their heap, checking and timing a run, and finding their least RAM.
 
+mod beacon;
 mod boot;
 mod check;
 mod console;

@@ -54,6 +54,13 @@ fn connect(command: &mut Command, id: &str, patience: Duration) -> Result<BufRea
     Ok(BufReader::new(ours))
 }
 
+/// From the monitor's `info registers`, for x86 in any mode or AArch64.
+fn program_counter(registers: &str) -> Option<u64> {
+    let mut values = registers.split_whitespace().filter_map(|word| word.split_once('='));
+    let (_, digits) = values.find(|(name, _)| ["RIP", "EIP", "PC"].contains(name))?;
+    u64::from_str_radix(digits, 16).ok()
+}
+
 impl Monitor {
     /// The command holds QEMU's ends, so drop it once it has been started.
     pub fn add_to(
@@ -169,19 +176,20 @@ impl Monitor {
         let now = self.read_clock()?;
         let request = json!({
             "execute": "human-monitor-command",
-            "arguments": { "command-line": "print /x $pc" },
+            "arguments": { "command-line": "info registers" },
         });
-        let place = self.request(&request)?;
-        let is_at = |address: &mut u64| {
-            place.as_str().is_some_and(|it| it.trim() == format!("{address:#x}"))
-        };
+        let place = program_counter(self.request(&request)?.as_str().unwrap_or_default());
+        let is_at = |address: &mut u64| place == Some(*address);
         let main = self.main.take_if(is_at);
         match main {
             Some(_) => self.at_main = Some(now),
             None => self.at_entry = now,
         }
         let reached = Vec::from_iter(self.entry.take().into_iter().chain(main));
-        ensure!(!reached.is_empty(), "the guest stopped for a debugger at {place}");
+        ensure!(
+            !reached.is_empty(),
+            "the guest stopped for a debugger, at neither its entry nor main"
+        );
         reached.into_iter().try_for_each(|address| self.set_breakpoint(address, false))?;
         self.execute("cont").map(drop)
     }

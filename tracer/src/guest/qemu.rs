@@ -71,10 +71,13 @@ pub(super) fn has_memory_backend(command: &Command) -> bool {
         || ["numa", "mem-path"].iter().any(|name| value_of(command, name).is_some())
 }
 
+pub(super) fn kernel(command: &Command) -> Option<PathBuf> {
+    Some(command.get_current_dir().unwrap_or(".".as_ref()).join(value_of(command, "kernel")?))
+}
+
 /// The kernel, or the same with symbols if that lies beside it as Unikraft leaves it.
 pub(super) fn symbol_file(command: &Command) -> Option<PathBuf> {
-    let kernel =
-        command.get_current_dir().unwrap_or(".".as_ref()).join(value_of(command, "kernel")?);
+    let kernel = kernel(command)?;
     [kernel.with_added_extension("dbg"), kernel]
         .into_iter()
         .find_map(|path| path.canonicalize().ok())

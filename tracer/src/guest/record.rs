@@ -1,8 +1,7 @@
 //! Runs QEMU with a channel added, and stores what the guest reports as a trace.
 
 use std::cell::Cell;
-use std::fs::File;
-use std::io::{BufReader, ErrorKind, PipeReader};
+use std::io::{BufReader, ErrorKind};
 use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -18,7 +17,7 @@ use super::boot::Boot;
 use super::console::Console;
 use super::decoder::{Decoder, Message, module_records};
 use super::qemu;
-use super::stream::{Link, Port, Ring};
+use super::stream::{Link, Port, Ring, Source};
 use crate::finisher::name_frames;
 use crate::numbering::Numbering;
 use crate::{Accesses, Options, Recording};
@@ -47,20 +46,25 @@ enum Break {
 }
 
 fn follow(
-    port: PipeReader,
-    ram: Option<File>,
+    source: Source,
     numbering: &mut Numbering,
     boot: &mut Boot,
     progress: &Progress,
 ) -> Result<()> {
-    let mut decoder =
-        Decoder::new(BufReader::new(Port { pipe: port, qemu_has_ended: &progress.qemu_has_ended }));
+    let qemu_has_ended = &progress.qemu_has_ended;
+    let (mut decoder, ram) = match source {
+        Source::Port(pipe, ram) => {
+            (Decoder::new(BufReader::new(Port { pipe, qemu_has_ended })), ram)
+        }
+        Source::Ram(ram) => {
+            (Decoder::new(BufReader::new(Ring::at_beacon(&ram, qemu_has_ended)?)), None)
+        }
+    };
     let (start, bytes) = decoder.greeting()?;
     progress.has_greeted.store(true, Ordering::Release);
     // The port stays open, or QEMU would fail to write to it.
-    let _port =
-        (ram.map(|ram| Ring::new(&ram, start, bytes, &progress.qemu_has_ended)).transpose()?)
-            .map(|ring| std::mem::replace(&mut decoder.source, Box::new(BufReader::new(ring))));
+    let _port = (ram.map(|ram| Ring::new(&ram, start, bytes, qemu_has_ended)).transpose()?)
+        .map(|ring| std::mem::replace(&mut decoder.source, Box::new(BufReader::new(ring))));
     let greeted = Instant::now();
     loop {
         let message = decoder.next()?;
@@ -182,7 +186,7 @@ pub(crate) fn record_guest(
     module_records(&kernel)
         .into_iter()
         .try_for_each(|(record, text)| numbering.add(record, &text))?;
-    let Link { port, port_for_qemu, ram } =
+    let Link { source, for_qemu } =
         Link::add_to(&mut command, options.channel, options.stack_depth)?;
     qemu::keep_on_leash(&mut command)?;
     console.as_ref().map(|console| console.catch(&mut command)).transpose()?;
@@ -190,12 +194,10 @@ pub(crate) fn record_guest(
     let progress = Progress::default();
     let (give_up, has_ended) =
         (interrupts.giving_up(), || progress.qemu_has_ended.load(Ordering::Acquire));
-    // QEMU opens the RAM by this process's descriptor, which must outlast the reader's.
-    let readers_ram = ram.as_ref().map(File::try_clone).transpose()?;
     let (mut boot, must_finish) = (Boot::default(), console.is_some());
     let (ending, broken, has_timed_out) = std::thread::scope(|scope| {
         let reader = scope.spawn(|| {
-            let error = follow(port, readers_ram, &mut numbering, &mut boot, &progress).err()?;
+            let error = follow(source, &mut numbering, &mut boot, &progress).err()?;
             if error
                 .downcast_ref()
                 .is_some_and(|error: &std::io::Error| error.kind() == ErrorKind::UnexpectedEof)
@@ -224,7 +226,7 @@ pub(crate) fn record_guest(
         });
         let ending = run(&mut command, options, console, &progress, &mut interrupts);
         progress.qemu_has_ended.store(true, Ordering::Release);
-        drop(port_for_qemu);
+        drop(for_qemu);
         (
             ending,
             reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),

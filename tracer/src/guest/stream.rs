@@ -1,8 +1,8 @@
-//! The bytes that a guest sends: through an I/O port, or after its greeting through a ring in its RAM.
+//! The bytes that a guest sends: through an I/O port, or through a ring in its RAM.
 
 use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Read};
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::io::{self, PipeReader, Read};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering};
 use std::time::Duration;
@@ -13,7 +13,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use super::qemu;
+use super::{beacon, qemu};
 use crate::Channel;
 
 /// These follow `guest/heapsmith_guest.c`.
@@ -22,15 +22,23 @@ const BY_PORT: u16 = 0x80;
 const BY_MEMORY: u16 = 0x40;
 pub(super) const MOST_FRAMES: u16 = 0x3f;
 const RING_HEADER_BYTES: u64 = 16;
+const RING_BYTES: u64 = 128 << 10;
 const POLL_MILLISECONDS: u8 = 20;
 const IDLE: Duration = Duration::from_micros(500);
 
+/// Where a guest's greeting arrives.
+pub(super) enum Source {
+    /// The rest follows in this RAM, if there is any.
+    Port(PipeReader, Option<File>),
+    /// In a ring that a beacon marks.
+    Ram(File),
+}
+
 /// The host's ends of a channel.
 pub(super) struct Link {
-    pub port: PipeReader,
-    /// QEMU opens its own. Once both are closed, `port` ends.
-    pub port_for_qemu: PipeWriter,
-    pub ram: Option<File>,
+    pub source: Source,
+    /// QEMU opens these by this process's descriptors. Once it and this have closed a port's, that ends.
+    pub for_qemu: Vec<OwnedFd>,
 }
 
 /// By which another process opens it.
@@ -40,10 +48,17 @@ fn path_of(descriptor: RawFd) -> String {
 
 impl Link {
     pub fn add_to(command: &mut Command, channel: Channel, stack_depth: u16) -> Result<Self> {
+        let depth = stack_depth.min(MOST_FRAMES);
+        if let Some(image) = beacon::image_set_to(command, (BY_MEMORY | depth) as u8)? {
+            command.args(["-kernel", &path_of(image.as_raw_fd())]);
+            let ram = Self::share_ram(command, "give it only -m")?;
+            let source = Source::Ram(ram.try_clone()?);
+            return Ok(Self { source, for_qemu: vec![image.into(), ram.into()] });
+        }
         let (port, port_for_qemu) = io::pipe()?;
-        let ram = (channel == Channel::Memory).then(|| Self::share_ram(command)).transpose()?;
-        let settings =
-            if ram.is_some() { BY_MEMORY } else { BY_PORT } | stack_depth.min(MOST_FRAMES);
+        let share_ram = || Self::share_ram(command, "use --channel port");
+        let ram = (channel == Channel::Memory).then(share_ram).transpose()?;
+        let settings = if ram.is_some() { BY_MEMORY } else { BY_PORT } | depth;
         command.args([
             "-chardev",
             &format!("file,id=heapsmith,path={}", path_of(port_for_qemu.as_raw_fd())),
@@ -52,13 +67,17 @@ impl Link {
             "-device",
             &format!("isa-debugcon,chardev=heapsmith,iobase={PORT:#x},readback={settings:#x}"),
         ]);
-        Ok(Self { port, port_for_qemu, ram })
+        let source = Source::Port(port, ram.as_ref().map(File::try_clone).transpose()?);
+        Ok(Self {
+            source,
+            for_qemu: ram.map(OwnedFd::from).into_iter().chain([port_for_qemu.into()]).collect(),
+        })
     }
 
-    fn share_ram(command: &mut Command) -> Result<File> {
+    fn share_ram(command: &mut Command, remedy: &str) -> Result<File> {
         ensure!(
             !qemu::has_memory_backend(command),
-            "the memory channel needs to back the guest's RAM itself, and the command already does; use --channel port"
+            "the memory channel needs to back the guest's RAM itself, and the command already does; {remedy}"
         );
         let (ram, bytes) = (
             File::from(memfd_create("heapsmith-guest", MFdFlags::MFD_CLOEXEC)?),
@@ -113,6 +132,20 @@ impl<'a> Ring<'a> {
             "the guest's ring at {start:#x} is not in its RAM; define HEAPSMITH_PHYSICAL_ADDRESS, or use --channel port"
         );
         Ok(Self { ram, start: start as usize, bytes, read: 0, qemu_has_ended })
+    }
+
+    /// Waits for the guest to mark it.
+    pub fn at_beacon(ram: &File, qemu_has_ended: &'a AtomicBool) -> Result<Self> {
+        loop {
+            let has_ended = qemu_has_ended.load(Ordering::Acquire);
+            match beacon::ring_in(ram)? {
+                Some(start) => return Self::new(ram, start, RING_BYTES, qemu_has_ended),
+                None if has_ended => {
+                    return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+                }
+                None => std::thread::sleep(Duration::from_millis(POLL_MILLISECONDS.into())),
+            }
+        }
     }
 
     /// The counts of bytes written and read, and the bytes.
