@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 cargo fmt --all --check
 rustfmt --check --edition 2024 examples/builds/rust/build.rs examples/builds/rust/src/main.rs
 cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
-shellcheck .ci/run scripts/*.sh examples/*.sh examples/*/*.sh figures/scripts/*.sh cli/tests/*.sh
+shellcheck .ci/run scripts/*.sh examples/*.sh examples/*/*.sh figures/scripts/*.sh cli/tests/*.sh cli/tests/guests/*/*.sh
 
 strict="-O2 -Wall -Wextra -Werror -fPIC -fno-builtin -idirafter tracer/c -DHEAPSMITH_CHECKER -DHEAPSMITH_STATISTICS -c -o /dev/null"
 linux="-Isimulator/c -Isynth/c -Isynth/c/linux -Isynth/c/linux/memory -Isynth/tests/c"
@@ -20,6 +20,7 @@ flags_for() {
     */replay/freestanding/*) echo "$freestanding -D_DEFAULT_SOURCE" ;;
     *freestanding* | *guest* | *unikernel* | *picolibc*) echo "$freestanding" ;;
     */estimator/* | */replay/main.c | */replay/variables.h) echo "$estimator" ;;
+    */loader/*) echo "$linux -DON_ELF_LOADER -Wno-unused-function" ;;
     # Each is only a part of the allocator. Tests compile the whole of it with this warning on.
     */c/linux/*) echo "$linux -Wno-unused-function" ;;
     *) echo "$linux -Isynth/c/replay" ;;

@@ -56,6 +56,7 @@ fn figure_row(tuning: &GuestTuning, figure: GuestFigure) -> Option<Vec<Cell>> {
     let remark = match change {
         Change::Better => "better",
         Change::Worse => "worse",
+        Change::NoMeasurableDifference if tuning.is_open(figure) => "inconclusive",
         Change::NoMeasurableDifference => NO_DIFFERENCE,
     };
     let percent = Cell::from(percent_text(ratio)).with(" (%)", 100.0 * (ratio.mean - 1.0));
@@ -125,12 +126,20 @@ pub(crate) fn findings(tuning: &GuestTuning) -> Vec<String> {
         ),
         (tuning.synthesis.design.hardened, "The generated allocator is hardened."),
         (
-            !tuning.is_held_out,
+            tuning.is_held_out.is_none(),
+            "It was made from the traces in --train. The test is fair only if those are of another input.",
+        ),
+        (
+            tuning.is_held_out == Some(false),
             "It was measured on the input that it was made from. For a fair test, give --train a trace of another.",
         ),
     ];
-    let left =
-        format!("{} is left built with the generated allocator.", tuning.image_path.display());
+    let left = match tuning.synthesis.requirements.target {
+        Target::ElfLoader => {
+            "The root file system is left with the generated allocator in it.".into()
+        }
+        _ => format!("{} is left built with the generated allocator.", tuning.image_path.display()),
+    };
     (tuning.synthesis.heap_size.map(|it| heap_size_text(it).trim_end().to_owned()).into_iter())
         .chain(remarks.into_iter().filter(|it| it.0).map(|it| it.1.to_owned()))
         .chain([left])

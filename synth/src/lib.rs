@@ -28,7 +28,9 @@ mod search;
 pub use design::Design;
 pub use design::group::{Caller, Context, Group, Savings};
 pub use design::size_class::SizeClass;
-pub use emit::files::{LIBRARY_FILE, MARKS_FILE, check_folder, generate};
+pub use emit::files::{
+    LIBRARY_FILE, MARKS_FILE, WITNESS_LINE, check_folder, generate, generate_witness,
+};
 pub use emit::target::Target;
 pub use heapsmith_choice::Goal;
 pub use layout::{Figures, Layout, LayoutOptions};

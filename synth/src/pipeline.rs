@@ -138,7 +138,7 @@ impl Design {
         if self.max_heap_bytes == 0 {
             return Ok(true);
         }
-        if self.target != Target::Linux {
+        if !self.target.is_hosted() {
             return Ok(HeapSize::of(self, traces)?.needed_bytes <= self.max_heap_bytes);
         }
         let calls: Vec<Calls> = traces.iter().map(Calls::of).collect::<Result<_>>()?;
@@ -222,7 +222,7 @@ impl Request {
         let race = race.transpose()?;
         let chosen = match self.selection {
             Selection::Finalist(index) => index,
-            _ if requirements.target != Target::Linux => first_that_fits(&search, traces)?,
+            _ if !requirements.target.is_hosted() => first_that_fits(&search, traces)?,
             _ => race.as_ref().map_or(0, |race| race.winner(requirements)),
         };
         let finalist = search.finalists.get(chosen).with_context(|| {
@@ -243,7 +243,7 @@ impl Synthesis {
 
     /// Takes a finished design. Off Linux, the `traces` size its heap.
     pub fn of(design: Design, requirements: &Requirements, traces: &[Trace]) -> Result<Self> {
-        let is_sized = requirements.target != Target::Linux && !traces.is_empty();
+        let is_sized = !requirements.target.is_hosted() && !traces.is_empty();
         let size = || {
             require_heaps(traces)?;
             let size = HeapSize::of(&design, traces)?;

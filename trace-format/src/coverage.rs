@@ -41,7 +41,7 @@ impl fmt::Display for Miss {
             }
             Self::OnlyLoader => {
                 "the guest is an ELF loader, whose program has its own malloc, so only the kernel's calls were seen; \
-                 record the program on Linux, and preload its allocator in the guest"
+                 record the program on Linux, and design for it with --target elf-loader"
             }
             Self::Other => "its recorder marked it so",
         })

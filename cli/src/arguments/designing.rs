@@ -31,7 +31,7 @@ pub struct SynthArguments {
     #[arg(long)]
     pub harden: bool,
     /// With 8, a size that is no multiple of 16 may be aligned to only 8 [default: 16]
-    #[arg(long, value_name = "BYTES", value_parser = PossibleValuesParser::new(["8", "16"]).try_map(|bytes| bytes.parse::<u32>()))]
+    #[arg(long, value_name = "BYTES", value_parser = alignment_parser())]
     pub alignment: Option<u32>,
     #[command(flatten)]
     pub search: SearchArguments,
@@ -41,6 +41,10 @@ pub struct SynthArguments {
     pub reading: Reading,
     #[command(flatten)]
     pub processes: Processes,
+}
+
+pub fn alignment_parser() -> impl TypedValueParser<Value = u32> {
+    PossibleValuesParser::new(["8", "16"]).try_map(|bytes| bytes.parse::<u32>())
 }
 
 pub fn goal_parser() -> impl TypedValueParser<Value = Goal> {
@@ -54,6 +58,8 @@ pub enum Target {
     Freestanding,
     /// An external library for Unikraft
     Unikraft,
+    /// A Linux program on Unikraft's ELF loader
+    ElfLoader,
 }
 
 #[derive(Args, Default, PartialEq)]

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use clap::{ArgGroup, Args, ValueEnum};
 use heapsmith_synth::Goal;
 
-use super::{Accesses, Channel, Reporting, goal_parser};
+use super::{Accesses, Channel, Reporting, alignment_parser, goal_parser};
 
 #[derive(Args)]
 pub struct DemoArguments {
@@ -64,6 +64,9 @@ pub struct TuneArguments {
     /// Generate it as `synth --harden` does
     #[arg(long)]
     pub harden: bool,
+    /// As for `synth` [default: 16]
+    #[arg(long, value_name = "BYTES", value_parser = alignment_parser())]
+    pub alignment: Option<u32>,
     /// Record memory accesses too, with DynamoRIO, and lay the heap out by them [default: none]
     #[arg(long, ignore_case = true)]
     pub accesses: Option<Accesses>,
@@ -93,6 +96,9 @@ pub struct Guest {
     /// Which kind of library the build gets [default: by the image]
     #[arg(long, ignore_case = true, requires = "tracer")]
     pub target: Option<GuestTarget>,
+    /// Give a function, file or FILE:LINE spans of its own, as for `synth`
+    #[arg(long, value_name = "COMPONENT", requires = "tracer")]
+    pub pool: Vec<String>,
     /// How records leave the guest [default: port]
     #[arg(long, ignore_case = true, requires = "tracer")]
     pub channel: Option<Channel>,
@@ -112,6 +118,8 @@ pub enum GuestTarget {
     Freestanding,
     /// An external library for Unikraft
     Unikraft,
+    /// A library to preload on Unikraft's ELF loader, designed from --train
+    ElfLoader,
 }
 
 #[derive(Args)]

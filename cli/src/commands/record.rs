@@ -144,6 +144,9 @@ pub fn write_library(arguments: &RecorderArguments) -> Result<()> {
     let folder = command_line(&[std::path::absolute(&arguments.output)?.display().to_string()]);
     let (kind, usage) = match arguments.target {
         Target::Linux => return write_linux_library(arguments),
+        Target::ElfLoader => anyhow::bail!(
+            "a program for the ELF loader needs no recorder; run it on Linux under `heapsmith record`"
+        ),
         Target::Freestanding => (
             GuestKind::Freestanding,
             format!(

@@ -48,6 +48,7 @@ fn requirements(arguments: &SynthArguments) -> Requirements {
         arguments::Target::Linux => Target::Linux,
         arguments::Target::Freestanding => Target::Freestanding,
         arguments::Target::Unikraft => Target::Unikraft,
+        arguments::Target::ElfLoader => Target::ElfLoader,
     };
     let max_heap_bytes = arguments.max_heap.map(|size| size.as_u64());
     let mut requirements = Requirements::new(arguments.goal, max_heap_bytes, target);
@@ -85,8 +86,8 @@ fn stored_design(
     traces: usize,
     arguments: &SynthArguments,
 ) -> Result<Design> {
-    let SynthArguments { goal, max_heap, alignment, search, target, harden, .. } = arguments;
-    let is_sized = traces > 0 && !matches!(target, arguments::Target::Linux);
+    let SynthArguments { goal, max_heap, alignment, search, harden, .. } = arguments;
+    let is_sized = traces > 0 && !requirements(arguments).target.is_hosted();
     ensure!(
         other_designs == 0 && (traces == 0 || is_sized) && goal.is_none(),
         "{} is a finished design, so it takes no other input and no --goal",

@@ -25,6 +25,7 @@ pub fn run(arguments: &TuneArguments) -> Result<ExitCode> {
     let max_heap_bytes = arguments.max_heap.map(|size| size.as_u64());
     let mut requirements = Requirements::new(arguments.goal, max_heap_bytes, Target::Linux);
     requirements.hardened = arguments.harden;
+    requirements.alignment = arguments.alignment.unwrap_or(requirements.alignment);
     let training = Trace::whole_programs(Reading::default().open_all(&arguments.train)?)?;
     match &arguments.guest.build {
         Some(build) => tune_guest(arguments, build, requirements, training),
@@ -69,7 +70,9 @@ fn tune_guest(
     job.target = guest.target.map(|target| match target {
         GuestTarget::Freestanding => Target::Freestanding,
         GuestTarget::Unikraft => Target::Unikraft,
+        GuestTarget::ElfLoader => Target::ElfLoader,
     });
+    job.pools = guest.pool.clone();
     job.channel = record::channel(guest.channel);
     job.rounds = running.rounds.map(|rounds| rounds as usize);
     job.budget = running.seconds.map_or(job.budget, |seconds| Duration::from_secs(seconds.into()));

@@ -91,6 +91,71 @@ END"#,
     assert_no_qemu_is_left(&scratch);
 }
 
+/// The guest prints its initrd, which has what a program printed on Linux with the library preloaded.
+#[test]
+fn an_elf_loader_gets_a_library_for_its_initrd_that_is_shown_to_take_over() {
+    let scratch = Scratch::new();
+    scratch.run(&format!(
+        r#"{} -DLIBRARY='"appelfloader"'
+cat >pack <<'END'
+library=${{HEAPSMITH_LIBRARY:+$HEAPSMITH_LIBRARY/libheapsmith_alloc.so}}
+LD_PRELOAD="$1 $library" /bin/echo "score 1${{library:+0}}" >root 2>&1
+END"#,
+        BUILD.trim_matches('\'')
+    ));
+    let options = r#"--train "$REPO/traces/sqlite.hst" --expect score"#;
+    let steps = "iw -m 4 -initrd root";
+    for (script, cause) in [
+        (tune("'sh pack'", "--expect score", steps), "give the trace with --train"),
+        (tune("'sh pack libc.so.6'", options, steps), "does not take over"),
+    ] {
+        let message = text(&scratch.output(&script).stderr);
+        assert!(message.contains(cause) && !scratch.path("tuned").exists(), "{message}");
+    }
+
+    let options = format!("{options} --metric 'score (.*)' --rounds 2 --alignment 8 --json");
+    let found = scratch.json(&tune("'sh pack'", &options, &steps.replace('w', "")));
+    assert_eq!(
+        (&found["guest"]["target"], &found["held_out"]),
+        (&"elf-loader".into(), &Value::Null)
+    );
+    assert_eq!(both(&found, "/metric/mean").map(f64::round), [1.0, 10.0]);
+    let [own, generated] = both(&found, "/image_bytes");
+    assert_eq!((generated - own, &*scratch.run("cat root")), (1.0, "score 10\n"));
+    let design = scratch.run("cat tuned/design.toml");
+    assert!(design.contains("arenas = 1\n") && design.contains("alignment = 8\n"), "{design}");
+    scratch.run("heapsmith check tuned/design.toml tuned/trace.hst");
+    assert!(!scratch.run("nm -D tuned/libheapsmith_alloc.so").contains("mremap"));
+}
+
+#[test]
+fn an_aarch64_guest_is_recorded_and_tuned() {
+    let scratch = Scratch::new();
+    let build = r#"'"$REPO/cli/tests/guests/aarch64/build.sh"'"#;
+    let boot = "qemu-system-aarch64 -accel tcg -M virt -cpu max -nodefaults -display none -serial stdio \
+                -name \"$PWD\" -m 16 -kernel guest.elf";
+    let found = scratch.json(&format!(
+        "heapsmith tune --tracer qemu --build {build} --expect 'all fitted' --rounds 2 --json -o tuned -- {boot}"
+    ));
+    // The blocks take 8.8 MiB and 4.5, above an image that lies in the third.
+    assert_eq!(both(&found, "/least_ram_mib"), [11.0, 7.0]);
+    assert!(both(&found, "/boot/mean").iter().all(|count| *count < 20e3), "{found:#}");
+    // They go several times round the ring.
+    let info = scratch.json("heapsmith info tuned/trace.hst --json");
+    assert_eq!([&info["allocations"], &info["frees"]], [54_500, 50_000]);
+    // Its return addresses are signed.
+    assert!(scratch.run("heapsmith info tuned/trace.hst").contains("churn (guest.c:"));
+
+    scratch
+        .refuses(&format!("heapsmith record --tracer qemu -- {boot}"), "has the tracing library");
+    let alone = format!(
+        "heapsmith recorder --target freestanding -o kit >/dev/null
+         HEAPSMITH_LIBRARY=kit sh -c {build}; timeout 60 {boot}"
+    );
+    assert_eq!(scratch.run(&alone), "all fitted\n");
+    assert_no_qemu_is_left(&scratch);
+}
+
 #[test]
 fn a_wrong_answer_on_the_generated_allocator_is_flagged() {
     let scratch = Scratch::new();

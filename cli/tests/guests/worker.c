@@ -10,6 +10,11 @@ void free(void *object);
 
 enum { KEPT = 4500, SIZE = 1040 };
 enum { CLIENT_PORT = 0x2f8, CLIENT_IRQ = 3, PIC = 0x20, FIRST_VECTOR = 32, EXIT_PORT = 0x501 };
+enum { ITEM_PORT = 0x510, INITRD_ITEM = 0x12 };
+
+#ifdef LIBRARY
+const char library_name[] = LIBRARY;
+#endif
 
 static void *volatile kept[KEPT];
 
@@ -44,6 +49,17 @@ __attribute__((noinline)) static void await_client(void)
                      : "rbx", "memory");
 }
 
+/* From QEMU's configuration device, which gives zeroes after the end. */
+static void print_initrd(void)
+{
+    __asm__ volatile("outw %0, %1" : : "a"((uint16_t)INITRD_ITEM), "d"((uint16_t)ITEM_PORT));
+    char letter[2] = {0};
+    do {
+        __asm__ volatile("inb %1, %0" : "=a"(letter[0]) : "d"((uint16_t)(ITEM_PORT + 1)));
+        print(letter);
+    } while (letter[0]);
+}
+
 static bool fill(void)
 {
     for (int index = 0; index < KEPT; index++)
@@ -67,6 +83,9 @@ void run(const char *command_line)
         switch (*step) {
         case 'f':
             print(fill() ? "all fitted\nscore 1,234\n" : "out of memory\n");
+            break;
+        case 'i':
+            print_initrd();
             break;
         case 'n': /* right only on a heap that leaves a gap after each block */
             print(fill() && (char *)kept[9] - (char *)kept[8] == 2048 ? "all fitted\n" : "wrong\n");

@@ -21,7 +21,9 @@ pub fn design_text(design: &Design, target: Target) -> String {
         format!("{} size classes up to {largest}; other sizes coalesce", design.classes.len());
     let direct = bytes(u64::from(design.direct_kib) << 10);
     match target {
-        Target::Linux => format!("{text}, and from {direct} each has its own mapping"),
+        Target::Linux | Target::ElfLoader => {
+            format!("{text}, and from {direct} each has its own mapping")
+        }
         _ => text,
     }
 }
@@ -109,6 +111,7 @@ fn instructions(target: Target, folder: &Path) -> String {
             "Unikraft's L= cannot name a path with a space, colon or $, so move the folder before you add it.".to_owned()
         }
         Target::Unikraft => format!("Add {name} to Unikraft's external libraries (L=), as its README.md shows."),
+        Target::ElfLoader => format!("Copy {} into the guest's root file system, and name it in /etc/ld.so.preload there.", quoted(&library)),
         _ if Preload::can_name(&library) => format!("Run on it with: LD_PRELOAD={} PROGRAM", quoted(&library)),
         _ => unpreloadable(),
     }

@@ -18,6 +18,7 @@ fn front_table(mut entries: Vec<(String, Cost)>, target: Target) -> String {
     });
     let [peak, mean] = match target {
         Target::Linux => ["peak memory", "mean memory"],
+        Target::ElfLoader => ["peak memory", "held memory"],
         _ => ["heap to give", "heap and tables"],
     };
     aligned(&["allocator", "ns per call", peak, mean, "on the front"], &rows.collect::<Vec<_>>(), 0)

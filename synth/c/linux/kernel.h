@@ -15,6 +15,11 @@ static inline void system_unmap(void *start, size_t bytes)
 
 static inline bool system_advise(void *start, size_t bytes, int advice)
 {
+#ifdef ON_ELF_LOADER
+    /* It would ignore any other. */
+    if (advice != MADV_DONTNEED)
+        return false;
+#endif
     int saved_errno = errno;
     COUNT(system_calls, 1);
     bool taken = madvise(start, bytes, advice) == 0;
@@ -32,6 +37,7 @@ static inline char *system_map(void *hint, size_t bytes)
     return mapping == MAP_FAILED ? NULL : mapping;
 }
 
+#ifndef ON_ELF_LOADER
 /* Moves pages, not bytes. Returns NULL, with the mapping unchanged, if it cannot. */
 static inline char *system_remap(void *start, size_t old_bytes, size_t bytes)
 {
@@ -42,18 +48,19 @@ static inline char *system_remap(void *start, size_t old_bytes, size_t bytes)
     return mapping == MAP_FAILED ? NULL : mapping;
 }
 
-static inline size_t limit_on(int resource)
-{
-    struct rlimit limit;
-    return getrlimit(resource, &limit) == 0 ? (size_t)limit.rlim_cur : SIZE_MAX;
-}
-
 /* It advances in steps of a few milliseconds, and wraps, so only differences mean anything. */
 static inline uint32_t system_milliseconds(void)
 {
     struct timespec now = {0, 0};
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
     return (uint32_t)now.tv_sec * 1000 + (uint32_t)now.tv_nsec / 1000000;
+}
+#endif
+
+static inline size_t limit_on(int resource)
+{
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 ? (size_t)limit.rlim_cur : SIZE_MAX;
 }
 
 /* 0 without /proc. The folder has a link for each thread, and the two that every folder has. */

@@ -35,15 +35,27 @@ SLOW_PATH void *reallocate_slowly(void *block, size_t size, size_t usable, size_
 {
     /* A block that grows in small steps gets room for the next few. */
     size_t roomy = usable + usable / 16 * REALLOC_ROOM_SIXTEENTHS;
-    if (size > usable && size < roomy && size > LARGEST_SMALL && belongs_in_heap(size, ALIGNMENT))
+#ifdef ON_ELF_LOADER
+    bool is_dear_to_move = true;
+#else
+    bool is_dear_to_move = belongs_in_heap(size, ALIGNMENT);
+#endif
+    if (size > usable && size < roomy && size > LARGEST_SMALL && is_dear_to_move)
         size = round_up(roomy, ALIGNMENT);
     void *resized = resize_without_copying(block, size);
+#ifdef ON_ELF_LOADER
+    heed_shortage();
+#endif
     if (resized)
         return resized;
     void *moved = allocate_in(size_class, size, ALIGNMENT, false);
     if (UNLIKELY(!moved))
         return reallocate_in_need(block, size, usable);
+#ifdef ON_ELF_LOADER
+    move_contents(moved, block, smaller(size, usable));
+#else
     copy_contents(moved, block, smaller(size, usable));
+#endif
     deallocate(block);
     return moved;
 }

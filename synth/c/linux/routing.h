@@ -3,6 +3,9 @@
 #include "core/classes.h"
 #include "process/foreign.h"
 #include "core/live.h"
+#ifdef ON_ELF_LOADER
+#include "loader/shortage.h"
+#endif
 
 /* ==== Routing: which layer serves a request ===================================================
  * Each fast path has one exit, to a slow path that handles everything else. */
@@ -89,6 +92,9 @@ SLOW_PATH void *allocate_slowly(size_t size, size_t size_class, size_t alignment
     void *block = try_allocate(size, size_class, alignment, zeroed);
     if (UNLIKELY(!block))
         return handed_out(allocate_in_need(size, size_class, alignment, zeroed));
+#ifdef ON_ELF_LOADER
+    heed_shortage();
+#endif
     cache_keep_house();
     return handed_out(block);
 }

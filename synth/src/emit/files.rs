@@ -17,20 +17,42 @@ pub const MARKS_FILE: &str = "heapsmith_marks.txt";
 pub(crate) const SOURCE_FILE: &str = "heapsmith_alloc.c";
 pub(crate) const HEADER_FILE: &str = "heapsmith_alloc.h";
 
-pub(crate) fn shared_library(compiler_variable: &str, source: &str) -> Result<Built> {
-    compile(compiler_variable, &[(SOURCE_FILE, source)], &["-fPIC", "-shared", "-pthread"], &[])
+/// Makes the ELF loader's library say [`WITNESS_LINE`] at start-up, if it is the program's malloc.
+const WITNESS: &str = include_str!("../../c/linux/loader/witness.c");
+/// See [`generate_witness`].
+pub const WITNESS_LINE: &str = "heapsmith: the generated allocator serves malloc";
+
+pub(crate) fn shared_library(
+    compiler_variable: &str,
+    source: &str,
+    target: Target,
+) -> Result<Built> {
+    // A guest holds it three times: in its initrd, in its file system and mapped.
+    let small: &[&str] = if target == Target::ElfLoader { &["-Os", "-s"] } else { &[] };
+    let flags = [&["-fPIC", "-shared", "-pthread"], small].concat();
+    compile(compiler_variable, &[(SOURCE_FILE, source)], &flags, &[])
 }
 
-/// Writes `design.toml`, `heapsmith_alloc.c` and `heapsmith_alloc.h` into `folder`. Linux also gets
+/// Writes `design.toml`, `heapsmith_alloc.c` and `heapsmith_alloc.h` into `folder`. A process also gets
 /// the shared library, compiled with `$CC` or `cc`, and Unikraft the rest of an external library.
 /// Nothing is replaced until all are ready.
 pub fn generate(design: &Design, target: Target, folder: &Path) -> Result<()> {
+    write_files(design, target, folder, "")
+}
+
+/// The same for the ELF loader, but the allocator prints [`WITNESS_LINE`] once it has taken over. A
+/// preload that fails would otherwise go unnoticed.
+pub fn generate_witness(design: &Design, folder: &Path) -> Result<()> {
+    write_files(design, Target::ElfLoader, folder, &emit::join(vec![WITNESS]))
+}
+
+fn write_files(design: &Design, target: Target, folder: &Path, more_source: &str) -> Result<()> {
     design.check()?;
     check_folder(folder, target)?;
-    let source = emit::source(design, target)?;
+    let source = emit::source(design, target)? + more_source;
     let mut files: Vec<(&str, Vec<u8>)> = Vec::new();
-    if target == Target::Linux {
-        files.push((LIBRARY_FILE, fs::read(shared_library("CC", &source)?.path())?));
+    if target.is_hosted() {
+        files.push((LIBRARY_FILE, fs::read(shared_library("CC", &source, target)?.path())?));
     }
     files
         .extend([(SOURCE_FILE, source.into_bytes()), (HEADER_FILE, target.blocks().header.into())]);
@@ -38,7 +60,7 @@ pub fn generate(design: &Design, target: Target, folder: &Path) -> Result<()> {
     // A build may still name the file of an earlier design, so that is emptied and not left stale.
     let tree = target.tree(design)?;
     if design.has_marks() || folder.join(MARKS_FILE).exists() {
-        files.push((MARKS_FILE, groups::marks_file(design, &tree, target == Target::Linux).into()));
+        files.push((MARKS_FILE, groups::marks_file(design, &tree, target.is_hosted()).into()));
     }
     // A file that already says the same keeps its owner's comments.
     if !Design::load(&folder.join("design.toml")).is_ok_and(|stored| stored == *design) {
@@ -55,7 +77,7 @@ pub fn check_folder(folder: &Path, target: Target) -> Result<()> {
     let is_our_library =
         makefile.as_ref().is_some_and(|text| text.contains("addlib_s,libheapsmith,"));
     let (is_taken, by) = match target {
-        Target::Linux => (is_our_library, "an allocator for Unikraft"),
+        Target::Linux | Target::ElfLoader => (is_our_library, "an allocator for Unikraft"),
         Target::Unikraft if makefile.is_some() => {
             (!is_our_library, "the Makefile.uk of something else")
         }

@@ -32,8 +32,8 @@ pub(crate) fn source(design: &Design, target: Target) -> Result<String> {
         return assemble(design, target, &[COUNTERS]);
     }
     ensure!(
-        design.modules.is_empty() || target == Target::Linux,
-        "the design's groups go by return addresses, which only --target linux can"
+        design.modules.is_empty() || target.is_hosted(),
+        "the design's groups go by return addresses, which only --target linux and elf-loader can"
     );
     let decisions = groups::decisions(design, &target.tree(design)?);
     let finder: &[&str] = if design.modules.is_empty() {
@@ -56,21 +56,28 @@ pub(crate) fn replayed_source(design: &Design, target: Target) -> Result<String>
 fn assemble(design: &Design, target: Target, first_layers: &[&str]) -> Result<String> {
     let rows = Rows::of(design, target)?;
     let (blocks, tables) = (target.blocks(), tables(design, target, &rows)?);
-    let all = [&blocks.prelude[..], &[&tables], first_layers, &blocks.layers.concat()].concat();
+    let all = [&blocks.prelude[..], &[&tables], first_layers, &blocks.layers].concat();
     let code = decided(&join(all), "HAS_STREAMS", !rows.streams.is_empty());
     let code = decided(&code, "SMALL_CODE", design.small_code);
+    let code = decided(&code, "ON_ELF_LOADER", target == Target::ElfLoader);
     Ok(format!("{PREFACE}\n\n{}{code}", blocks.overview))
 }
 
-/// Without the lines `#ifdef NAME` and their `#endif`, and unless `is_used` without what they enclose.
-/// No other condition may lie inside.
-fn decided(code: &str, name: &str, is_used: bool) -> String {
-    let (opening, mut is_inside, mut kept) = (format!("#ifdef {name}"), false, String::new());
+/// As the preprocessor would leave it after `#ifdef NAME`, `#ifndef NAME` and their `#else`. No other
+/// condition may lie inside.
+fn decided(code: &str, name: &str, is_defined: bool) -> String {
+    let openings = [format!("#ifndef {name}"), format!("#ifdef {name}")];
+    let (mut branch_is_kept, mut kept) = (None, String::new());
     for line in code.lines() {
-        if line == opening || (is_inside && line == "#endif") {
-            is_inside = !is_inside;
-        } else if (is_used || !is_inside) && !(line.is_empty() && kept.ends_with("\n\n")) {
-            kept.extend([line, "\n"]);
+        match (branch_is_kept, line) {
+            (None, _) if openings.iter().any(|it| it == line) => {
+                branch_is_kept = Some(line == openings[usize::from(is_defined)]);
+            }
+            (Some(is_kept), "#else") => branch_is_kept = Some(!is_kept),
+            (Some(_), "#endif") => branch_is_kept = None,
+            (Some(false), _) => {}
+            (_, "") if kept.ends_with("\n\n") => {}
+            _ => kept.extend([line, "\n"]),
         }
     }
     kept
@@ -173,7 +180,7 @@ fn constants(design: &Design, target: Target, rows: &Rows, page_classes: usize) 
         ("LARGEST_SMALL", LARGEST_SMALL.into(), "realloc uses no class above this"),
     ];
     constants.extend(for_all);
-    if target == Target::Linux {
+    if target.is_hosted() {
         constants.extend(for_linux);
         constants.extend([
             ("DIRECT_BYTES", kib(design.direct_kib), "requests this large are mapped directly"),

@@ -40,7 +40,7 @@ impl Rows {
             design.classes.iter().chain(&pages).map(|&class| row(class, false)).collect();
         all.extend(tree.classes.iter().map(|&(class, is_hot)| row(class, is_hot)));
         let (mut streams, mut first) = (Vec::new(), 0);
-        if target != Target::Linux {
+        if !target.is_hosted() {
             return Ok(Self { all, twins: 0..0, streams });
         }
 

@@ -27,7 +27,7 @@ pub(super) fn propose(
     let proposer = Proposer { design, contexts, plain };
     let kinds = [
         lifetimes::candidates(contexts),
-        if target == Target::Linux { growth::candidates(contexts) } else { Vec::new() },
+        if target.is_hosted() { growth::candidates(contexts) } else { Vec::new() },
         proposer.by_density(),
         proposer.by_affinity(inputs, target)?,
         proposer.alone(),
@@ -163,7 +163,7 @@ impl Proposer<'_> {
             .clusters()
             .into_iter()
             .map(|nodes| nodes.into_iter().map(|node| node as u8).collect());
-        let mixed = if target == Target::Linux { Shape::Ordered } else { Shape::Shared };
+        let mixed = if target.is_hosted() { Shape::Ordered } else { Shape::Shared };
         let shaped = |members: Vec<u8>| {
             [Shape::Own, mixed].map(|shape| Grouping::new("used together", members.clone(), shape))
         };

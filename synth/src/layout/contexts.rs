@@ -13,7 +13,7 @@ use super::{Input, LayoutOptions};
 use crate::design::group::MAX_CONTEXTS;
 use crate::replay::calls::ContextOf;
 use crate::replay::matching::request;
-use crate::{Caller, Design, Identity, Target};
+use crate::{Caller, Design, Identity};
 
 /// Of the allocations, accesses, bytes or long-lived objects.
 const LEAST_SHARE: f64 = 0.0005;
@@ -103,7 +103,7 @@ fn pick(census: &Census, subtrees: &[Subtree], can_group_unclassed: bool) -> Vec
 
 impl Contexts {
     pub fn choose(design: &Design, inputs: &[Input], options: &LayoutOptions) -> Result<Self> {
-        let is_rebuilt = options.target != Target::Linux
+        let is_rebuilt = !options.target.is_hosted()
             || inputs.iter().any(|input| input.trace.origin().tracer == "llvm");
         let identity = options.identity.unwrap_or(if is_rebuilt {
             Identity::Marks

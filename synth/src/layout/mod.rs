@@ -225,7 +225,7 @@ impl Layout {
                 chosen.keep(grouping.clone(), chosen.judge_with(&judge, &grouping)?);
             }
         }
-        if options.searches != Some(false) && options.target == Target::Linux {
+        if options.searches != Some(false) && options.target.is_hosted() {
             lifetimes::separate(&mut chosen, &judge, &contexts)?;
         }
         let with = |more: Vec<Grouping>| {
@@ -276,13 +276,13 @@ impl LayoutOptions {
 
     /// Fails if they cannot be met with these traces. It is quick, so it can come before a search.
     pub(crate) fn check(&self, traces: &[Trace]) -> Result<()> {
-        let is_linux = self.target == Target::Linux;
+        let is_hosted = self.target.is_hosted();
         ensure!(
-            is_linux || self.identity != Some(Identity::Addresses),
-            "only --target linux can tell callers by their addresses"
+            is_hosted || self.identity != Some(Identity::Addresses),
+            "only --target linux and elf-loader can tell callers by their addresses"
         );
         ensure!(
-            self.dram_bytes.is_none() || !is_linux,
+            self.dram_bytes.is_none() || !is_hosted,
             "--dram is for an allocator that is given its memory: add --target freestanding or unikraft"
         );
         ensure!(self.dram_bytes.is_none_or(|bytes| bytes >= 4096), "--dram must be at least 4 KiB");

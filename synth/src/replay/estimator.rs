@@ -9,7 +9,7 @@ use heapsmith_trace::Share;
 
 use crate::emit::compiler::{Built, HOST, compile};
 use crate::emit::rows::{MAX_STREAMS, MIXED_SPAN_KIB, MOST_MIXED_STEPS};
-use crate::emit::target::{LINUX_CORE, PAGE_CLASSES};
+use crate::emit::target::{PAGE_CLASSES, process_core};
 use crate::replay::calls::{Calls, INPUT_AND_OUTPUT, MAIN, Totals, setting};
 use crate::replay::placements::Placements;
 use crate::replay::{freestanding, heap_size};
@@ -92,7 +92,7 @@ fn linux_parts(like: &Design) -> (Vec<&'static str>, Vec<String>) {
         &[include_str!("../../c/replay/estimator/design.h")][..],
         &emit::REPLAYED,
         &[include_str!("../../c/replay/estimator/kernel.h")],
-        LINUX_CORE,
+        &process_core(Target::Linux),
         &[include_str!("../../c/replay/estimator/backend.h")],
     ];
     let fixed = vec![
@@ -107,7 +107,7 @@ fn linux_parts(like: &Design) -> (Vec<&'static str>, Vec<String>) {
 }
 
 fn freestanding_parts() -> (Vec<&'static str>, Vec<String>) {
-    let layers = Target::Freestanding.blocks().layers.concat();
+    let layers = Target::Freestanding.blocks().layers;
     let fixed = vec![
         format!("-DPAGE_CLASS_COUNT={PAGE_CLASSES}"),
         "-DHAS_HOT_GROUPS=false".to_owned(),
@@ -121,7 +121,7 @@ impl Estimator {
     /// For designs that share with `like` what `c/replay/variables.h` does not vary.
     pub fn compile(like: &Design, target: Target) -> Result<Self> {
         let (own, mut fixed) =
-            if target == Target::Linux { linux_parts(like) } else { freestanding_parts() };
+            if target.is_hosted() { linux_parts(like) } else { freestanding_parts() };
         let variables = include_str!("../../c/replay/variables.h");
         let blocks = [&target.blocks().prelude[..], &INPUT_AND_OUTPUT, &[variables], &own, &[MAIN]];
         fixed.push(format!("-DCLASS_STEP={}", like.alignment));
@@ -136,7 +136,7 @@ impl Estimator {
         let mut program = calls.command(&self.program, classes);
         let variables = emit::variables(design, self.target)?;
         program.args(variables.iter().map(|(name, numbers)| setting(name, numbers)));
-        if self.target != Target::Linux {
+        if !self.target.is_hosted() {
             program.args(freestanding::regions(freestanding::roomy_bytes(calls.trace), 0));
         }
         Ok(program)
@@ -152,6 +152,10 @@ impl Estimator {
             let counts = self.counts(design, calls)?;
             let cost = match self.target {
                 Target::Linux => cost(&counts, calls),
+                // A guest holds its RAM all the time. Its paging is taken to be Linux's.
+                Target::ElfLoader => {
+                    Cost { mean_bytes: counts["peak_bytes"], ..cost(&counts, calls) }
+                }
                 _ => freestanding_cost(design, &counts, calls)?,
             };
             Ok((cost, calls.trace.share()))

@@ -37,7 +37,7 @@ pub(crate) fn choose(
     time_price: f64,
 ) -> Vec<RangeInclusive<usize>> {
     let budget = match recipe.target {
-        Target::Linux => CLASS_BUDGET,
+        Target::Linux | Target::ElfLoader => CLASS_BUDGET,
         _ => IMAGE_CLASS_BUDGETS[usize::from(recipe.goal == Goal::Memory)],
     };
     let mut class_bytes = CLASS_BYTES;

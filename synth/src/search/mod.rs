@@ -170,7 +170,8 @@ impl Search {
                 traces.iter().map(|trace| trace.summary().threads).fold(1, u32::max),
             ),
             ..Design::with_classes(Vec::new())
-        };
+        }
+        .fitted_to(requirements.target);
         let unpack =
             || traces.iter().chain(held_out).map(Calls::of).collect::<Result<Vec<Calls>>>();
         let (profiles, (calls, estimator)) = rayon::join(
@@ -226,7 +227,7 @@ impl Search {
             finalists.retain(|finalist| requirements.allows(finalist.estimate));
         }
         let mut is_fragmented = false;
-        for calls in calls[..traces.len()].iter().filter(|_| requirements.target == Target::Linux) {
+        for calls in calls[..traces.len()].iter().filter(|_| requirements.target.is_hosted()) {
             is_fragmented |= estimator.is_fragmented(&finalists[0].design, calls)?;
         }
         Ok(Self { finalists, tried: tried.len(), profile: whole, is_fragmented })

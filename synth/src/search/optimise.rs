@@ -62,10 +62,9 @@ impl Design {
             share_kib(profile.deepest_dip_bytes, Knob::RetainedDip).min(MOST_RETAINED_KIB);
         let huge_below_kib =
             share_kib(profile.dense_peak_bytes(), Knob::HugeShare).min(MAX_POLICY_KIB);
-        Self {
+        let design = Self {
             goal: recipe.goal,
-            target: recipe.target,
-            small_code: recipe.goal == Goal::Memory && recipe.target != Target::Linux,
+            small_code: recipe.goal == Goal::Memory && !recipe.target.is_hosted(),
             direct_kib: direct_kib(recipe.goal),
             huge_pages: whole(Knob::HugeEverywhere) == 1,
             retained_kib: whole(Knob::LeastRetainedKib).max(dip_kib),
@@ -85,6 +84,25 @@ impl Design {
             realloc_room_sixteenths: whole(Knob::ReallocRoomSixteenths),
             alignment: profile.step,
             ..defaults
+        };
+        design.fitted_to(recipe.target)
+    }
+
+    /// The ELF loader runs all threads on one core, and heeds no advice on huge pages. Its steps shrink
+    /// with the free RAM, so they may be as large as such a page.
+    pub(crate) fn fitted_to(self, target: Target) -> Self {
+        match target {
+            Target::ElfLoader => Self {
+                target,
+                arenas: 1,
+                sweeper: false,
+                huge_pages: false,
+                huge_below_kib: 0,
+                huge_from_kib: 0,
+                populated_kib: 2 << 10,
+                ..self
+            },
+            _ => Self { target, ..self },
         }
     }
 }

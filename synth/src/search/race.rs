@@ -60,7 +60,9 @@ impl Race {
         progress: Progress,
     ) -> Result<Self> {
         let libraries: Vec<Built> = (finalists.par_iter())
-            .map(|finalist| shared_library(HOST, &emit::source(&finalist.design, Target::Linux)?))
+            .map(|finalist| {
+                shared_library(HOST, &emit::source(&finalist.design, Target::Linux)?, Target::Linux)
+            })
             .collect::<Result<_>>()?;
         let own = libraries.iter().map(|library| Contender::library("finalist", &library.path()));
         let contenders: Vec<Contender> =

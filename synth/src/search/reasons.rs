@@ -74,10 +74,11 @@ impl Profile {
     /// A sentence for each main choice in a design that was made from this profile.
     pub fn reasons_for(&self, design: &Design) -> Vec<String> {
         let mut reasons = self.class_reasons(&design.classes);
-        if design.target != Target::Linux {
+        if !design.target.is_hosted() {
             return reasons;
         }
         reasons.push(match (design.huge_below_kib, design.populated_kib) {
+            (_, ahead) if design.target == Target::ElfLoader => format!("The heap takes up to {} ahead at a time while the guest has RAM to spare, and gives back all that it can when it has not.", kib(ahead)),
             _ if design.huge_pages => "All memory is on huge pages, which saves page faults and costs some MiB.".to_owned(),
             _ if design.huge_after_kib == 0 => "Dense memory lies on huge pages from its first byte.".to_owned(),
             (0, 0) => "Pages fault in one by one, since asking ahead would cost more memory than it saves time.".to_owned(),

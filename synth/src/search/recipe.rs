@@ -60,17 +60,17 @@ impl Knob {
     /// one, and huge pages fill out sparse blocks. So balance, which cares for both, varies none of them.
     fn is_open_to(self, goal: Goal, target: Target) -> bool {
         match self {
+            // Only the peak is scored for the ELF loader, and that would let it keep all for ever.
             Self::LeastRetainedKib
-            | Self::RetainedDip
             | Self::DecayMs
             | Self::PopulatedKib
             | Self::HugeShare
             | Self::HugeEverywhere
-            | Self::ReallocRoomSixteenths
                 if target != Target::Linux =>
             {
                 false
             }
+            Self::RetainedDip | Self::ReallocRoomSixteenths if !target.is_hosted() => false,
             Self::AlwaysClassed => goal == Goal::Memory,
             Self::PopulatedKib => goal != Goal::Balanced,
             Self::HugeEverywhere => goal == Goal::Speed,

@@ -7,7 +7,7 @@ use crate::pipeline::require_heaps;
 use crate::replay::calls::Calls;
 use crate::replay::estimator::Estimator;
 use crate::replay::matching::idle_groups;
-use crate::{Cost, Design, Finalist, Requirements, Search, Target};
+use crate::{Cost, Design, Finalist, Requirements, Search};
 
 /// A smaller difference in memory is none.
 const NEGLIGIBLE_BYTES: u64 = 64 << 10;
@@ -82,7 +82,7 @@ impl Staleness {
             time_ratio: (estimate.ns_per_call / slowest).max(1.0),
             memory_ratio: excess(|cost| cost.peak_bytes).max(excess(|cost| cost.mean_bytes)),
             is_over_limit: !requirements.allows(estimate)
-                || (target != Target::Linux && !design.keeps_to_limit(traces)?),
+                || (!target.is_hosted() && !design.keeps_to_limit(traces)?),
             idle_groups: idle_groups(design, traces)?,
             foreign_traces: (traces
                 .iter()

@@ -7,21 +7,16 @@ use tempfile::TempDir;
 
 use crate::support;
 use crate::tools::{
-    STRICT, arbitrary, build, build_with, generated_for, in_birth_order, run, run_sanitized,
-    shadow_flags, trained,
+    LINKED, STRICT, arbitrary, build, build_with, generated_for, in_birth_order, run,
+    run_sanitized, shadow_flags, trained,
 };
 
 fn generated(design: &Design) -> TempDir {
     generated_for(Target::Linux, design)
 }
 
-/// With the shared library as the program's malloc.
 fn linked(folder: &TempDir, name: &str) -> Command {
-    Command::new(build(
-        folder,
-        name,
-        &["-L.", "-Wl,--no-as-needed,-rpath,$ORIGIN", "-lheapsmith_alloc"],
-    ))
+    Command::new(build(folder, name, &LINKED))
 }
 
 #[test]
@@ -43,7 +38,7 @@ fn the_one_file_compiles_alone_without_warnings() {
 
 #[test]
 fn the_generated_files_name_no_file_that_the_reader_lacks() {
-    for target in [Target::Linux, Target::Freestanding, Target::Unikraft] {
+    for target in [Target::Linux, Target::Freestanding, Target::Unikraft, Target::ElfLoader] {
         let (folder, mut named) = (generated_for(target, &arbitrary(1)), 0);
         for file in ["heapsmith_alloc.c", "heapsmith_alloc.h"] {
             let text = std::fs::read_to_string(folder.path().join(file)).unwrap();

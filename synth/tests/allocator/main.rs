@@ -2,6 +2,7 @@
 
 mod freestanding;
 mod linux;
+mod loader;
 mod misuse;
 mod processes;
 #[path = "../support/mod.rs"]

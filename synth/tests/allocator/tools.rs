@@ -15,6 +15,9 @@ use crate::support;
 
 pub const STRICT: [&str; 5] = ["-std=c11", "-O2", "-Wall", "-Wextra", "-Werror"];
 
+/// With the shared library as the program's malloc.
+pub const LINKED: [&str; 3] = ["-L.", "-Wl,--no-as-needed,-rpath,$ORIGIN", "-lheapsmith_alloc"];
+
 pub fn run(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     assert!(

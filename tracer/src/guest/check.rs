@@ -65,6 +65,11 @@ impl GuestCheck {
         self.expect.as_deref().unwrap_or_default()
     }
 
+    /// For a boot that may well hang, once a good one has taken this long.
+    pub fn patience_after(&self, good_boot: Duration) -> Duration {
+        (4 * good_boot).max(Duration::from_secs(5)).min(self.patience)
+    }
+
     /// The MiB of RAM that the command gives its guest. It fails if no boot could be checked, or
     /// be given less.
     pub fn ram_mib(&self, words: &[OsString]) -> Result<u64> {

@@ -1,4 +1,4 @@
-//! A guest's kernel, kept aside so that the next build cannot replace it.
+//! A guest's kernel and initrd, kept aside so that the next build cannot replace them.
 
 use std::ffi::OsString;
 use std::fs;
@@ -11,10 +11,12 @@ use super::qemu;
 
 /// One build of a guest.
 pub struct GuestImage {
-    /// The file's content.
+    /// The kernel's content, and then any initrd's.
     pub bytes: Vec<u8>,
-    /// Whether the file is ELF, and so not compressed.
+    /// Whether the kernel is ELF, and so not compressed.
     pub is_elf: bool,
+    /// Whether it names Unikraft's `app-elfloader` among its libraries.
+    pub is_elf_loader: bool,
     /// Whether it has Unikraft's table of initialisers.
     pub is_unikraft: bool,
     /// The command that boots the copy.
@@ -33,23 +35,38 @@ impl GuestImage {
         path.context("the guest's image is needed; add -kernel FILE to the command")
     }
 
-    /// Copies that file to `copy`.
+    /// Likewise. A list of multiboot modules is not one.
+    pub fn initrd_in(words: &[OsString]) -> Option<PathBuf> {
+        qemu::value_of(&qemu::command(words), "initrd").map(PathBuf::from).filter(|it| it.is_file())
+    }
+
+    /// Copies the kernel to `copy`, and the initrd beside it.
     pub fn keep(words: &[OsString], copy: &Path) -> Result<Self> {
         let read =
             |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
-        let bytes = read(&Self::path_in(words)?)?;
-        fs::write(copy, &bytes).context("cannot write to the temporary folder (see TMPDIR)")?;
+        let mut qemu = words.to_vec();
+        let mut keep = |option: &str, path: &Path, copy: &Path| -> Result<Vec<u8>> {
+            let bytes = read(path)?;
+            fs::write(copy, &bytes).context("cannot write to the temporary folder (see TMPDIR)")?;
+            // QEMU takes the last.
+            qemu.extend([option.into(), copy.into()]);
+            Ok(bytes)
+        };
+        let kernel = keep("-kernel", &Self::path_in(words)?, copy)?;
+        let initrd = Self::initrd_in(words)
+            .map(|it| keep("-initrd", &it, &copy.with_added_extension("initrd")));
+        let initrd = initrd.transpose()?.unwrap_or_default();
         let with_symbols = qemu::symbol_file(&qemu::command(words)).map(|path| read(&path));
         let with_symbols = with_symbols.transpose()?.unwrap_or_default();
         let elf = object::File::parse(&*with_symbols).ok();
         Ok(Self {
-            is_elf: bytes.starts_with(&object::elf::ELFMAG),
+            is_elf: kernel.starts_with(&object::elf::ELFMAG),
+            is_elf_loader: memchr::memmem::find(&kernel, b"appelfloader\0").is_some(),
             is_unikraft: elf.as_ref().is_some_and(|it| it.section_by_name(".uk_inittab").is_some()),
-            // QEMU takes the last.
-            qemu: [words, &["-kernel".into(), copy.into()]].concat(),
+            qemu,
             entry: elf.as_ref().map(Object::entry),
             main: elf.as_ref().and_then(|it| Some(it.symbol_by_name("main")?.address())),
-            bytes,
+            bytes: [kernel, initrd].concat(),
         })
     }
 

@@ -8,11 +8,6 @@ use heapsmith_runner::Interrupts;
 
 use super::{GuestCheck, GuestFailure, qemu};
 
-/// A guest that is short of memory often hangs. Later boots get this many times what the slowest good
-/// one took, and at least `LEAST_PATIENCE`.
-const PATIENCE_FACTOR: u32 = 4;
-const LEAST_PATIENCE: Duration = Duration::from_secs(5);
-
 const MIB_IN_KIB: u64 = 1024;
 
 /// One boot.
@@ -76,9 +71,7 @@ pub fn least_ram(
     let (mut interrupts, mut slowest) = (Interrupts::catch()?, None::<Duration>);
     let mut passes = |kib: u64| -> Result<bool> {
         for _ in 0..check.boots.get() {
-            let patience = slowest.map_or(check.patience, |time| {
-                (PATIENCE_FACTOR * time).max(LEAST_PATIENCE).min(check.patience)
-            });
+            let patience = slowest.map_or(check.patience, |time| check.patience_after(time));
             let (start, mut command) = (Instant::now(), qemu::command(words));
             command.args(["-m", &format!("{kib}K")]);
             let error = check.boot(command, patience, &mut interrupts).err();

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
@@ -13,18 +13,21 @@ pub const LIBRARY_VARIABLE: &str = "HEAPSMITH_LIBRARY";
 /// A parallel make prints a good many after the error.
 const QUOTED_LINES: usize = 20;
 
-/// To `make`, an image from an earlier build would be up to date, whichever library it has. So it is
-/// made to look old meanwhile.
-pub(super) fn build(script: &str, library: Option<&Path>, image: &Path) -> Result<()> {
+/// To `make`, an image from an earlier build would be up to date, whichever library it has. So its
+/// `files` are made to look old meanwhile.
+pub(super) fn build(script: &str, library: Option<&Path>, files: &[PathBuf]) -> Result<()> {
     let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(24 * 3600);
-    let modified = || fs::metadata(image).and_then(|it| it.modified()).ok();
+    let modified = |path: &Path| fs::metadata(path).and_then(|it| it.modified()).ok();
     // There may be no image yet, or one that is not ours to change.
-    let set_modified = |time| drop(File::open(image).and_then(|file| file.set_modified(time)));
-    let earlier = modified();
-    set_modified(long_ago);
+    let set_modified =
+        |path: &Path, time| drop(File::open(path).and_then(|file| file.set_modified(time)));
+    let earlier = Vec::from_iter(files.iter().map(|path| modified(path)));
+    files.iter().for_each(|path| set_modified(path, long_ago));
     let outcome = run(script, library);
-    if let Some(time) = earlier.filter(|_| modified() == Some(long_ago)) {
-        set_modified(time);
+    for (path, earlier) in files.iter().zip(earlier) {
+        if let Some(time) = earlier.filter(|_| modified(path) == Some(long_ago)) {
+            set_modified(path, time);
+        }
     }
     outcome
 }

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use heapsmith_bench::{Metric, in_shuffled_rounds};
 use heapsmith_synth::{
-    HeapSize, Request, Requirements, Selection, Synthesis, Target, check_folder, generate,
+    HeapSize, Request, Requirements, Selection, Synthesis, Target, WITNESS_LINE, check_folder,
+    generate, generate_witness,
 };
 use heapsmith_trace::Trace;
 use heapsmith_tracer::{
@@ -44,8 +45,11 @@ pub struct GuestJob {
     pub target: Option<Target>,
     /// Where [`GuestTuning::publish`] will write.
     pub folder: PathBuf,
-    /// Traces of other inputs to design from. With none, it designs from the run that it records.
+    /// Traces of other inputs to design from. With none, it designs from the run that it records. The
+    /// ELF loader's program cannot be recorded in the guest, so it needs some from Linux.
     pub training: Vec<Trace>,
+    /// Components that get spans of their own, as for [`LayoutOptions`](heapsmith_synth::LayoutOptions).
+    pub pools: Vec<String>,
     /// How records leave the guest.
     pub channel: Channel,
     /// A figure to take from the output of the client or the guest.
@@ -73,6 +77,7 @@ impl GuestJob {
             folder: folder.to_owned(),
             target: None,
             training: Vec::new(),
+            pools: Vec::new(),
             channel: Channel::Port,
             metric: None,
             rounds: None,
@@ -94,18 +99,34 @@ impl GuestJob {
 
         step("1/5 building the image on its own allocator, and booting it");
         let current = self.image_with(None, &work.path().join("image-0"))?;
-        let usual = if current.is_unikraft { Target::Unikraft } else { Target::Freestanding };
-        self.requirements.target = self.target.unwrap_or(usual);
+        self.requirements.target = self.target.unwrap_or(match current {
+            GuestImage { is_elf_loader: true, .. } => Target::ElfLoader,
+            GuestImage { is_unikraft: true, .. } => Target::Unikraft,
+            _ => Target::Freestanding,
+        });
+        let is_loader = self.requirements.target == Target::ElfLoader;
+        ensure!(
+            !is_loader || !self.training.is_empty(),
+            "the guest is an ELF loader, whose program cannot be recorded there; run `heapsmith record` on the same binary under Linux, and give the trace with --train"
+        );
         check_folder(&self.folder, self.requirements.target)?;
         let (clock, boot_time) = self.try_out(&current)?;
 
-        step("2/5 building it with the recorder, and recording it");
-        let (trace, recorded) = self.record(work.path(), notify)?;
-
-        step("3/5 generating its allocator, and building it with that");
-        let synthesis = self.synthesize(&trace, notify)?;
+        let (trace, synthesis, probe) = if is_loader {
+            step("2/5 generating its allocator");
+            let synthesis = self.synthesize(None, notify)?;
+            step("3/5 building it with that, and checking that it takes over");
+            let witness = self.hear_witness(&synthesis, work.path(), boot_time)?;
+            (self.training[0].try_clone()?, synthesis, witness)
+        } else {
+            step("2/5 building it with the recorder, and recording it");
+            let (trace, recorded) = self.record(work.path(), notify)?;
+            step("3/5 generating its allocator, and building it with that");
+            let synthesis = self.synthesize(Some(&trace), notify)?;
+            (trace, synthesis, recorded)
+        };
         notify(Event::Busy("building"));
-        let generated = self.build_on(&synthesis, work.path(), [&current, &recorded])?;
+        let generated = self.build_on(&synthesis, work.path(), [&current, &probe])?;
 
         let images = [&current, &generated];
         let mut outcomes = [("current", &current), (GENERATED, &generated)]
@@ -125,7 +146,8 @@ impl GuestJob {
             }
             outcomes[1].flag = Some(flag);
         }
-        let (folder, is_held_out) = (std::path::absolute(&self.folder)?, !self.training.is_empty());
+        let folder = std::path::absolute(&self.folder)?;
+        let is_held_out = (!is_loader).then_some(!self.training.is_empty());
         let Self { qemu, build, check, metric, .. } = self;
         let [current, generated] = outcomes;
         Ok(GuestTuning {
@@ -148,7 +170,8 @@ impl GuestJob {
 
     /// QEMU gives some guests the image's name, so all copies' names should be as long.
     fn image_with(&self, library: Option<&Path>, copy: &Path) -> Result<GuestImage> {
-        build(&self.build, library, &GuestImage::path_in(&self.qemu)?)?;
+        let files = [Some(GuestImage::path_in(&self.qemu)?), GuestImage::initrd_in(&self.qemu)];
+        build(&self.build, library, &Vec::from_iter(files.into_iter().flatten()))?;
         GuestImage::keep(&self.qemu, copy)
     }
 
@@ -191,16 +214,36 @@ impl GuestJob {
         Ok((Trace::open(&trace)?, image))
     }
 
-    fn synthesize(&self, recorded: &Trace, notify: &dyn Fn(Event)) -> Result<Synthesis> {
+    /// Boots the ELF loader on a library that says whether it is the program's malloc.
+    fn hear_witness(
+        &self,
+        synthesis: &Synthesis,
+        work: &Path,
+        boot_time: Duration,
+    ) -> Result<GuestImage> {
+        let library = work.join("witness");
+        generate_witness(&synthesis.design, &library)?;
+        let image = self.image_with(Some(&library), &work.join("image-1"))?;
+        let mut check = GuestCheck::default();
+        check.expect = Some(WITNESS_LINE.to_owned());
+        check.patience = self.check.patience_after(boot_time);
+        check.measure(&image, Clock::Seconds).with_context(|| format!(
+            "the generated allocator does not take over; the --build command must put the library in ${LIBRARY_VARIABLE} into the kernel or its initrd, and have the program preload it"
+        ))?;
+        Ok(image)
+    }
+
+    fn synthesize(&self, recorded: Option<&Trace>, notify: &dyn Fn(Event)) -> Result<Synthesis> {
         let mut request = Request::new(self.requirements.clone());
         request.selection = Selection::Estimate;
-        let recorded = std::slice::from_ref(recorded);
+        request.layout.pools = self.pools.clone();
+        let recorded = recorded.map_or(&[][..], std::slice::from_ref);
         let traces = if self.training.is_empty() { recorded } else { &self.training };
         let traces = traces.iter().map(Trace::try_clone).collect::<Result<_, _>>()?;
         let mut synthesis =
             request.run(traces, Vec::new(), &|pass, done| notify(Event::Progress(pass, done)))?;
         // The heap to tell of is this run's.
-        if !self.training.is_empty() {
+        if !self.training.is_empty() && !recorded.is_empty() {
             synthesis.heap_size = Some(HeapSize::of(&synthesis.design, recorded)?);
         }
         Ok(synthesis)
@@ -215,9 +258,11 @@ impl GuestJob {
         let library = work.join(ALLOCATOR_FOLDER);
         generate(&synthesis.design, self.requirements.target, &library)?;
         let image = self.image_with(Some(&library), &work.join("image-2"))?;
+        // An initrd may be compressed, and the witness has spoken for it.
+        let is_hidden = !image.is_elf || self.requirements.target == Target::ElfLoader;
         ensure!(
             earlier.iter().all(|it| it.bytes != image.bytes)
-                && (!image.is_elf || image.holds(&synthesis.design.class_table())),
+                && (is_hidden || image.holds(&synthesis.design.class_table())),
             "the image does not have the generated allocator; the --build command must add the library in ${LIBRARY_VARIABLE}"
         );
         Ok(image)

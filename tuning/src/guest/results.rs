@@ -30,7 +30,7 @@ pub enum GuestFigure {
 pub struct GuestOutcome {
     /// Its allocator's name.
     pub allocator: &'static str,
-    /// Of the file that QEMU boots.
+    /// Of the kernel and any initrd.
     pub image_bytes: u64,
     /// None if it did not pass with all of its RAM.
     pub least_ram_kib: Option<u64>,
@@ -86,7 +86,7 @@ pub struct GuestTuning {
     pub ram_mib: u64,
     /// The design of the generated allocator, and how it was chosen.
     pub synthesis: Synthesis,
-    /// The recording.
+    /// The recording, or for the ELF loader the first of the traces that were given.
     pub trace: Trace,
     /// As the job had it.
     pub qemu: Vec<OsString>,
@@ -98,8 +98,8 @@ pub struct GuestTuning {
     pub check: GuestCheck,
     /// Where it is published, as an absolute path.
     pub folder: PathBuf,
-    /// Whether the design was made from traces of other runs.
-    pub is_held_out: bool,
+    /// Whether the design was made from traces of other inputs. Those for the ELF loader may be of any.
+    pub is_held_out: Option<bool>,
     pub(super) work: TempDir,
 }
 
@@ -157,6 +157,14 @@ impl GuestTuning {
         let ratio =
             Estimate::of_ratios(self.generated.samples(figure), self.current.samples(figure))?;
         Some((ratio, Change::of(ratio, self.has_rounds(figure), self.is_cost(figure))))
+    }
+
+    /// Whether noise, or a lack of rounds, could hide a notable change in the figure.
+    pub fn is_open(&self, figure: GuestFigure) -> bool {
+        let is_wide = |(ratio, _): (Estimate, Change)| {
+            ratio.high.ln().max(-ratio.low.ln()) >= NOTABLE_CHANGE.ln_1p()
+        };
+        !self.has_rounds(figure) || self.difference(figure).is_none_or(is_wide)
     }
 
     /// By the goal of the design, from the speed figure and the least RAM.

@@ -8,20 +8,32 @@
  * of its symbol table. Its code, and the names that start with __libc_, stay as they are. */
 
 #if REPLACES_MALLOC && defined __GLIBC__
-static inline void redirect(const char *name, const void *in_glibc)
+/* All entries lie in one table, which is made writable once. */
+static inline void redirect(const char names[][20], size_t count, const void *in_glibc)
 {
-    struct symbol theirs = find_symbol(name, in_glibc, true), ours = first_symbol(name);
-    if (!theirs.entry || !ours.entry || ELF64_ST_TYPE(theirs.entry->st_info) == STT_GNU_IFUNC)
-        return;
-    ElfW(Addr) *value = (ElfW(Addr) *)(uintptr_t)&theirs.entry->st_value;
-    void *page = (void *)((uintptr_t)value & ~(page_bytes() - 1));
-    int access = PROT_READ | (theirs.table_flags & PF_W ? PROT_WRITE : 0) |
-                 (theirs.table_flags & PF_X ? PROT_EXEC : 0);
-    /* If a policy forbids this, such plugins fare as they do with any other replaced malloc. */
-    if (mprotect(page, page_bytes(), access | PROT_WRITE) == 0) {
-        __atomic_store_n(value, address_of(ours) - theirs.base, __ATOMIC_RELAXED);
-        mprotect(page, page_bytes(), access);
+    struct range table = {0, 0};
+    int access = PROT_READ;
+    for (size_t index = 0; index < count; index++) {
+        struct symbol theirs = find_symbol(names[index], in_glibc, true);
+        uintptr_t entry = (uintptr_t)theirs.entry;
+        if (!entry)
+            continue;
+        table.start = smaller(table.start ? table.start : entry, entry & ~(page_bytes() - 1));
+        table.end = larger(table.end, entry + sizeof *theirs.entry);
+        access |= (theirs.table_flags & PF_W ? PROT_WRITE : 0) |
+                  (theirs.table_flags & PF_X ? PROT_EXEC : 0);
     }
+    /* If a policy forbids this, such plugins fare as they do with any other replaced malloc. */
+    if (mprotect((void *)table.start, table.end - table.start, access | PROT_WRITE) != 0)
+        return;
+    for (size_t index = 0; index < count; index++) {
+        struct symbol theirs = find_symbol(names[index], in_glibc, true);
+        struct symbol ours = first_symbol(names[index]);
+        if (theirs.entry && ours.entry && ELF64_ST_TYPE(theirs.entry->st_info) != STT_GNU_IFUNC)
+            __atomic_store_n((ElfW(Addr) *)(uintptr_t)&theirs.entry->st_value,
+                             address_of(ours) - theirs.base, __ATOMIC_RELAXED);
+    }
+    mprotect((void *)table.start, table.end - table.start, access);
 }
 
 /* Not if another library lies between this one and glibc. It may look glibc's free up later, to pass
@@ -51,8 +63,7 @@ __attribute__((constructor(101))) static void redirect_glibc(void)
     int saved_errno = errno;
     const void *in_glibc = (const void *)(uintptr_t)host.free;
     if (find_symbol("gnu_get_libc_version", in_glibc, true).entry)
-        for (size_t index = 0; index < sizeof names / sizeof *names; index++)
-            redirect(names[index], in_glibc);
+        redirect(names, sizeof names / sizeof *names, in_glibc);
     errno = saved_errno;
 }
 #endif

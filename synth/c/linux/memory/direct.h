@@ -161,8 +161,13 @@ SLOW_PATH void *direct_allocate(size_t size, size_t alignment)
     if (!mapping && !(mapping = system_map_aligned(bytes, alignment, page_bytes())))
         return NULL;
     advise_direct(mapping, bytes, size, is_huge);
+#ifdef ON_ELF_LOADER
+    if (plenty_for(bytes) && POPULATED_BYTES > 0 && is_dense)
+        system_populate(mapping, bytes);
+#else
     if (POPULATED_BYTES > 0 && is_dense && size < HUGE_PAGE_BYTES)
         system_advise(mapping, bytes, MADV_POPULATE_WRITE);
+#endif
     ((struct direct *)mapping)->alignment = alignment;
     return direct_list((struct direct *)mapping, bytes);
 }
@@ -191,6 +196,10 @@ static inline void *direct_resize(void *block, size_t size)
         return block;
     if (HARDENED)
         system_guard((char *)record + old_bytes - page_bytes(), false);
+#ifdef ON_ELF_LOADER
+    if (bytes > old_bytes)
+        plenty_for(bytes - old_bytes);
+#endif
     direct_unlist(record);
     struct direct *resized = (struct direct *)system_remap(record, old_bytes, bytes);
     if (resized) {

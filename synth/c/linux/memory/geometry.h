@@ -23,7 +23,7 @@ struct segment {
     _Atomic uint32_t mapped_bytes; /* may be read without the lock */
     uint32_t prepared_bytes;       /* how far "Paging" has got; at most mapped_bytes */
     uint32_t prepared_bytes_seen;  /* when "Decay" last looked */
-    uint32_t huge_end;             /* of the last huge page that was asked for */
+    uint32_t ahead_end;            /* of the last huge page, or step, that "Paging" asked for */
     uint32_t idle_pages;
     uint8_t page_log2;
     bool asks_for_huge_pages;

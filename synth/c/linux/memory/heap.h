@@ -85,7 +85,7 @@ SLOW_PATH bool heap_prepare_more(struct heap *heap, struct segment *segment, siz
         heap->dense_growth +=
             segment_prepare(segment, needed_bytes, heap_dense_bytes(heap), role_of(heap));
     else
-        segment->prepared_bytes = (uint32_t)round_up(needed_bytes, page_bytes());
+        segment_pass_over(segment, needed_bytes);
     return true;
 }
 

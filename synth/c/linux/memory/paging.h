@@ -46,7 +46,7 @@ SLOW_PATH size_t segment_prepare(struct segment *segment, size_t needed_bytes, s
     if (!HUGE_PAGES && end > next_huge && deserves_huge_page(dense_bytes, role) &&
         segment_grow(segment, huge_end, 0)) {
         segment->asks_for_huge_pages = true;
-        segment->huge_end = (uint32_t)huge_end;
+        segment->ahead_end = (uint32_t)huge_end;
         system_advise((char *)segment + next_huge, huge_end - next_huge, MADV_HUGEPAGE);
     }
     /* A dense block that is larger than a huge page may still be written only at its start. */
@@ -60,11 +60,17 @@ SLOW_PATH size_t segment_prepare(struct segment *segment, size_t needed_bytes, s
     return end - start;
 }
 
+/* The same for a block that is not dense. */
+static inline void segment_pass_over(struct segment *segment, size_t needed_bytes)
+{
+    segment->prepared_bytes = (uint32_t)round_up(needed_bytes, page_bytes());
+}
+
 /* What the heap has yet to reach of its last huge page, if the system granted that. */
 static inline size_t segment_unreached_bytes(const struct segment *segment)
 {
     size_t end = round_up(segment->prepared_bytes, HUGE_PAGE_BYTES);
-    return end <= segment->huge_end ? end - segment->prepared_bytes : 0;
+    return end <= segment->ahead_end ? end - segment->prepared_bytes : 0;
 }
 
 /* Turn huge pages off before returning memory. Otherwise the kernel would refill the holes to

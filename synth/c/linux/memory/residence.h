@@ -1,5 +1,9 @@
 #pragma once
+#ifdef ON_ELF_LOADER
+#include "loader/paging.h"
+#else
 #include "paging.h"
+#endif
 
 /* ==== Residence: two bits for each page of a segment ==========================================
  * A page is "written" from when a chunk first covers it until it goes back to the kernel. Any other

@@ -5,20 +5,25 @@
  * A segment needs room to grow that it has not reserved. So segments lie far from where the kernel
  * puts other mappings. If one turns up there all the same, that segment just stops growing. */
 
-enum { LEAST_GROWTH = 64 << 10, SLOTS_TRIED = 16, FIRST_LEAP_SLOTS = 16 };
+#ifdef ON_ELF_LOADER
+enum { LEAST_GROWTH = 16 << 20 }; /* there are no limits for addresses to count against */
+#else
+enum { LEAST_GROWTH = 64 << 10 };
+#endif
+enum { SLOTS_TRIED = 16, FIRST_LEAP_SLOTS = 16 };
 
 /* Where the search for a free slot starts. Threads may race to move it; any value will do. */
 static _Atomic uintptr_t next_slot;
 
-/* Takes an address that the kernel chose, and clears its highest set bit. The result is far below the
- * kernel's other mappings, and just as random. */
+/* Half of an address that the kernel chose is far below its other mappings, and about as random. It is
+ * also far above the lowest addresses, where a unikernel has memory that mmap does not know of. */
 static inline uintptr_t distant_address(void)
 {
     char *usual = system_map(NULL, page_bytes());
     if (!usual)
         return 0;
     system_unmap(usual, page_bytes());
-    return (uintptr_t)usual - ((uintptr_t)1 << (63 - __builtin_clzll((uintptr_t)usual)));
+    return (uintptr_t)usual / 2;
 }
 
 static inline size_t last_page_bytes(void)
@@ -92,7 +97,7 @@ RARE_PATH struct segment *segment_create(bool starts_huge)
     struct segment *segment = (struct segment *)slot;
     segment->prepared_bytes = (uint32_t)header_bytes;
     segment->page_log2 = (uint8_t)__builtin_ctzl(page_bytes());
-    segment->huge_end = starts_huge ? HUGE_PAGE_BYTES : 0;
+    segment->ahead_end = starts_huge ? HUGE_PAGE_BYTES : 0;
     segment->asks_for_huge_pages = starts_huge && !HUGE_PAGES;
     segment->starts_huge = starts_huge;
     segment->is_fixed = bytes == LAST_PAGE_OFFSET;
@@ -118,7 +123,7 @@ SLOW_PATH bool segment_grow(struct segment *segment, size_t needed_bytes, size_t
     advise_page_size((char *)segment + start, end - start);
     segment->mapped_bytes = (uint32_t)end;
     if (HUGE_PAGES && end % HUGE_PAGE_BYTES == 0 && end - start >= HUGE_PAGE_BYTES)
-        segment->huge_end = (uint32_t)end;
+        segment->ahead_end = (uint32_t)end;
     return true;
 }
 
@@ -132,7 +137,7 @@ static inline void segment_shrink(struct segment *segment, size_t kept_bytes)
     segment->mapped_bytes = (uint32_t)kept_bytes;
     system_unmap((char *)segment + kept_bytes, mapped_bytes - kept_bytes);
     segment->prepared_bytes = (uint32_t)smaller(segment->prepared_bytes, kept_bytes);
-    segment->huge_end = (uint32_t)smaller(segment->huge_end, kept_bytes);
+    segment->ahead_end = (uint32_t)smaller(segment->ahead_end, kept_bytes);
     /* The tables hold only zeroes from here on, but a hole would break up their huge page. */
     segment->starts_huge &= kept_bytes >= HUGE_PAGE_BYTES;
     if (segment->starts_huge)

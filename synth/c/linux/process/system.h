@@ -1,5 +1,8 @@
 #pragma once
 #include "kernel.h"
+#ifdef ON_ELF_LOADER
+#include "loader/kernel.h"
+#endif
 
 /* ==== System: aligned mappings, limits and guard pages ========================================
  * Nothing here changes errno either. */

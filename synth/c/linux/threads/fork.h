@@ -74,7 +74,9 @@ static inline void after_fork_in_child(void)
 static inline void start_as_child(void)
 {
     after_fork_in_child();
+#ifndef ON_ELF_LOADER
     is_forked_child = true;
+#endif
     for (struct arena *arena = arenas; arena < END_OF_ARENAS; arena++) {
         arena->heap.dense_growth = 0;
         arena->loose_bytes_thinned = arena->loose_bytes_before = arena_loose_bytes(arena);
