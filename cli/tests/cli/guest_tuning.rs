@@ -188,7 +188,11 @@ fn a_bad_build_or_guest_ends_with_the_reason_and_writes_nothing() {
         (tune(BUILD, "--expect never --patience 1", "w"), "had not appeared after 1s"),
         (tune(BUILD, answer, "f -no-such-option"), "invalid option"),
         (tune(BUILD, "--expect fitted --metric absent", "f"), "--metric matches nothing"),
-        (tune(&ignoring("recorder"), answer, "f"), "built with the recorder in $HEAPSMITH_LIBRARY"),
+        // It gets as far as the recorder, so it has read the metric.
+        (
+            tune(&ignoring("recorder"), "--expect fitted --metric 'late (.*)'", "fl"),
+            "built with the recorder in $HEAPSMITH_LIBRARY",
+        ),
         (tune(&ignoring("allocator"), answer, "f"), "does not have the generated allocator"),
         (tune("'cc tuned/heapsmith_alloc.c'", answer, "f"), "which the command itself uses"),
         (

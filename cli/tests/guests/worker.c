@@ -10,7 +10,7 @@ void free(void *object);
 
 enum { KEPT = 4500, SIZE = 1040 };
 enum { CLIENT_PORT = 0x2f8, CLIENT_IRQ = 3, PIC = 0x20, FIRST_VECTOR = 32, EXIT_PORT = 0x501 };
-enum { ITEM_PORT = 0x510, INITRD_ITEM = 0x12 };
+enum { CLOCK_PORT = 0x70, ITEM_PORT = 0x510, INITRD_ITEM = 0x12 };
 
 #ifdef LIBRARY
 const char library_name[] = LIBRARY;
@@ -21,6 +21,13 @@ static void *volatile kept[KEPT];
 static void write_port(uint16_t port, uint8_t byte)
 {
     __asm__ volatile("outb %0, %1" : : "a"(byte), "d"(port));
+}
+
+static uint8_t read_port(uint16_t port)
+{
+    uint8_t byte;
+    __asm__ volatile("inb %1, %0" : "=a"(byte) : "d"(port));
+    return byte;
 }
 
 /* Sleeps until the second serial port has a byte. Its interrupt is the only one, and returns nowhere. */
@@ -55,9 +62,15 @@ static void print_initrd(void)
     __asm__ volatile("outw %0, %1" : : "a"((uint16_t)INITRD_ITEM), "d"((uint16_t)ITEM_PORT));
     char letter[2] = {0};
     do {
-        __asm__ volatile("inb %1, %0" : "=a"(letter[0]) : "d"((uint16_t)(ITEM_PORT + 1)));
+        letter[0] = (char)read_port(ITEM_PORT + 1);
         print(letter);
     } while (letter[0]);
+}
+
+static int clock_seconds(void)
+{
+    write_port(CLOCK_PORT, 0);
+    return read_port(CLOCK_PORT + 1);
 }
 
 static bool fill(void)
@@ -86,6 +99,11 @@ void run(const char *command_line)
             break;
         case 'i':
             print_initrd();
+            break;
+        case 'l': /* late, by the host's clock */
+            for (int ticks = 0, last = -1, now; ticks < 3; ticks += now != last, last = now)
+                now = clock_seconds();
+            print("late 56\n");
             break;
         case 'n': /* right only on a heap that leaves a gap after each block */
             print(fill() && (char *)kept[9] - (char *)kept[8] == 2048 ? "all fitted\n" : "wrong\n");

@@ -23,7 +23,9 @@
 #include <unistd.h>
 #if __has_include(<sys/single_threaded.h>)
 #include <sys/single_threaded.h>
-#define HAS_ONE_THREAD __libc_single_threaded
+/* Unikernel Linux links an older C library than that of the headers. */
+#pragma weak __libc_single_threaded
+#define HAS_ONE_THREAD (&__libc_single_threaded && __libc_single_threaded)
 #else
 #define HAS_ONE_THREAD false
 #endif

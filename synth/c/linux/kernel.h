@@ -114,7 +114,10 @@ RARE_PATH bool system_start_chore(chore *function)
     sigfillset(&all);
     pthread_attr_t options;
     pthread_attr_init(&options);
-    pthread_attr_setstacksize(&options, CHORE_STACK_BYTES);
+    /* Thread-local variables come out of the stack, and only the default size is sure to suit them. */
+    size_t default_bytes = 0;
+    pthread_attr_getstacksize(&options, &default_bytes);
+    pthread_attr_setstacksize(&options, larger(default_bytes, CHORE_STACK_BYTES));
     pthread_attr_setdetachstate(&options, PTHREAD_CREATE_DETACHED);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error =

@@ -9,11 +9,10 @@ use heapsmith_synth::{Design, LIBRARY_FILE, Target};
 use tempfile::TempDir;
 
 use crate::tools::{
-    STRICT, build, build_with, generated_for, in_birth_order, run, run_sanitized, trained,
+    LINKED, STRICT, build, build_with, generated_for, in_birth_order, run, run_sanitized, trained,
 };
 
 const PREFIXED: &str = "-DHEAPSMITH_NO_OVERRIDE";
-const LINK: [&str; 3] = ["-L.", "-Wl,--no-as-needed,-rpath,$ORIGIN", "-lheapsmith_alloc"];
 
 /// A folder with the files of one design. Compiling that takes longer than any of these tests.
 fn generated() -> TempDir {
@@ -65,7 +64,7 @@ fn it_uses_what_limits_on_memory_allow() {
 #[test]
 fn it_works_on_a_system_that_ignores_hints_for_addresses() {
     let (folder, no_hints) = (generated(), crate::tools::source_of("no_hints"));
-    let program = build(&folder, "shadow", &[&LINK[..], &[&no_hints]].concat());
+    let program = build(&folder, "shadow", &[&LINKED[..], &[&no_hints]].concat());
     run(Command::new(program).args(["1", "3000"]));
 }
 
@@ -90,7 +89,7 @@ fn the_extensions_of_jemalloc_and_tcmalloc_use_this_heap() {
         run_preloaded(folder, &with_jemalloc);
         run_preloaded(folder, &with_tcmalloc);
     }
-    run_preloaded(&plain, &build(&plain, "with_jemalloc", &[&LINK[..], &["-DALONE"]].concat()));
+    run_preloaded(&plain, &build(&plain, "with_jemalloc", &[&LINKED[..], &["-DALONE"]].concat()));
 }
 
 #[test]
@@ -103,7 +102,7 @@ fn new_throws_with_any_runtime_and_never_waits_for_the_loader() {
     compile_allocator(&folder, &["-c", "-fPIC", "-flto"]);
     run(&mut in_time(&folder, false, &build_new(&["heapsmith_alloc.o", "-flto"])));
     for names in ["-DUNNAMED", "-UUNNAMED"] {
-        let flags = [&LINK[..], &["-static-libstdc++", "-static-libgcc", names]].concat();
+        let flags = [&LINKED[..], &["-static-libstdc++", "-static-libgcc", names]].concat();
         run(&mut in_time(&folder, false, &build_new(&flags)));
     }
     let host = build(&folder, "plugin_host", &[]);

@@ -4,7 +4,9 @@ use std::process::Command;
 
 use heapsmith_synth::{Design, Target};
 
-use crate::tools::{arbitrary, build, build_with, generated_for, run, run_sanitized, trained};
+use crate::tools::{
+    LINKED, arbitrary, build, build_with, generated_for, run, run_sanitized, trained,
+};
 
 /// Its large blocks lie many to a span.
 fn quick_to_decay() -> Design {
@@ -18,8 +20,9 @@ fn quick_to_decay() -> Design {
 #[test]
 fn memory_passes_between_threads_and_decays() {
     let folder = generated_for(Target::Linux, &quick_to_decay());
-    let library = ["-L.", "-Wl,--no-as-needed,-rpath,$ORIGIN", "-lheapsmith_alloc"];
-    run(&mut Command::new(build(&folder, "threads", &library)));
+    for variant in ["-UALIGNED_TLS", "-DALIGNED_TLS"] {
+        run(&mut Command::new(build(&folder, "threads", &[&[variant][..], &LINKED].concat())));
+    }
 }
 
 #[test]

@@ -257,8 +257,16 @@ static void whole_pages_leave_partly_used_spans(void)
     await_decay_to(4 * MIB);
 }
 
+#ifdef ALIGNED_TLS
+/* As on Unikernel Linux. glibc rounds the size of a stack down to this. */
+_Thread_local _Alignas(2 << 20) char aligned;
+#endif
+
 int main(void)
 {
+#ifdef ALIGNED_TLS
+    the_sweeper_does_not_outlive_the_main_thread();
+#endif
     RUN_EACH(a_pool_shares_one_heap, the_gaps_of_an_idle_thread_are_used,
              short_threads_do_not_fault_again, a_free_does_not_wait_for_the_owner,
              frees_reach_an_idle_owner, no_free_releases_much, idle_threads_give_memory_back,

@@ -103,7 +103,13 @@ impl GuestCheck {
     }
 
     /// Boots the image once. It fails with a [`GuestFailure`](super::GuestFailure) if that does not pass.
-    pub fn measure(&self, image: &GuestImage, clock: Clock) -> Result<GuestRun> {
+    /// After the answer it reads on, as long as patience lasts, until the outputs are `enough`.
+    pub fn measure(
+        &self,
+        image: &GuestImage,
+        clock: Clock,
+        enough: &dyn Fn(&[String; 2]) -> bool,
+    ) -> Result<GuestRun> {
         let mut command = qemu::command(&qemu::without_exit_device(&image.qemu));
         let monitor = Monitor::add_to(&mut command, image, clock, self.patience)?;
         let interrupts = &mut Interrupts::catch()?;
@@ -124,13 +130,13 @@ impl GuestCheck {
             run.await_answer()?;
             (None, now(&mut run)?)
         };
-        run.await_silence()?;
+        let outputs = run.await_outputs(enough)?;
         let Monitor { is_emulated, at_entry, at_main, .. } = run.monitor.expect("it was given one");
         Ok(GuestRun {
             is_emulated,
             boot: at_main.map(|at_main| at_main - at_entry),
             workload: end - start.or(at_main).unwrap_or(at_entry),
-            outputs: [run.client_console.into_end()?, run.console.into_end()?],
+            outputs,
         })
     }
 

@@ -48,8 +48,8 @@ impl Console {
         self.has_answered
     }
 
-    pub fn into_end(self) -> Result<String> {
-        Ok(heapsmith_runner::tail(&self.file)?)
+    pub fn end(&self) -> Result<String> {
+        Ok(heapsmith_runner::tail(&self.log.reopen()?)?)
     }
 
     /// The last whole line, and whatever was cut short after it.

@@ -119,14 +119,23 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// A figure may follow the answer, or be only half printed.
-    pub fn await_silence(&mut self) -> Result<()> {
-        let start = Instant::now();
+    /// The ends of what the client and the guest have printed. A figure may follow the answer, or be
+    /// only half printed, so they are taken after a pause.
+    pub fn await_outputs(&mut self, enough: &dyn Fn(&[String; 2]) -> bool) -> Result<[String; 2]> {
+        let (deadline, mut outputs) = (self.start + self.patience, Default::default());
+        let mut latest_reading = Instant::now();
         self.patience += 2 * GRACE;
         self.until("", |run| {
-            let is_silent = run.latest_output.elapsed() > RETRY_INTERVAL;
-            Ok(run.ending.is_some() || is_silent || start.elapsed() > GRACE)
-        })
+            let (is_silent, waited) =
+                (run.latest_output.elapsed() > RETRY_INTERVAL, latest_reading.elapsed());
+            if run.ending.is_none() && waited < if is_silent { RETRY_INTERVAL } else { GRACE } {
+                return Ok(false);
+            }
+            outputs = [run.client_console.end()?, run.console.end()?];
+            latest_reading = Instant::now();
+            Ok(run.ending.is_some() || latest_reading > deadline || enough(&outputs))
+        })?;
+        Ok(outputs)
     }
 
     fn start_client(&self, script: &str) -> Result<Group> {

@@ -176,8 +176,11 @@ impl GuestJob {
     }
 
     fn measure_once(&self, image: &GuestImage, clock: Clock) -> Result<(GuestRun, Option<f64>)> {
-        let run = self.check.measure(image, clock)?;
-        let metric = self.metric.as_ref().map(|it| it.find(&[&run.outputs[0], &run.outputs[1]]));
+        let metric_in = |[client, guest]: &[String; 2]| {
+            self.metric.as_ref().map(|it| it.find(&[client, guest]))
+        };
+        let run = self.check.measure(image, clock, &|it| !matches!(metric_in(it), Some(Err(_))))?;
+        let metric = metric_in(&run.outputs);
         let metric = metric.transpose().map_err(|error| GuestFailure(error.to_string()))?;
         Ok((run, metric))
     }
@@ -227,7 +230,7 @@ impl GuestJob {
         let mut check = GuestCheck::default();
         check.expect = Some(WITNESS_LINE.to_owned());
         check.patience = self.check.patience_after(boot_time);
-        check.measure(&image, Clock::Seconds).with_context(|| format!(
+        check.measure(&image, Clock::Seconds, &|_| true).with_context(|| format!(
             "the generated allocator does not take over; the --build command must put the library in ${LIBRARY_VARIABLE} into the kernel or its initrd, and have the program preload it"
         ))?;
         Ok(image)
