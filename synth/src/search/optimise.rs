@@ -89,13 +89,14 @@ impl Design {
     }
 
     /// The ELF loader runs all threads on one core, and heeds no advice on huge pages. Its steps shrink
-    /// with the free RAM, so they may be as large as such a page.
+    /// with the free RAM, so they may be as large as such a page. No other process waits for its memory.
     pub(crate) fn fitted_to(self, target: Target) -> Self {
         match target {
             Target::ElfLoader => Self {
                 target,
                 arenas: 1,
                 sweeper: false,
+                decay_ms: 10_000,
                 huge_pages: false,
                 huge_below_kib: 0,
                 huge_from_kib: 0,

@@ -66,12 +66,16 @@ enum {
 };
 
 /* As of the latest look. They only steer, so threads may race to set them. */
-static _Atomic bool ram_is_short, must_yield_pages;
+static _Atomic size_t plentiful_bytes; /* 0 if RAM was short */
+static _Atomic bool must_yield_pages;
 
 /* Returns the free bytes if they are plenty for so many more, and else 0. */
 static inline size_t plenty_for(size_t bytes)
 {
     size_t free_bytes = system_free_bytes();
-    ram_is_short = must_yield_pages = bytes + KERNELS_ROOM > free_bytes / PLENTIFUL_SHARE;
-    return ram_is_short ? 0 : free_bytes;
+    if (bytes + KERNELS_ROOM > free_bytes / PLENTIFUL_SHARE)
+        free_bytes = 0;
+    must_yield_pages = !free_bytes;
+    plentiful_bytes = free_bytes;
+    return free_bytes;
 }

@@ -5,13 +5,14 @@
 
 /* ==== Paging: fewer faults while RAM is plentiful =============================================
  * A segment fills from its lowest address, and programs write to small blocks as soon as they get
- * them. So the pages just above are taken early, in steps that double with the heap. A program may
+ * them. So the pages just above are taken early, in steps that grow with the heap. A program may
  * never write most of a large block, so unless the traces show its size to be dense, its pages are
  * left to fault in one by one. */
 
 enum {
     LEAST_STEP = 64 << 10,
-    STEP_SHARE = 16, /* a step takes at most 1/16 of the free RAM */
+    STEP_GROWTH = 4, /* a step is at most four times the heap, */
+    STEP_SHARE = 16, /* and 1/16 of the free RAM */
 };
 
 enum heap_role { HEAP_FIRST, HEAP_FURTHER, HEAP_HOT };
@@ -32,7 +33,8 @@ SLOW_PATH size_t segment_prepare(struct segment *segment, size_t needed_bytes, s
     size_t start = larger(before, segment->ahead_end);
     if (needed > start) {
         size_t free_bytes = plenty_for(needed - start);
-        size_t most = smaller(smaller(POPULATED_BYTES, dense_bytes), free_bytes / STEP_SHARE);
+        size_t most = smaller(STEP_GROWTH * larger(dense_bytes, LEAST_STEP), POPULATED_BYTES);
+        most = smaller(most, free_bytes / STEP_SHARE);
         size_t step = (size_t)1 << (63 - __builtin_clzll(larger(most, LEAST_STEP)));
         segment->ahead_end = (uint32_t)smaller(round_up(needed, step), segment->mapped_bytes);
         if (free_bytes && POPULATED_BYTES > 0)

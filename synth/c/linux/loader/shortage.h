@@ -1,30 +1,29 @@
 #pragma once
 #include "kernel.h"
-#include "threads/arenas.h"
+#include "threads/decay.h"
 
 /* ==== Shortage: when free RAM runs low, the heap holds only what is in use ====================
  * The caller holds no lock. */
 
 enum { LEAST_YIELDED = 2 * LEAST_STEP, COPIED_AT_ONCE = 256 << 10 };
 
-static inline bool has_pages_to_yield(const struct heap *heap)
+static inline bool has_pages_to_yield(struct arena *arena)
 {
-    size_t bytes = heap->idle_bytes;
-    for (struct segment *segment = heap->segments; segment; segment = segment->next)
+    lock(&arena->lock);
+    size_t bytes = arena->heap.idle_bytes + inbox_bytes(&arena->inbox);
+    for (struct segment *segment = arena->heap.segments; segment; segment = segment->next)
         bytes += segment_unreached_bytes(segment);
-    return bytes >= LEAST_YIELDED;
+    bool has_any = bytes >= LEAST_YIELDED || has_come_loose(arena);
+    arena_unlock(arena);
+    return has_any;
 }
 
 RARE_PATH void yield_pages(void)
 {
     must_yield_pages = false;
-    for (struct arena *arena = arenas; arena < END_OF_ARENAS; arena++) {
-        lock(&arena->lock);
-        arena_collect_all(arena);
-        if (has_pages_to_yield(&arena->heap))
-            heap_trim(&arena->heap);
-        arena_unlock(arena);
-    }
+    for (struct arena *arena = arenas; arena < END_OF_ARENAS; arena++)
+        if (has_pages_to_yield(arena))
+            arenas_trim();
 }
 
 /* Comes after the heap has grown, and before the new pages are written. */
@@ -39,7 +38,7 @@ static inline void heed_shortage(void)
 static inline void move_contents(char *to, char *from, size_t bytes)
 {
     size_t done = 0;
-    while (ram_is_short && bytes - done > COPIED_AT_ONCE) {
+    while (!plentiful_bytes && bytes - done > COPIED_AT_ONCE) {
         /* A slice ends with a page. */
         size_t slice = COPIED_AT_ONCE - (uintptr_t)(from + done) % page_bytes();
         copy_contents(to + done, from + done, slice);

@@ -77,6 +77,9 @@ static inline bool heap_owes_pages(const struct heap *heap)
     if (heap->idle_bytes < REPORTED_STEP)
         return false;
     size_t allowed = RETAINED_BYTES + budget.learnt_bytes + budget.used_bytes / RETAINED_SHARE;
+#ifdef ON_ELF_LOADER
+    allowed += plentiful_bytes / PLENTIFUL_SHARE;
+#endif
     return budget.idle_bytes > (budget.is_paying ? allowed / KEPT_AFTER_PAYING : allowed);
 }
 

@@ -122,6 +122,13 @@ SLOW_PATH bool decay_in_passing(uint32_t now_ms)
     return has_more;
 }
 
+/* Since it was last thinned. */
+static inline bool has_come_loose(const struct arena *arena)
+{
+    size_t loose_bytes = arena_loose_bytes(arena);
+    return is_much_loose(arena, loose_bytes - smaller(arena->loose_bytes_thinned, loose_bytes));
+}
+
 /* Collects, thins and releases all that it can, and forgets what the budget has learnt. */
 static inline void arenas_trim(void)
 {
@@ -130,8 +137,7 @@ static inline void arenas_trim(void)
     for (struct arena *arena = arenas; arena < END_OF_ARENAS; arena++) {
         lock(&arena->lock);
         arena_collect_all(arena);
-        size_t loose_bytes = arena_loose_bytes(arena);
-        if (is_much_loose(arena, loose_bytes - smaller(arena->loose_bytes_thinned, loose_bytes))) {
+        if (has_come_loose(arena)) {
             for (char *next = (char *)arena->heap.segments; next;)
                 next = heap_thin(&arena->heap, arena->pools, next);
             arena->loose_bytes_thinned = arena_loose_bytes(arena);
