@@ -21,9 +21,9 @@ pub struct SynthArguments {
     /// How to trade time against memory [default: balanced]
     #[arg(long, ignore_case = true, value_parser = goal_parser())]
     pub goal: Option<Goal>,
-    /// Where the allocator will run
-    #[arg(long, default_value = "linux", ignore_case = true)]
-    pub target: Target,
+    /// Where the allocator will run [default: linux, or elf-loader for a design.toml that says so]
+    #[arg(long, ignore_case = true)]
+    pub target: Option<Target>,
     /// The most memory that it may take on these traces, such as 64MiB; without --goal, the best for speed that keeps to it
     #[arg(long, value_name = "SIZE")]
     pub max_heap: Option<ByteSize>,

@@ -28,7 +28,7 @@ pub fn run(arguments: &SynthArguments) -> Result<()> {
         .map(|path| stored_design(path, designs.len() - 1, traces.len(), arguments))
         .transpose()?;
     let open = |paths| arguments.processes.whole_programs(reading.open_all(paths)?);
-    let (traces, requirements) = (open(&traces)?, requirements(arguments));
+    let (traces, requirements) = (open(&traces)?, requirements(arguments, stored.as_ref()));
     let target = requirements.target;
     check_folder(output, target)?;
     let synthesis = if let Some(design) = stored {
@@ -43,12 +43,14 @@ pub fn run(arguments: &SynthArguments) -> Result<()> {
     print(&synthesis_text(&synthesis, output, &output.canonicalize()?))
 }
 
-fn requirements(arguments: &SynthArguments) -> Requirements {
+fn requirements(arguments: &SynthArguments, stored: Option<&Design>) -> Requirements {
     let target = match arguments.target {
-        arguments::Target::Linux => Target::Linux,
-        arguments::Target::Freestanding => Target::Freestanding,
-        arguments::Target::Unikraft => Target::Unikraft,
-        arguments::Target::ElfLoader => Target::ElfLoader,
+        // The two libraries have one name, so nothing would show that it had changed its kind.
+        None if stored.is_some_and(|it| it.target == Target::ElfLoader) => Target::ElfLoader,
+        None | Some(arguments::Target::Linux) => Target::Linux,
+        Some(arguments::Target::Freestanding) => Target::Freestanding,
+        Some(arguments::Target::Unikraft) => Target::Unikraft,
+        Some(arguments::Target::ElfLoader) => Target::ElfLoader,
     };
     let max_heap_bytes = arguments.max_heap.map(|size| size.as_u64());
     let mut requirements = Requirements::new(arguments.goal, max_heap_bytes, target);
@@ -87,7 +89,7 @@ fn stored_design(
     arguments: &SynthArguments,
 ) -> Result<Design> {
     let SynthArguments { goal, max_heap, alignment, search, harden, .. } = arguments;
-    let is_sized = traces > 0 && !requirements(arguments).target.is_hosted();
+    let is_sized = traces > 0 && !requirements(arguments, None).target.is_hosted();
     ensure!(
         other_designs == 0 && (traces == 0 || is_sized) && goal.is_none(),
         "{} is a finished design, so it takes no other input and no --goal",
@@ -112,7 +114,7 @@ fn stored_design(
     );
     design.hardened |= harden;
     if !is_in_place {
-        design.target = requirements(arguments).target;
+        design.target = requirements(arguments, Some(&design)).target;
     }
     Ok(design)
 }

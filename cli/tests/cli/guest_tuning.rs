@@ -125,6 +125,7 @@ END"#,
     let design = scratch.run("cat tuned/design.toml");
     assert!(design.contains("arenas = 1\n") && design.contains("alignment = 8\n"), "{design}");
     scratch.run("heapsmith check tuned/design.toml tuned/trace.hst");
+    scratch.run("heapsmith synth tuned/design.toml -o tuned");
     assert!(!scratch.run("nm -D tuned/libheapsmith_alloc.so").contains("mremap"));
 }
 

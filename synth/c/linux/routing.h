@@ -84,6 +84,15 @@ RARE_PATH void *allocate_in_need(size_t size, size_t size_class, size_t alignmen
     return block;
 }
 
+/* Ends each slow allocation. */
+static inline void keep_house(void)
+{
+#ifdef ON_ELF_LOADER
+    heed_shortage();
+#endif
+    cache_keep_house();
+}
+
 /* `size_class` is 0, or one whose list is empty. */
 SLOW_PATH void *allocate_slowly(size_t size, size_t size_class, size_t alignment, bool zeroed)
 {
@@ -92,10 +101,7 @@ SLOW_PATH void *allocate_slowly(size_t size, size_t size_class, size_t alignment
     void *block = try_allocate(size, size_class, alignment, zeroed);
     if (UNLIKELY(!block))
         return handed_out(allocate_in_need(size, size_class, alignment, zeroed));
-#ifdef ON_ELF_LOADER
-    heed_shortage();
-#endif
-    cache_keep_house();
+    keep_house();
     return handed_out(block);
 }
 
@@ -115,7 +121,7 @@ SLOW_PATH void *allocate_in_next_hole(size_t size, size_t size_class, bool zeroe
         return allocate_slowly(size, size_class, ALIGNMENT, zeroed);
     void *block = handed_out(cursor_cut(cursor, bytes));
     if (!is_same_span)
-        cache_keep_house();
+        keep_house();
     return cleared_if(zeroed, block, size);
 }
 #endif

@@ -1,5 +1,6 @@
 /* For the ELF loader's allocator, on loader_double.c. Its design knows no large size to be dense. */
 #define _GNU_SOURCE
+#include <malloc.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -91,10 +92,40 @@ static void a_growing_block_needs_ram_for_only_one(void)
     CHECK(moves < 100 && peak_bytes() < start + 28 * MIB);
 }
 
+static void blocks_that_are_yet_to_be_written_count(void)
+{
+    leave_free(64 * MIB);
+    char *blocks[100];
+    for (int index = 0; index < 100; index++)
+        blocks[index] = memset(malloc(100 * KIB), 1, 100 * KIB);
+    for (int index = 0; index < 100; index++)
+        free(blocks[index]);
+    for (int index = 0; index < 5; index++)
+        blocks[index] = malloc(12 * MIB);
+    for (int index = 0; index < 5; index++)
+        memset(blocks[index], 1, 12 * MIB);
+    CHECK(resident_bytes() < guest_ram_bytes);
+}
+
+static void a_block_that_moves_into_a_hole_needs_ram_for_only_one(void)
+{
+    leave_free(1024 * MIB);
+    free(malloc(30 * MIB)); /* The heap serves such sizes from now on. */
+    char *hole = malloc(26 * MIB), *block = memset(malloc(24 * MIB), 1, 24 * MIB);
+    CHECK(malloc(MIB));
+    free(hole);
+    malloc_trim(0);
+    leave_free(16 * MIB);
+    uintptr_t before = (uintptr_t)block;
+    CHECK((uintptr_t)realloc(block, 25 * MIB + 512 * KIB) < before && peak_bytes() < 40 * MIB);
+}
+
 int main(void)
 {
     CHECK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
     RUN_EACH(plentiful_ram_is_taken_early_in_few_steps, the_last_of_the_ram_is_not,
              a_block_that_may_stay_unwritten_gets_no_early_pages,
-             free_pages_make_room_for_a_mapping, a_growing_block_needs_ram_for_only_one);
+             free_pages_make_room_for_a_mapping, a_growing_block_needs_ram_for_only_one,
+             blocks_that_are_yet_to_be_written_count,
+             a_block_that_moves_into_a_hole_needs_ram_for_only_one);
 }

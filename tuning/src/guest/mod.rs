@@ -230,9 +230,12 @@ impl GuestJob {
         let mut check = GuestCheck::default();
         check.expect = Some(WITNESS_LINE.to_owned());
         check.patience = self.check.patience_after(boot_time);
-        check.measure(&image, Clock::Seconds, &|_| true).with_context(|| format!(
-            "the generated allocator does not take over; the --build command must put the library in ${LIBRARY_VARIABLE} into the kernel or its initrd, and have the program preload it"
-        ))?;
+        check.measure(&image, Clock::Seconds, &|_| true).map_err(|error| match error.is::<GuestFailure>() {
+            true => error.context(format!(
+                "the generated allocator does not take over; the --build command must put the library in ${LIBRARY_VARIABLE} into the kernel or its initrd, and have the program preload it"
+            )),
+            false => error,
+        })?;
         Ok(image)
     }
 

@@ -58,22 +58,25 @@ static inline uint32_t system_milliseconds(void)
 
 /* ==== Free RAM: the heap looks at it before it takes more =====================================
  * While there is plenty, pages are taken ahead of use. Otherwise they fault in one by one, and
- * "Shortage" gives back what the heap can spare. So a guest needs no RAM for what only saves time. */
+ * "Shortage" gives back what the heap can spare. */
 
 enum {
     PLENTIFUL_SHARE = 4,      /* a request may take 1/4 of what is free, */
     KERNELS_ROOM = 512 << 10, /* counting this much for the kernel's own needs */
 };
 
-/* As of the latest look. They only steer, so threads may race to set them. */
-static _Atomic size_t plentiful_bytes; /* 0 if RAM was short */
+/* These only steer, so threads may race to set them. */
+static _Atomic size_t plentiful_bytes; /* at the latest look; 0 if RAM was short */
+static _Atomic size_t most_free_bytes; /* at any look */
 static _Atomic bool must_yield_pages;
+static _Atomic bool is_overcommitted; /* RAM would be short if the program wrote all its blocks */
 
 /* Returns the free bytes if they are plenty for so many more, and else 0. */
 static inline size_t plenty_for(size_t bytes)
 {
     size_t free_bytes = system_free_bytes();
-    if (bytes + KERNELS_ROOM > free_bytes / PLENTIFUL_SHARE)
+    most_free_bytes = larger(most_free_bytes, free_bytes);
+    if (is_overcommitted || bytes + KERNELS_ROOM > free_bytes / PLENTIFUL_SHARE)
         free_bytes = 0;
     must_yield_pages = !free_bytes;
     plentiful_bytes = free_bytes;

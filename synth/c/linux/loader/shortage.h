@@ -1,11 +1,21 @@
 #pragma once
 #include "kernel.h"
+#include "memory/direct.h"
 #include "threads/decay.h"
 
 /* ==== Shortage: when free RAM runs low, the heap holds only what is in use ====================
  * The caller holds no lock. */
 
-enum { LEAST_YIELDED = 2 * LEAST_STEP, COPIED_AT_ONCE = 256 << 10 };
+enum { LEAST_YIELDED = 2 * LEAST_STEP, COPIED_AT_ONCE = 256 << 10, UNCLAIMED_BYTES = 4 << 20 };
+
+/* The least that the heap has claimed since it last yielded. */
+static _Atomic size_t least_claimed_bytes;
+
+/* Whether or not the program has written them yet. */
+static inline size_t claimed_bytes(void)
+{
+    return budget.used_bytes + budget.idle_bytes + direct_bytes;
+}
 
 static inline bool has_pages_to_yield(struct arena *arena)
 {
@@ -24,12 +34,20 @@ RARE_PATH void yield_pages(void)
     for (struct arena *arena = arenas; arena < END_OF_ARENAS; arena++)
         if (has_pages_to_yield(arena))
             arenas_trim();
+    plentiful_bytes = 0;
+    least_claimed_bytes = claimed_bytes();
 }
 
 /* Comes after the heap has grown, and before the new pages are written. */
 static inline void heed_shortage(void)
 {
-    if (UNLIKELY(atomic_load_explicit(&must_yield_pages, memory_order_relaxed)))
+    size_t claimed = claimed_bytes();
+    bool is_over = claimed + UNCLAIMED_BYTES > most_free_bytes;
+    if (is_over != is_overcommitted)
+        is_overcommitted = is_over;
+    if (claimed < least_claimed_bytes)
+        least_claimed_bytes = claimed;
+    if (UNLIKELY(must_yield_pages || (is_over && claimed > least_claimed_bytes + LEAST_YIELDED)))
         yield_pages();
 }
 
@@ -38,7 +56,9 @@ static inline void heed_shortage(void)
 static inline void move_contents(char *to, char *from, size_t bytes)
 {
     size_t done = 0;
-    while (!plentiful_bytes && bytes - done > COPIED_AT_ONCE) {
+    bool is_short = bytes > COPIED_AT_ONCE && !plenty_for(bytes);
+    heed_shortage();
+    while (is_short && bytes - done > COPIED_AT_ONCE) {
         /* A slice ends with a page. */
         size_t slice = COPIED_AT_ONCE - (uintptr_t)(from + done) % page_bytes();
         copy_contents(to + done, from + done, slice);

@@ -155,7 +155,7 @@ SLOW_PATH void cache_look_at_clock(void)
         consider_sweeper(now_ms);
 }
 
-/* Ends each slow allocation. It may call malloc. */
+/* It may call malloc. */
 static inline void cache_keep_house(void)
 {
     if (UNLIKELY(cache.tenant.pace.calls_to_next_look-- == 0))
