@@ -7,7 +7,7 @@ use heapsmith_tuning::{GuestFigure, GuestOutcome, GuestTuning, GuestVerdict, LIB
 use serde_json::{Value, json};
 
 use crate::benchmark::{NO_DIFFERENCE, percent_text};
-use crate::design::heap_size_text;
+use crate::design::{heap_size_text, layout_text};
 use crate::format::table::{Cell, Table};
 use crate::format::text::{printable, quoted};
 use crate::format::units::{count, duration};
@@ -160,6 +160,7 @@ pub(crate) fn build_line(tuning: &GuestTuning) -> Option<(&'static str, String)>
 /// The end of the output of `tune` for a guest.
 pub fn guest_verdict_text(tuning: &GuestTuning) -> String {
     let mut text = format!("{}\n{}\n", printable(&headline(tuning)), table(tuning).for_terminal());
+    text.extend(tuning.synthesis.layout.iter().map(layout_text));
     text.extend(findings(tuning).iter().map(|finding| format!("- {}\n", printable(finding))));
     text.extend(build_line(tuning).map(|(what, line)| format!("{what}\n    {line}\n")));
     text

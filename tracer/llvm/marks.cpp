@@ -77,9 +77,14 @@ GlobalVariable *variable_in(Module &module, bool is_per_thread)
     if (GlobalVariable *known = module.getNamedGlobal(VARIABLE))
         return known;
     Type *word = Type::getInt64Ty(module.getContext());
-    return new GlobalVariable(
-        module, word, false, GlobalValue::WeakAnyLinkage, ConstantInt::get(word, 0), VARIABLE,
-        nullptr, is_per_thread ? GlobalValue::InitialExecTLSModel : GlobalValue::NotThreadLocal);
+    // A freestanding allocator is always linked in. A definition here could be made local to one of
+    // Unikraft's libraries, and the allocator would then see no mark.
+    if (!is_per_thread)
+        return new GlobalVariable(module, word, false, GlobalValue::ExternalLinkage, nullptr,
+                                  VARIABLE);
+    return new GlobalVariable(module, word, false, GlobalValue::WeakAnyLinkage,
+                              ConstantInt::get(word, 0), VARIABLE, nullptr,
+                              GlobalValue::InitialExecTLSModel);
 }
 
 // The stores are volatile, since the optimiser takes malloc to read no variable.

@@ -47,4 +47,4 @@ pub use method::{Accesses, Channel, Tracer};
 pub use options::Options;
 pub use record::{record, record_redirected, record_with};
 pub use recording::{OtherTrace, Recording};
-pub use tools::{Clang, DynamoRio, Language, Notify};
+pub use tools::{Clang, DynamoRio, Language, Notify, RECEIPT_VARIABLE};

@@ -158,6 +158,26 @@ fn an_aarch64_guest_is_recorded_and_tuned() {
 }
 
 #[test]
+fn pools_need_a_build_with_their_marks() {
+    let scratch = Scratch::new();
+    let options = "--expect 'all fitted' --pool fill --rounds 2";
+    let message = text(&scratch.output(&tune(BUILD, options, "of")).stderr);
+    assert!(message.contains("nothing was compiled with their marks"), "{message}");
+
+    let marks = "$HEAPSMITH_LIBRARY/heapsmith_marks.txt";
+    let build =
+        format!("'[ ! -f {marks} ] || export CC=\"heapsmith cc --marks {marks}\"; '{BUILD}");
+    let printed = scratch.run(&tune(&build, options, "of"));
+    assert!(printed.contains("The pool for fill takes 100.0%"), "{printed}");
+    // Unikraft would make a definition local to its library.
+    let symbols = scratch.run(
+        r#"heapsmith cc --marks tuned/heapsmith_marks.txt -I"$REPO/examples/unikernel" -c "$REPO/cli/tests/guests/worker.c"
+           nm worker.o"#,
+    );
+    assert!(symbols.contains("U heapsmith_marks"), "{symbols}");
+}
+
+#[test]
 fn a_wrong_answer_on_the_generated_allocator_is_flagged() {
     let scratch = Scratch::new();
     let output = scratch.output(&tune(BUILD, "--expect 'all fitted'", "n"));

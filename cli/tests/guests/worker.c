@@ -108,6 +108,10 @@ void run(const char *command_line)
         case 'n': /* right only on a heap that leaves a gap after each block */
             print(fill() && (char *)kept[9] - (char *)kept[8] == 2048 ? "all fitted\n" : "wrong\n");
             break;
+        case 'o': /* other blocks of that size */
+            for (int count = 0; count < 500; count++)
+                free(kept[0] = malloc(SIZE));
+            break;
         case 'r':
             free(kept[0] = malloc(1));
             await_client();

@@ -6,6 +6,7 @@ use heapsmith_tuning::{GuestFigure, GuestOutcome, GuestTuning};
 
 use super::{Block, Chart, Report, classes_table, heading, method};
 use crate::charts::{Bars, Palette, bars};
+use crate::design::layout_text;
 use crate::design::search::design_reasons;
 use crate::guest::{build_line, findings, headline, table};
 use crate::{command_line, design_text};
@@ -66,8 +67,11 @@ impl Report {
             Block::List(
                 synthesis.selected.iter().flat_map(|it| design_reasons(it, design)).collect(),
             ),
-            Block::LongTable(classes_table(design)),
         ]);
+        blocks.extend(
+            synthesis.layout.iter().map(|it| Block::Code(layout_text(it).trim_end().into())),
+        );
+        blocks.push(Block::LongTable(classes_table(design)));
         blocks.extend(method(facts(tuning)));
         let name = tuning.image_path.file_name().unwrap_or_default().display();
         Ok(Self { title: format!("An allocator for {name}"), blocks })

@@ -6,7 +6,7 @@ mod llvm;
 mod sources;
 
 pub use dynamorio::DynamoRio;
-pub use llvm::{Clang, Language};
+pub use llvm::{Clang, Language, RECEIPT_VARIABLE};
 
 /// Hears a sentence about a step that takes a while.
 pub type Notify<'a> = &'a dyn Fn(&str);

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use heapsmith_runner::shell;
+use heapsmith_tracer::RECEIPT_VARIABLE;
 
 /// Names the folder of the library to add. It is empty for the image's own allocator.
 pub const LIBRARY_VARIABLE: &str = "HEAPSMITH_LIBRARY";
@@ -32,10 +33,21 @@ pub(super) fn build(script: &str, library: Option<&Path>, files: &[PathBuf]) -> 
     outcome
 }
 
+/// It exists once a build with this library has run `heapsmith cc --marks`.
+pub(super) fn receipt_for(library: &Path) -> PathBuf {
+    library.with_added_extension("marked")
+}
+
 fn run(script: &str, library: Option<&Path>) -> Result<()> {
     let mut log = tempfile::tempfile().context("cannot keep the build's output (see TMPDIR)")?;
     let status = shell(script)
         .env(LIBRARY_VARIABLE, library.map(std::path::absolute).transpose()?.unwrap_or_default())
+        .envs(
+            library
+                .map(|it| std::path::absolute(receipt_for(it)))
+                .transpose()?
+                .map(|it| (RECEIPT_VARIABLE, it)),
+        )
         .stdout(log.try_clone()?)
         .stderr(log.try_clone()?)
         .status()

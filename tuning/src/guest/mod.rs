@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use heapsmith_bench::{Metric, in_shuffled_rounds};
 use heapsmith_synth::{
-    HeapSize, Request, Requirements, Selection, Synthesis, Target, WITNESS_LINE, check_folder,
-    generate, generate_witness,
+    HeapSize, MARKS_FILE, Request, Requirements, Selection, Synthesis, Target, WITNESS_LINE,
+    check_folder, generate, generate_witness,
 };
 use heapsmith_trace::Trace;
 use heapsmith_tracer::{
@@ -21,7 +21,7 @@ use heapsmith_tracer::{
 use tempfile::TempDir;
 
 pub use self::build::LIBRARY_VARIABLE;
-use self::build::build;
+use self::build::{build, receipt_for};
 pub use self::results::{GuestFigure, GuestOutcome, GuestTuning, GuestVerdict};
 use crate::tuning::ALLOCATOR_FOLDER;
 use crate::{Event, GENERATED, Job, TRACE_FILE};
@@ -270,6 +270,10 @@ impl GuestJob {
             earlier.iter().all(|it| it.bytes != image.bytes)
                 && (is_hidden || image.holds(&synthesis.design.class_table())),
             "the image does not have the generated allocator; the --build command must add the library in ${LIBRARY_VARIABLE}"
+        );
+        ensure!(
+            !synthesis.design.has_marks() || receipt_for(&library).exists(),
+            "the pools would get no blocks, since nothing was compiled with their marks; the --build command must compile the program afresh with `heapsmith cc --marks ${LIBRARY_VARIABLE}/{MARKS_FILE}` if that file exists"
         );
         Ok(image)
     }
