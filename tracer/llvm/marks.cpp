@@ -2,6 +2,8 @@
 // shifted into a variable that the allocator reads. synth/c/core/marks.h is the other end.
 #include "marks.hpp"
 
+#include <cstdlib>
+#include <fstream>
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
@@ -88,7 +90,8 @@ GlobalVariable *variable_in(Module &module, bool is_per_thread)
 }
 
 // The stores are volatile, since the optimiser takes malloc to read no variable.
-void mark_calls(Function &function, const Marks &marks)
+// Returns whether it has marked any.
+bool mark_calls(Function &function, const Marks &marks)
 {
     SmallVector<std::pair<CallBase *, unsigned>> marked;
     SmallVector<Instruction *> resumptions;
@@ -106,7 +109,7 @@ void mark_calls(Function &function, const Marks &marks)
             resumptions.push_back(instruction.getNextNode());
     }
     if (resumptions.empty())
-        return;
+        return false;
     GlobalVariable *variable = variable_in(*function.getParent(), marks.is_per_thread);
     IRBuilder<> builder(&*function.getEntryBlock().getFirstInsertionPt());
     Value *outer = builder.CreateLoad(builder.getInt64Ty(), variable);
@@ -119,6 +122,7 @@ void mark_calls(Function &function, const Marks &marks)
         Value *inner = builder.CreateOr(builder.CreateShl(outer, MARK_BITS), mark);
         builder.CreateStore(inner, variable, true);
     }
+    return !marked.empty();
 }
 
 struct MarkCalls : PassInfoMixin<MarkCalls> {
@@ -133,8 +137,12 @@ struct MarkCalls : PassInfoMixin<MarkCalls> {
             module.getContext().emitError("cannot use the marks " + path + ": " + fault);
         if (!fault.empty() || marks.by_line.empty())
             return PreservedAnalyses::all();
+        bool has_marked = false;
         for (Function &function : module)
-            mark_calls(function, marks);
+            has_marked |= mark_calls(function, marks);
+        // `heapsmith tune` stops unless this file appears.
+        if (const char *receipt = std::getenv("HEAPSMITH_MARKS_RECEIPT"); receipt && has_marked)
+            std::ofstream{receipt};
         return PreservedAnalyses::none();
     }
 

@@ -12,7 +12,7 @@ use super::sources::{build_once, folder_for};
 
 const OLDEST_MAJOR: u32 = 14;
 const MARKS_VARIABLE: &str = "HEAPSMITH_MARKS";
-/// Names a file that a marking command creates, to show that a build ran one.
+/// Names a file that the plugin creates when it marks a call.
 pub const RECEIPT_VARIABLE: &str = "HEAPSMITH_MARKS_RECEIPT";
 const PLUGIN: &str = "heapsmith.so";
 
@@ -114,15 +114,9 @@ impl Clang {
     pub fn marking_command(&self, language: Language, marks: &Path) -> Result<Command> {
         let marks = std::fs::canonicalize(marks)
             .with_context(|| format!("cannot read the marks {}", marks.display()))?;
-        if let Some(receipt) = std::env::var_os(RECEIPT_VARIABLE) {
-            std::fs::write(&receipt, "")
-                .with_context(|| format!("cannot write {}", receipt.display()))?;
-        }
         let mut command = self.command(language);
-        // If this clang is ccache, that would otherwise reuse what it compiled with other marks.
-        let others = std::env::var_os("CCACHE_EXTRAFILES");
-        let hashed = others.iter().flat_map(std::env::split_paths).chain([marks.clone()]);
-        command.envs(std::env::join_paths(hashed).map(|files| ("CCACHE_EXTRAFILES", files)));
+        // If this clang is ccache, that would reuse what it compiled with other marks.
+        command.env("CCACHE_DISABLE", "1");
         // Calls are known by their lines, and a preloaded allocator must see the program's variable.
         command.env(MARKS_VARIABLE, marks).args([
             "--start-no-unused-arguments",

@@ -33,7 +33,7 @@ pub(super) fn build(script: &str, library: Option<&Path>, files: &[PathBuf]) -> 
     outcome
 }
 
-/// It exists once a build with this library has run `heapsmith cc --marks`.
+/// It exists once a build with this library has marked a call.
 pub(super) fn receipt_for(library: &Path) -> PathBuf {
     library.with_added_extension("marked")
 }
