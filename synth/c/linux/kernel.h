@@ -13,16 +13,43 @@ static inline void system_unmap(void *start, size_t bytes)
     errno = saved_errno;
 }
 
+#ifndef ON_ELF_LOADER
+/* OSv keeps neighbouring mappings apart, and a release that starts inside one and ends in the next wipes
+ * pages past its end. Here that would be the last of the six. */
+RARE_PATH bool can_release_across_mappings(void)
+{
+    static _Atomic enum { UNTRIED, SOUND, UNSOUND } verdict;
+    size_t page = page_bytes();
+    int access = PROT_READ | PROT_WRITE, flags = MAP_PRIVATE | MAP_ANONYMOUS;
+    char *trial = verdict ? MAP_FAILED : mmap(NULL, 6 * page, access, flags, -1, 0);
+    if (trial != MAP_FAILED) {
+        volatile char *last = trial + 5 * page;
+        *last = 1;
+        if (mmap(trial + 3 * page, page, access, flags | MAP_FIXED, -1, 0) != MAP_FAILED) {
+            madvise(trial + 2 * page, 2 * page, MADV_DONTNEED);
+            verdict = *last ? SOUND : UNSOUND;
+        }
+        munmap(trial, 6 * page);
+    }
+    return verdict == SOUND;
+}
+#endif
+
 static inline bool system_advise(void *start, size_t bytes, int advice)
 {
+    int saved_errno = errno;
+    bool taken = true;
 #ifdef ON_ELF_LOADER
     /* It would ignore any other. */
     if (advice != MADV_DONTNEED)
         return false;
+#else
+    if (advice == MADV_DONTNEED && bytes > page_bytes() && !can_release_across_mappings())
+        for (; bytes > page_bytes(); bytes -= page_bytes())
+            taken &= madvise((char *)start + bytes - page_bytes(), page_bytes(), advice) == 0;
 #endif
-    int saved_errno = errno;
     COUNT(system_calls, 1);
-    bool taken = madvise(start, bytes, advice) == 0;
+    taken &= madvise(start, bytes, advice) == 0;
     errno = saved_errno;
     return taken;
 }

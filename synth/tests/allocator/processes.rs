@@ -69,6 +69,14 @@ fn it_works_on_a_system_that_ignores_hints_for_addresses() {
 }
 
 #[test]
+fn osv_gets_no_release_that_it_would_overdo_and_no_block_for_its_own_heap() {
+    let folder = generated();
+    for variant in ["-UOF_THE_KERNEL", "-DOF_THE_KERNEL"] {
+        run_preloaded(&folder, &build(&folder, "osv", &[variant, "-rdynamic"]));
+    }
+}
+
+#[test]
 fn a_large_buffer_is_reused_at_any_size() {
     let folder = generated();
     run_preloaded(&folder, &build(&folder, "large_buffers", &[]));

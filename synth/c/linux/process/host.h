@@ -58,6 +58,10 @@ static inline bool yields_to_recorder(void)
            find_symbol("heapsmith_preloaded_recorder_1", NULL, REPLACES_MALLOC).entry;
 }
 
+/* OSv's kernel is also the C library of a dynamic program, and keeps its own malloc whatever the program
+ * defines. It would free our blocks as its own. */
+OPTIONAL char *osv_version(void);
+
 #if REPLACES_MALLOC
 #define FIND_IN_HOST(name)                                  \
     host.name = __interceptor_##name ? __interceptor_##name \
@@ -77,7 +81,7 @@ RARE_PATH void decide_service(void)
     }
     is_first_malloc = REPLACES_MALLOC && (!host.malloc || first_symbol("malloc").is_ours);
     bool is_in_program = !FOR_SHARED_LIBRARY || !host.malloc;
-    if (host.malloc && yields_to_recorder())
+    if (host.malloc && ((REPLACES_MALLOC && osv_version) || yields_to_recorder()))
         service = PASSING_ON;
     else
         service = is_in_program && getenv("HEAPSMITH_RING_FOLDER") ? SERVING_UNCACHED : SERVING;
