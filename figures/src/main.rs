@@ -8,7 +8,7 @@
 //! - a part of [`PARTS`], or a [`Workload`], to run only those named;
 //! - `lib:PATH`, a further peer;
 //! - `android:PATH`, the log for the `android` workload, which is left out without it;
-//! - `seconds:N`, the time that `programs`, `threads` and `times` spend on each program, if that is enough for
+//! - `seconds:N`, the time that `programs`, `threads`, `times` and `prediction` spend on each program, if that is enough for
 //!   the fewest rounds that can show a difference.
 
 mod access_cost;
@@ -42,6 +42,7 @@ use heapsmith_runner::{Role, Supervision};
 
 use crate::generated::Generator;
 use crate::options::Options;
+use crate::subjects::Subject;
 use crate::workloads::Workload;
 
 const PEER_PARTS: [&str; 2] = ["allocators", "programs"];
@@ -119,13 +120,18 @@ fn report(arguments: &[String]) -> Result<()> {
     if wanted("long") {
         recording::report_long_trace()?;
     }
-    if SUBJECT_PARTS.into_iter().any(wanted) {
-        let subjects = subjects::record_all()?;
-        type Report = fn(&[subjects::Subject]) -> Result<()>;
-        let reports: [Report; 3] = [accuracy::report, prediction::report, simulation_speed::report];
-        for (_, report) in SUBJECT_PARTS.into_iter().zip(reports).filter(|(part, _)| wanted(part)) {
-            report(&subjects)?;
+    if wanted("accuracy") || wanted("speed") {
+        let record = |program| Subject::of(program, &["all", "sampled"]);
+        let subjects = subjects::PROGRAMS.into_iter().map(record).collect::<Result<Vec<_>>>()?;
+        if wanted("accuracy") {
+            accuracy::report(&subjects)?;
         }
+        if wanted("speed") {
+            simulation_speed::report(&subjects)?;
+        }
+    }
+    if wanted("prediction") {
+        prediction::report(options.time_per_program)?;
     }
     if wanted("inlining") {
         inlining::report()?;

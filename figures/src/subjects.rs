@@ -11,8 +11,13 @@ use crate::commands::{heapsmith, output_of, plan_of, within};
 
 const QUERY: &str = "count(//part[@weight>50]) + count(//item[part]) + count(//*[contains(., 'xyz')]) + count(//@*)";
 
+const GROUPING: &str = "map(.lines[]) | group_by(.article) | map(length) | max";
+
 /// A name, a script that makes the input, and the command.
-const PROGRAMS: [(&str, &str, &[&str]); 4] = [
+type Program = (&'static str, &'static str, &'static [&'static str]);
+
+/// For misses, speed and prediction.
+pub const PROGRAMS: [Program; 4] = [
     (
         "SQLite",
         "\"$EXAMPLES/sqlite/workload.sh\" 20000 2 120 >in.sql",
@@ -27,31 +32,74 @@ const PROGRAMS: [(&str, &str, &[&str]); 4] = [
     ("Lua", "cp \"$INPUTS/graph.lua\" .", &["lua5.4", "graph.lua", "40000", "8"]),
 ];
 
-/// Its folder has `all.hst`, `sampled.hst` and the allocator `one_list.so`.
+/// For prediction alone.
+pub const MORE_PROGRAMS: [Program; 9] = [
+    ("records", "cc -O2 \"$INPUTS/records.c\" -o records", &["./records", "300000", "3000000"]),
+    (
+        "jq",
+        "awk -v orders=8000 -v seed=3 -f \"$INPUTS/orders.awk\" >in.json",
+        &["jq", GROUPING, "in.json"],
+    ),
+    (
+        "Perl",
+        "cp \"$INPUTS/index.pl\" .; cat /usr/lib/python3.*/*.py | head -c 700000 >in.txt",
+        &["/usr/bin/perl", "index.pl", "in.txt"],
+    ),
+    (
+        "gawk",
+        "cp \"$INPUTS/pairs.awk\" .; cat /usr/lib/python3.*/*.py | head -c 1500000 >in.txt",
+        &["gawk", "-f", "pairs.awk", "in.txt"],
+    ),
+    (
+        "Ruby",
+        "cp \"$INPUTS/ledger.rb\" .; awk -v orders=4000 -v seed=3 -f \"$INPUTS/orders.awk\" >in.json",
+        &["ruby", "ledger.rb", "in.json"],
+    ),
+    (
+        "LibSass",
+        "awk -v parts=150 -v seed=3 -f \"$INPUTS/theme.awk\" >in.scss",
+        &["sassc", "in.scss"],
+    ),
+    (
+        "Xalan",
+        "cp \"$INPUTS/report.xsl\" .; awk -v items=2000 -v seed=3 -f \"$INPUTS/catalogue.awk\" >in.xml",
+        &["Xalan", "in.xml", "report.xsl"],
+    ),
+    (
+        "dot",
+        "awk -v nodes=350 -v seed=3 -f \"$INPUTS/flow.awk\" >in.gv",
+        &["dot", "-Tplain", "in.gv"],
+    ),
+    (
+        "Uncrustify",
+        "cat /usr/include/llvm-*/llvm/ADT/AP*.h >in.cpp",
+        &["uncrustify", "-q", "-c", "-", "-f", "in.cpp"],
+    ),
+];
+
+/// Its folder has `all.hst`, perhaps `sampled.hst`, and the allocator `one_list.so`.
 pub struct Subject {
     pub name: &'static str,
     pub folder: TempDir,
     command: &'static [&'static str],
 }
 
-pub fn record_all() -> Result<Vec<Subject>> {
-    let record = |(name, setup, command): (&'static str, &str, _)| {
-        let subject = Subject { name, folder: tempfile::tempdir()?, command };
+impl Subject {
+    /// Records it with each of these kinds of `--accesses`.
+    pub fn of((name, setup, command): Program, kinds: &[&str]) -> Result<Self> {
+        let subject = Self { name, folder: tempfile::tempdir()?, command };
         let script = format!(
             "cc -O2 -fno-builtin -shared -fPIC \"$INPUTS/one_list.c\" -o one_list.so; {setup}"
         );
         output_of(&mut within(subject.folder.path(), &["sh", "-ec", &script])?)?;
-        for accesses in ["all", "sampled"] {
+        for accesses in kinds {
             let trace = format!("{accesses}.hst");
             let recorder = [heapsmith(), "record", "--accesses", accesses, "-o", &trace];
             subject.plan(&recorder)?.run_once(&Contender::current())?;
         }
         Ok(subject)
-    };
-    PROGRAMS.into_iter().map(record).collect()
-}
+    }
 
-impl Subject {
     pub fn file(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -59,6 +107,12 @@ impl Subject {
     /// For the program as the last arguments of `wrapper`.
     pub fn plan(&self, wrapper: &[&str]) -> Result<Plan> {
         let mut command = within(self.folder.path(), &[wrapper, self.command].concat())?;
-        Ok(plan_of(command.env("PYTHONMALLOC", "malloc").env("PYTHONHASHSEED", "0")))
+        Ok(plan_of(
+            command
+                .env("PYTHONMALLOC", "malloc")
+                .env("PYTHONHASHSEED", "0")
+                .env("PERL_HASH_SEED", "0")
+                .env("LC_ALL", "C"),
+        ))
     }
 }

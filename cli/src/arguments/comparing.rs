@@ -17,8 +17,8 @@ pub struct CompareArguments {
     #[arg(long, value_name = "A,B,...")]
     pub allocators: Vec<String>,
     /// Whose caches and TLBs to simulate: generic, intel, amd, arm, tiered, host or FILE.toml,
-    /// each with any of +vm, +huge, +unikraft, +osv, +ukl, +linux-pti
-    #[arg(long = "machine", value_name = "M,N,...", default_value = "generic")]
+    /// each with any of +vm, +huge, +unikraft, +osv, +ukl, +linux-pti [default: host for a cycle estimate, else generic]
+    #[arg(long = "machine", value_name = "M,N,...")]
     pub machines: Vec<String>,
     /// Run real allocators under DynamoRIO too, to count the misses that they add themselves
     #[arg(long, conflicts_with = "placement_only")]

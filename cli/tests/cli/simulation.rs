@@ -7,7 +7,9 @@ use crate::support::Scratch;
 use crate::traces::number;
 
 fn results(scratch: &Scratch, options: &str) -> Vec<Value> {
-    let output = scratch.json(&format!("heapsmith compare trace.hst --json --rounds 1 {options}"));
+    let machine = if options.contains("--machine") { "" } else { "--machine generic" };
+    let output =
+        scratch.json(&format!("heapsmith compare trace.hst --json --rounds 1 {machine} {options}"));
     output["results"].as_array().unwrap().clone()
 }
 
@@ -177,6 +179,34 @@ fn presets_environments_and_tiers_all_run() {
     assert!(table.contains("nvm read") && table.contains("build (chase.c:"), "{table}");
 }
 
+/// The parts of a record lie side by side on glibc, and each with its own size on jemalloc.
+#[test]
+fn a_real_core_favours_neighbours_and_is_the_default_for_the_estimate() {
+    let scratch = Scratch::new();
+    scratch.run(
+        r#"heapsmith cc -O2 "$REPO/figures/inputs/records.c" -o program
+           heapsmith record --tracer llvm --accesses all ./program 30000 100000
+           heapsmith machine amd | sed 's/32 MiB/2 MiB/' | tee core.toml | grep -v ^overlap >plain.toml"#,
+    );
+    let all = results(&scratch, "--allocators glibc,jemalloc --machine core.toml,plain.toml");
+    let of = |figure: &str| [0, 1, 2, 3].map(|index| number(&all[index][figure]) as f64);
+    let ([together, apart, plain_together, plain_apart], misses) =
+        (of("stall_cycles"), of("llc_misses"));
+    assert_eq!(misses[..2], misses[2..]);
+    assert!(
+        apart > 2.0 * together && plain_apart < 1.5 * plain_together && apart < plain_apart,
+        "{all:#?}"
+    );
+
+    let machine = |options: &str| {
+        scratch.json(&format!("heapsmith compare trace.hst --json --allocators tlsf {options}"))["results"][0]["machine"].clone()
+    };
+    assert_eq!(["", "--no-timing"].map(machine), ["host", "generic"]);
+    assert_eq!(scratch.run("heapsmith machine host"), scratch.run("heapsmith machine host"));
+    scratch.run("heapsmith machine host >host.toml; grep overlap host.toml; grep page_fault_cycles host.toml");
+    assert_eq!(results(&scratch, "--allocators tlsf --machine host+unikraft")[0]["page_faults"], 0);
+}
+
 #[test]
 fn a_machine_file_means_the_same_however_it_is_saved() {
     let scratch = Scratch::new();
@@ -208,6 +238,7 @@ fn a_wrong_key_or_an_impossible_geometry_is_named() {
         ("s/3.0/nan/", "gigahertz is NaN"),
         ("s/^name = .*/&\\ncapacity = 1/", "can have no capacity"),
         ("s/^cores.*/&\\nenvironment = \"dos\"/", "choose from linux"),
+        ("s/^cores.*/&\\noverlap = { window = 1, misses = 0 }/", "overlap.misses from 1 to 256"),
         ("s/^cores.*/format = 2/", "it has format 2"),
     ];
     for (change, cause) in cases {

@@ -132,7 +132,7 @@ fn costs(summary: &Summary, results: &Results) -> Table {
     }
     let (header, rows) = filled(results, columns);
     let note = if results.iter().any(|(_, result)| result.estimated_cycles.is_some()) {
-        "Cycles rank allocators, and are no run time: they leave out other instructions, prefetching and overlap."
+        "Cycles are no run time. On `host` their ratios estimate those of the run time; `generic` has no prefetcher, and can mislead."
     } else {
         "Cycles need every access, and the time of the allocator's calls."
     };

@@ -5,6 +5,7 @@ use anyhow::{Result, ensure};
 use super::{Geometry, LINE_BYTES, MOST_TIERS, Specification};
 
 const MOST_CORES: usize = 256;
+const MOST_OVERLAPPED: u32 = 256;
 const MOST_WAYS: usize = 256;
 const MOST_FIRST_LEVEL_ENTRIES: usize = 1 << 14;
 const MOST_PRIVATE_ENTRIES: usize = 1 << 20;
@@ -43,6 +44,12 @@ pub(super) fn check(machine: &Specification) -> Result<()> {
             check_geometry(&format!("{name}.huge"), "entries", huge, most)
         })?;
     }
+    ensure!(
+        machine
+            .overlap
+            .is_none_or(|it| it.window > 0 && (1..=MOST_OVERLAPPED).contains(&it.misses)),
+        "overlap.window must be at least 1, and overlap.misses from 1 to {MOST_OVERLAPPED}"
+    );
     ensure!(dtlb.cycles == 0, "dtlb.cycles must be 0: a hit there is part of l1d.cycles");
     ensure!(
         walk_caches.iter().all(|&entries| entries <= MOST_WAYS),

@@ -3,6 +3,7 @@
 mod check;
 mod environment;
 mod host;
+mod latencies;
 
 use std::path::Path;
 
@@ -76,6 +77,16 @@ pub(crate) struct Tier {
     pub write_cycles: u32,
 }
 
+/// How far a core works past a miss.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Overlap {
+    /// The accesses among the instructions that it holds at once.
+    pub window: u32,
+    /// The most that it waits for at once.
+    pub misses: u32,
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Specification {
@@ -92,6 +103,8 @@ pub(crate) struct Specification {
     #[serde(deserialize_with = "exactly_three")]
     pub walk_caches: [usize; 3],
     pub memory: Vec<Tier>,
+    /// Without it there is no prefetcher either, and each miss stalls in full.
+    pub overlap: Option<Overlap>,
     #[serde(default)]
     pub virtual_machine: bool,
     /// For the heap.
@@ -181,6 +194,10 @@ impl Machine {
                 "vm" => specification.virtual_machine = true,
                 "huge" => specification.huge_pages = true,
                 other => {
+                    // The fault that was measured is Linux's.
+                    specification
+                        .page_fault_cycles
+                        .take_if(|_| base.eq_ignore_ascii_case("host") && other != "linux");
                     specification.environment = other.parse().ok().with_context(|| {
                         format!(
                             "unknown `+{change}`; choose from vm, huge, {}",

@@ -7,6 +7,7 @@ use heapsmith_trace::Access;
 use super::cache::{Cache, Found};
 use super::coherence::Losses;
 use super::front::Front;
+use super::overlap::Pipeline;
 use super::tiers::Tiers;
 use super::walker::Walker;
 use super::{Counter, Counts, HEAP, HUGE_PAGE, LEVEL_BITS, LINE_BITS, PAGE_BITS};
@@ -18,6 +19,7 @@ struct Core {
     stlb: Cache,
     huge_stlb: Option<Cache>,
     walker: Walker,
+    pipeline: Option<Pipeline>,
 }
 
 /// What lies beyond the cores.
@@ -68,6 +70,11 @@ impl Hierarchy {
     /// Keeps each range of heap addresses in the given tier, whatever its capacity.
     pub fn pin(&mut self, ranges: &[(Range<u64>, usize)]) {
         self.shared.tiers.pinned = ranges.to_vec();
+    }
+
+    /// The part of [`Counter::StallCycles`] that the cores do not feel.
+    pub fn hidden_cycles(&self) -> u64 {
+        self.cores.iter().flat_map(|core| &core.pipeline).map(|it| it.hidden_cycles as u64).sum()
     }
 
     /// Makes a thread's accesses, given the base address of each owner. After each one that was
@@ -147,6 +154,7 @@ impl Hierarchy {
             stlb: Cache::new(machine.stlb.geometry()),
             huge_stlb: machine.stlb.huge.map(Cache::new),
             walker: Walker::new(machine),
+            pipeline: machine.overlap.map(Pipeline::new),
         });
     }
 
@@ -168,7 +176,7 @@ impl Hierarchy {
 
     #[inline]
     fn translate(&mut self, core: usize, address: u64) {
-        let Core { front, stlb, huge_stlb, walker, l2 } = &mut self.cores[core];
+        let Core { front, stlb, huge_stlb, walker, l2, pipeline } = &mut self.cores[core];
         let (is_huge, counts) = (self.has_huge_pages && address & HEAP != 0, &mut self.counts);
         let page = if is_huge {
             address >> (PAGE_BITS + LEVEL_BITS) | HUGE_PAGE
@@ -180,6 +188,7 @@ impl Hierarchy {
         }
         counts[Counter::DtlbMisses] += 1;
         counts[Counter::StallCycles] += u64::from(self.machine.stlb.cycles);
+        pipeline.iter_mut().for_each(|it| it.look_up_page(self.machine.stlb.cycles));
         if huge_stlb.as_mut().filter(|_| is_huge).unwrap_or(stlb).bring_in(page) == Found::Hit {
             return;
         }
@@ -188,13 +197,14 @@ impl Hierarchy {
             let (_, cycles) = self.shared.fetch(l2, line, counts);
             counts[Counter::WalkReferences] += 1;
             counts[Counter::StallCycles] += u64::from(cycles);
+            pipeline.iter_mut().for_each(|it| it.walk(cycles, self.clock));
         });
     }
 
     #[inline]
     fn use_line(&mut self, core: usize, line: u64, bytes: u64, is_write: bool) {
         let is_threaded = self.cores.len() > 1;
-        let Core { front, l2, .. } = &mut self.cores[core];
+        let Core { front, l2, pipeline, .. } = &mut self.cores[core];
         let takes_over = is_threaded && is_write && !front.l1.is_dirty(line);
         if let Found::Miss(evicted) = front.use_line(line, is_write, self.clock) {
             let counts = &mut self.counts;
@@ -205,7 +215,11 @@ impl Hierarchy {
             counts[Counter::L1Misses] += 1;
             counts[Counter::L2Misses] += u64::from(source > Source::L2);
             counts[Counter::LlcMisses] += u64::from(source > Source::Llc);
-            counts[Counter::StallCycles] += u64::from(cycles - self.machine.l1d.cycles);
+            let stall_cycles = cycles - self.machine.l1d.cycles;
+            counts[Counter::StallCycles] += u64::from(stall_cycles);
+            if let Some(pipeline) = pipeline {
+                pipeline.miss(line, is_write, source > Source::L2, stall_cycles, self.clock);
+            }
             if is_threaded && source > Source::L2 {
                 self.losses.note_miss(core, line, bytes, counts);
                 self.clean_elsewhere(core, line);

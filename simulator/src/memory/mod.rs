@@ -7,6 +7,7 @@ mod counts;
 mod first_level;
 mod front;
 mod hierarchy;
+mod overlap;
 #[cfg(test)]
 mod reference;
 mod tiers;

@@ -7,6 +7,8 @@ use crate::{AllocatorResult, Basis};
 
 /// A real allocator's addresses differ from run to run, and its stalls with them by about this share.
 const STALL_NOISE: f64 = 0.1;
+/// Its estimate may be off by this share of the whole, against another's. `docs/results/validation.md` has the cases.
+const MODEL_ERROR: f64 = 0.015;
 
 /// Completes the result on each of the `machines`, once footprint and latency are known.
 pub(crate) fn add_cycles(result: &mut AllocatorResult, machines: &[&Machine], calls: u64) {
@@ -33,7 +35,11 @@ pub(crate) fn add_cycles(result: &mut AllocatorResult, machines: &[&Machine], ca
         };
         let noise = match result.footprint_noise_bytes {
             0 => 0.0,
-            bytes => STALL_NOISE * stalls as f64 + (bytes.div_ceil(page) * fault) as f64,
+            bytes => {
+                STALL_NOISE * stalls as f64
+                    + MODEL_ERROR * with_calls_of(mean_ns)
+                    + (bytes.div_ceil(page) * fault) as f64
+            }
         };
         on.estimated_cycles = Some(with_calls_of(mean_ns) as u64);
         on.cycles_spread = Some(Spread {

@@ -324,7 +324,7 @@ pub struct MachineResult {
     pub false_sharing_misses: Option<u64>,
     /// For each tier of memory.
     pub memory_traffic: Vec<Traffic>,
-    /// What all misses and walks add to the cost of first-level hits.
+    /// What all misses and walks add to the cost of first-level hits, less what the cores hide.
     pub stall_cycles: Option<u64>,
     /// One for each page of the peak footprint, where there is demand paging.
     pub page_faults: u64,

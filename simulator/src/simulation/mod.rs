@@ -178,6 +178,7 @@ impl<'a> Simulation<'a> {
         let sites =
             self.attribution.map(|sites| sites.finish(self.program.windows.weight(), is_sampled));
         let by_tier = self.tier_use.map(|tiers| tiers.finish(self.program.windows.weight()));
+        let hidden_cycles = self.program.hierarchy.hidden_cycles();
         let Estimate { mut counts, errors } = self.program.estimate(summary);
         let (costs, gigahertz) = (self.own.as_ref().map(|own| &own.costs), specification.gigahertz);
         let latency = costs.and_then(|costs| costs.latency(gigahertz));
@@ -221,7 +222,7 @@ impl<'a> Simulation<'a> {
             coherence_misses: if_recorded(counts[Counter::CoherenceMisses]),
             false_sharing_misses: if_recorded(counts[Counter::FalseSharingMisses]),
             memory_traffic,
-            stall_cycles: if_whole(counts[Counter::StallCycles]),
+            stall_cycles: if_whole(counts[Counter::StallCycles].saturating_sub(hidden_cycles)),
             page_faults: 0,
             system_calls,
             estimated_cycles: None,
