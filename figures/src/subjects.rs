@@ -33,7 +33,7 @@ pub const PROGRAMS: [Program; 4] = [
 ];
 
 /// For prediction alone.
-pub const MORE_PROGRAMS: [Program; 9] = [
+pub const MORE_PROGRAMS: [Program; 8] = [
     ("records", "cc -O2 \"$INPUTS/records.c\" -o records", &["./records", "300000", "3000000"]),
     (
         "jq",
@@ -64,11 +64,6 @@ pub const MORE_PROGRAMS: [Program; 9] = [
         "Xalan",
         "cp \"$INPUTS/report.xsl\" .; awk -v items=2000 -v seed=3 -f \"$INPUTS/catalogue.awk\" >in.xml",
         &["Xalan", "in.xml", "report.xsl"],
-    ),
-    (
-        "dot",
-        "awk -v nodes=350 -v seed=3 -f \"$INPUTS/flow.awk\" >in.gv",
-        &["dot", "-Tplain", "in.gv"],
     ),
     (
         "Uncrustify",

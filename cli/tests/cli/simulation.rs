@@ -198,6 +198,11 @@ fn a_real_core_favours_neighbours_and_is_the_default_for_the_estimate() {
         "{all:#?}"
     );
 
+    let setting = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+    let are_given = setting.is_ok_and(|choices| !choices.contains("[never]"));
+    let asking = results(&scratch, "--allocators glibc,mimalloc3");
+    assert_eq!([&asking[0]["huge_pages"], &asking[1]["huge_pages"]], [false, are_given]);
+
     let machine = |options: &str| {
         scratch.json(&format!("heapsmith compare trace.hst --json --allocators tlsf {options}"))["results"][0]["machine"].clone()
     };

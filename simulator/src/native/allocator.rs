@@ -2,20 +2,24 @@
 
 use anyhow::Result;
 use heapsmith_models::{
-    Allocator, Block, Call, CallKind, Cause, Footprint, Observer, Stop, slot_of,
+    Allocator, Backing, Block, Call, CallKind, Cause, Footprint, Observer, Stop, slot_of,
 };
 use heapsmith_trace::Summary;
-use procfs::process::{MemoryPageFlags, PageInfo, PageMap, Process};
+use procfs::process::{MemoryPageFlags, PageInfo, PageMap, Process, VmFlags};
 
 use super::own_accesses::{OwnAccesses, report_call};
 use super::{AccessTracer, BATCH, EncodedCall, Lanes, Launcher, Library, Mode, Replayer};
 
+/// Whether the system gives transparent huge pages `always`, on `madvise` or `never`.
+fn gives_huge_pages(when: &str) -> bool {
+    let choices = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+    choices.is_ok_and(|choices| choices.contains(&format!("[{when}]")))
+}
+
 /// How far a reading of `bytes` of resident memory can be from another run's. The kernel counts in
 /// batches. If it gives huge pages unasked, their number depends on the heap's random address.
 pub(crate) fn resident_noise(bytes: u64) -> u64 {
-    let huge_pages = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
-    let are_unasked = huge_pages.is_ok_and(|choices| choices.contains("[always]"));
-    bytes / 200 + if are_unasked { 2 << 20 } else { 128 << 10 }
+    bytes / 200 + if gives_huge_pages("always") { 2 << 20 } else { 128 << 10 }
 }
 
 /// An object's address, or 0 if it is not live, and its usable bytes.
@@ -35,6 +39,7 @@ pub(crate) struct NativeAllocator {
     lanes: Lanes,
     /// Whether nothing has happened since time last passed.
     is_idle: bool,
+    has_huge_pages: bool,
 }
 
 /// A second replayer, whose addresses and accesses go to the observer. Its memory is no measure,
@@ -79,6 +84,17 @@ fn follow(
     }
 }
 
+/// Whether it asks for them for its very first block, as mimalloc 3 does for all.
+fn starts_on_huge_pages(mut replayer: Replayer, summary: &Summary) -> Option<bool> {
+    replayer
+        .exchange(Mode::Place, &[Lanes::new(summary).encode(&Call::new(CallKind::Malloc, 0, 16))])
+        .ok()?;
+    let address = replayer.outcomes().first()?.address;
+    let maps = Process::new(replayer.process_id() as i32).ok()?.smaps().ok()?;
+    let map = maps.iter().find(|map| (map.address.0..map.address.1).contains(&address))?;
+    Some(map.extension.vm_flags.contains(VmFlags::HG) && !gives_huge_pages("never"))
+}
+
 impl NativeAllocator {
     pub fn new(
         launcher: &Launcher,
@@ -100,6 +116,7 @@ impl NativeAllocator {
             traced: traced.map(|(replayer, own)| Traced { replayer, own, blocks: Vec::new() }),
             lanes: Lanes::new(summary),
             is_idle: false,
+            has_huge_pages: starts_on_huge_pages(launcher.launch(library)?, summary) == Some(true),
         })
     }
 
@@ -154,6 +171,12 @@ impl Allocator for NativeAllocator {
         self.traced.iter_mut().for_each(|traced| traced.replayer.set_clock(nanoseconds));
         // While calls keep coming, the next of them can bring the time along.
         if std::mem::replace(&mut self.is_idle, true) { self.tell(&[]) } else { Ok(()) }
+    }
+
+    fn backing(&self) -> Backing {
+        let mut backing = Backing::default();
+        backing.huge_pages.extend(self.has_huge_pages.then_some(0..u64::MAX));
+        backing
     }
 
     fn footprint(&self) -> Footprint {
