@@ -7,7 +7,7 @@ use crate::{AllocatorResult, Basis};
 
 /// A real allocator's addresses differ from run to run, and its stalls with them by about this share.
 const STALL_NOISE: f64 = 0.1;
-/// Its estimate may be off by this share of the whole, against another's. `docs/results/validation.md` has the cases.
+/// So that two estimates that are within the model's median error of each other tie.
 const MODEL_ERROR: f64 = 0.015;
 
 /// Completes the result on each of the `machines`, once footprint and latency are known.
