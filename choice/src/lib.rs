@@ -16,4 +16,4 @@ mod goal;
 mod spread;
 
 pub use goal::{Goal, weighed_bytes};
-pub use spread::Spread;
+pub use spread::{ENOUGH_ROUNDS, Spread};

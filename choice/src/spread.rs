@@ -1,7 +1,7 @@
 //! How far a figure can move between identical runs, and who leads in spite of that.
 
 /// With fewer rounds, chance too often puts all of one allocator's below all of another's.
-const ENOUGH_ROUNDS: usize = 5;
+pub const ENOUGH_ROUNDS: usize = 5;
 /// The factor either way for what differs between runs but not between the rounds of one, such as
 /// the machine's other work.
 const DRIFT: f64 = 1.1;

@@ -185,6 +185,16 @@ pub trait Allocator: Send {
     /// The memory that it holds.
     fn footprint(&self) -> Footprint;
 
+    /// From the lowest block that it has ever handed out to the highest, if it keeps track.
+    fn reach_bytes(&self) -> Option<u64> {
+        None
+    }
+
+    /// How many it has taken, if it is real code.
+    fn page_faults(&self) -> Option<u64> {
+        None
+    }
+
     /// The blocks of all live objects, in no particular order.
     fn live_blocks(&self) -> Box<dyn Iterator<Item = Block> + '_>;
 

@@ -13,6 +13,8 @@ pub(crate) struct Modelled<M> {
     model: M,
     /// By object; a block of no bytes marks an id that is not in use.
     objects: Vec<Placed>,
+    /// The lowest start and the highest end of any block.
+    reach: (u64, u64),
     /// By mapping, if they are served.
     mappings: Option<Vec<Range<u64>>>,
 }
@@ -20,7 +22,7 @@ pub(crate) struct Modelled<M> {
 impl<M: Model + 'static> Modelled<M> {
     pub fn boxed(mut model: M, with_mappings: bool) -> Box<dyn Allocator> {
         let mappings = model.mapper().filter(|_| with_mappings).map(|_| Vec::new());
-        Box::new(Self { model, objects: Vec::new(), mappings })
+        Box::new(Self { model, objects: Vec::new(), reach: (u64::MAX, 0), mappings })
     }
 
     fn serve_all(&mut self, calls: &[Call], probe: &mut impl Probe) -> Result<(), Stop> {
@@ -53,6 +55,7 @@ impl<M: Model + 'static> Modelled<M> {
                 probe.served(call, Some(old.block), None);
             }
         }
+        self.reach = (self.reach.0.min(slot.block.start), self.reach.1.max(slot.block.end()));
         Ok(())
     }
 }
@@ -82,6 +85,10 @@ impl<M: Model + 'static> Allocator for Modelled<M> {
 
     fn footprint(&self) -> Footprint {
         self.model.footprint()
+    }
+
+    fn reach_bytes(&self) -> Option<u64> {
+        self.reach.1.checked_sub(self.reach.0)
     }
 
     fn live_blocks(&self) -> Box<dyn Iterator<Item = Block> + '_> {

@@ -43,6 +43,7 @@ struct shared {
     uint64_t cpu;      /* which of those allowed runs ordered batches */
     uint64_t code_bytes;
     uint64_t clock_step_ns;
+    uint64_t page_faults; /* in all batches so far */
     struct call calls[BATCH];
     struct outcome outcomes[BATCH];
 };

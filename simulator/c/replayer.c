@@ -58,6 +58,13 @@ static uint64_t time_start_up(void)
     return now_ns() - loaded_ns;
 }
 
+static uint64_t page_faults(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return (uint64_t)usage.ru_minflt;
+}
+
 /* The last argument is the shared memory. One more asks for start-up to be timed. */
 int main(int argument_count, char **arguments)
 {
@@ -79,7 +86,9 @@ int main(int argument_count, char **arguments)
     unsigned char mode = 0;
     while (write(STDIN_FILENO, &mode, 1) == 1 && read(STDIN_FILENO, &mode, 1) == 1) {
         make_room_for_objects();
+        uint64_t faults = page_faults();
         (mode == PLACE || mode == MARK ? replay_in_order : replay_timed)(mode);
+        shared->page_faults += page_faults() - faults;
     }
     _exit(0);
 }

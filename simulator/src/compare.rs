@@ -19,6 +19,7 @@ use crate::passes::placer::Placer;
 use crate::passes::smallest_heap::{add_smallest_heaps, try_limit};
 use crate::passes::{addresses, start_up, timing};
 use crate::results::cycles::add_cycles;
+use crate::results::run_time::add_run_times;
 use crate::room::{HeapSize, Need, Turns, Watch, share_done};
 use crate::simulation::Simulation;
 use crate::{AccessTracer, AllocatorResult, Basis, Comparison, Contender, Machine, halo};
@@ -93,9 +94,7 @@ impl Comparer {
         let with_accesses = simulates && trace.summary().accesses > 0;
         let turns = Turns::new(trace)?;
         let needs: Vec<(&str, Need)> = (contenders.iter())
-            .map(|contender| {
-                (contender.name(), self.need(contender, turns.heap, &machines, with_accesses))
-            })
+            .map(|contender| (contender.name(), self.need(contender, trace, turns.heap, &machines)))
             .collect();
         turns.check(&needs)?;
         let usage = with_accesses.then(|| Usage::of(trace, &[])).transpose()?;
@@ -142,7 +141,7 @@ impl Comparer {
             self.add_timings(trace, &turns, contenders, results, progress)?;
         }
         let limit = turns.limit_of_replayers()?;
-        for result in results {
+        for result in &mut *results {
             if let (Basis::Measured, Some(failure), Some(limit)) =
                 (result.basis, &mut result.failure, &limit)
             {
@@ -150,6 +149,7 @@ impl Comparer {
             }
             add_cycles(result, &machines, trace.summary().calls());
         }
+        add_run_times(results, &machines);
         Ok(comparison)
     }
 
@@ -188,7 +188,7 @@ impl Comparer {
             "the base must be a multiple of 4096, and under 2^63"
         );
         let turns = Turns::new(trace)?;
-        let needs = [(contender.name(), self.need(contender, turns.heap, &[], false))];
+        let needs = [(contender.name(), self.need(contender, trace, turns.heap, &[]))];
         turns.check(&needs)?;
         let mut allocator: Box<dyn Allocator> = match &contender.implementation {
             Implementation::Model(assembly) => assembly.fitted(trace)?.build(),
@@ -214,10 +214,11 @@ impl Comparer {
     fn need(
         &self,
         contender: &Contender,
+        trace: &Trace,
         heap: HeapSize,
         machines: &[&Machine],
-        with_accesses: bool,
     ) -> Need {
+        let summary = trace.summary();
         let is_traced = self.options.allocator_tracer.is_some() && !machines.is_empty();
         let instances = machines.len().max(1);
         let allocators = match contender.implementation {
@@ -225,10 +226,10 @@ impl Comparer {
             Implementation::Native(_) => heap.real_allocator().times(1 + usize::from(is_traced)),
             Implementation::Halo(_) => (heap.model() + heap.real_allocator()).times(instances),
         };
-        let caches = machines.iter().map(|machine| Simulation::table_bytes(machine)).sum();
+        let caches = machines.iter().map(|machine| Simulation::table_bytes(machine, summary)).sum();
         allocators
             + heap.fragmentation()
-            + heap.accesses().times(if with_accesses { machines.len() } else { 0 })
+            + heap.accesses().times(if summary.accesses > 0 { machines.len() } else { 0 })
             + Need { own: caches, children: 0 }
     }
 

@@ -31,6 +31,7 @@ pub use machine::Machine;
 pub use native::{AccessTracer, BuiltPeer, EncodedCall, Lanes};
 pub use passes::timeline::{Moment, Timeline};
 pub use results::recommendation::{Criterion, Grounds, Measure, Recommendation};
+pub use results::run_time::RunTime;
 pub use results::{
     AllocatorResult, Basis, CallCost, Comparison, Failure, Fragmentation, HeapMap, Latency,
     MachineResult, Misses, Sample, SamplingError, SiteMisses, StartUp, Traffic,

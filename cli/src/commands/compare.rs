@@ -65,9 +65,8 @@ impl AccessTracer for Journalling {
 
 /// The cycle estimate decides which allocator is recommended, and is true only of a real core.
 fn usual_machine(traces: &[Trace], options: &Options) -> Machine {
-    let has_every_access =
-        |trace: &Trace| trace.summary().accesses > 0 && trace.summary().skipped_accesses == 0;
-    if !(options.timing && !options.placement_only && traces.iter().any(has_every_access)) {
+    let has_accesses = traces.iter().any(|trace| trace.summary().accesses > 0);
+    if !(options.timing && !options.placement_only && has_accesses) {
         return Machine::generic();
     }
     Machine::parse("host").unwrap_or_else(|error| {

@@ -181,7 +181,9 @@ fn a_sampled_trace_keeps_every_call_and_counts_what_it_skips() {
                 "heapsmith record --tracer {tracer} --accesses {accesses} ./program 7000"
             ));
             let result =
-                scratch.json("heapsmith compare trace.hst --allocators tlsf --json")["results"][0]
+                scratch
+                    .json("heapsmith compare trace.hst --allocators tlsf --machine generic --json")
+                    ["results"][0]
                     .clone();
             (scratch.info(), result)
         });

@@ -243,7 +243,10 @@ fn a_wrong_key_or_an_impossible_geometry_is_named() {
         ("s/3.0/nan/", "gigahertz is NaN"),
         ("s/^name = .*/&\\ncapacity = 1/", "can have no capacity"),
         ("s/^cores.*/&\\nenvironment = \"dos\"/", "choose from linux"),
-        ("s/^cores.*/&\\noverlap = { window = 1, misses = 0 }/", "overlap.misses from 1 to 256"),
+        (
+            "s/^cores.*/&\\noverlap = { window = 1, misses = 0 }/",
+            "overlap.misses must be from 1 to 256",
+        ),
         ("s/^cores.*/format = 2/", "it has format 2"),
     ];
     for (change, cause) in cases {

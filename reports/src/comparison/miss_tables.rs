@@ -1,6 +1,8 @@
 //! The tables of what was simulated on each machine.
 
-use heapsmith_simulator::{Comparison, MachineResult, SiteMisses, Traffic};
+use heapsmith_simulator::{
+    Comparison, MachineResult, Misses, RunTime, SamplingError, SiteMisses, Traffic,
+};
 use heapsmith_trace::Summary;
 
 use crate::format::table::{Cell, Table};
@@ -32,6 +34,7 @@ pub(crate) fn miss_tables(summary: &Summary, comparison: &Comparison) -> Vec<Tab
         tables.push(misses(summary, &results));
         if summary.accesses > 0 {
             tables.push(costs(summary, &results));
+            tables.extend(run_times(summary, &results));
             tables.extend(
                 (index == 0).then(|| sites(&results[..results.len().min(SHOWN_ALLOCATORS)])),
             );
@@ -68,16 +71,17 @@ fn filled(results: &Results, mut columns: Vec<Column>) -> (Vec<String>, Vec<Vec<
 }
 
 fn misses(summary: &Summary, results: &Results) -> Table {
-    let first_level = |result: &MachineResult| {
-        let error = result.sampling_error.map(|error| error.l1d_misses);
-        Some(with_error(result.misses.l1d_misses?, error))
+    let level = |heading, figure: fn(&Misses) -> Option<u64>, error: fn(SamplingError) -> u64| {
+        column(results, heading, |it| {
+            Some(with_error(figure(&it.misses)?, it.sampling_error.map(error)))
+        })
     };
     let columns = vec![
-        column(results, "L1d", first_level),
-        counts(results, "L2", |it| it.misses.l2_misses),
-        counts(results, "LLC", |it| it.misses.llc_misses),
-        counts(results, "dTLB", |it| it.misses.dtlb_misses),
-        counts(results, "page walks", |it| it.misses.page_walks),
+        level("L1d", |it| it.l1d_misses, |it| it.l1d_misses),
+        level("L2", |it| it.l2_misses, |it| it.l2_misses),
+        level("LLC", |it| it.llc_misses, |it| it.llc_misses),
+        level("dTLB", |it| it.dtlb_misses, |it| it.dtlb_misses),
+        level("page walks", |it| it.page_walks, |it| it.page_walks),
         counts(results, "own L1d", |it| it.misses.allocator_l1d_misses),
         counts(results, "own dTLB", |it| it.misses.allocator_dtlb_misses),
     ];
@@ -94,7 +98,7 @@ fn misses(summary: &Summary, results: &Results) -> Table {
     let note = if results[0].1.sampling_error.is_none() {
         "\"Own\" misses are those that the allocator adds; a real one reports them with --trace-allocators."
     } else {
-        "± is the 95 % sampling error. \"Own\" misses are those that the allocator adds."
+        "± is the error from sampling. \"Own\" misses are those that the allocator adds."
     };
     Table { name: "misses", title, header, rows, note }
 }
@@ -132,12 +136,51 @@ fn costs(summary: &Summary, results: &Results) -> Table {
     }
     let (header, rows) = filled(results, columns);
     let note = if results.iter().any(|(_, result)| result.estimated_cycles.is_some()) {
-        "Cycles are no run time. On `host` their ratios estimate those of the run time; `generic` has no prefetcher, and can mislead."
+        "Cycles are no run time. On a machine without `overlap`, such as `generic`, even their order can mislead."
     } else {
-        "Cycles need every access, and the time of the allocator's calls."
+        "Cycles need the time of the allocator's calls."
     };
     let title = format!("Estimated cost on {} (simulated)", first.machine);
     Table { name: "cost", title, header, rows, note }
+}
+
+fn run_times(summary: &Summary, results: &Results) -> Option<Table> {
+    let mut timed = results.iter().filter_map(|(name, on)| Some((*name, on.run_time.as_ref()?)));
+    let (baseline, _) = timed.next()?;
+    let percent = |ratio: f64| {
+        let change = 100.0 * (ratio - 1.0);
+        Cell::from(format!("{:+.0} %", change.round() + 0.0)).with(" (%)", change)
+    };
+    let row = |(name, time): (&str, &RunTime)| {
+        let verdict = match (time.differs(), time.ratio < 1.0) {
+            (false, _) => "cannot be told apart",
+            (true, true) => "faster",
+            (true, false) => "slower",
+        };
+        vec![
+            name.into(),
+            percent(time.ratio),
+            percent(time.low),
+            percent(time.high),
+            verdict.into(),
+        ]
+    };
+    let rows: Vec<Vec<Cell>> = timed.map(row).collect();
+    let note = if summary.threads > 1 {
+        "The baseline is the first that --allocators names. With threads this is their total CPU time, and the interval is untested."
+    } else {
+        "The baseline is the first that --allocators names. The interval was tested on `host` only; `heapsmith bench` measures the real change."
+    };
+    (!rows.is_empty()).then(|| Table {
+        name: "run-time",
+        title: format!(
+            "Change in the program's run time from {baseline}, on {} (estimated)",
+            results[0].1.machine
+        ),
+        header: ["allocator", "change", "from", "to", "verdict"].map(String::from).into(),
+        rows,
+        note,
+    })
 }
 
 fn sites(results: &Results) -> Table {

@@ -1,7 +1,7 @@
 //! The recommendations of a comparison, in words.
 
 use heapsmith_simulator::{
-    AllocatorResult, Basis, Comparison, Criterion, Grounds, Measure, Recommendation,
+    AllocatorResult, Basis, Comparison, Criterion, Grounds, Measure, Recommendation, RunTime,
 };
 use heapsmith_trace::Summary;
 
@@ -35,7 +35,18 @@ fn lead_text(measure: Measure, best: &AllocatorResult, next: Option<&AllocatorRe
     let figure = figure_text(measure, best);
     let claim = match measure {
         Measure::MeanNs => format!("Its calls take {figure} on average"),
-        Measure::EstimatedCycles => format!("The whole run takes an estimated {figure} cycles"),
+        Measure::EstimatedCycles => {
+            let time = best.machines.first().and_then(|on| on.run_time.as_ref());
+            match time.filter(|time| time.differs()) {
+                Some(RunTime { baseline, ratio, low, high, .. }) if *ratio < 1.0 => {
+                    let [saved, least, most] = [ratio, high, low].map(|it| 100.0 * (1.0 - it));
+                    return format!(
+                        "The program takes an estimated {saved:.0} % less time than on {baseline} ({least:.0} to {most:.0} %)"
+                    );
+                }
+                _ => format!("The whole run takes an estimated {figure} cycles"),
+            }
+        }
         Measure::TailNs => format!("99.9 % of its calls end within {figure}"),
         Measure::NeededBytes | Measure::WeighedBytes => format!("It needs {figure}"),
         Measure::StartUpNs => format!("It has served its first call after {figure}"),
@@ -59,6 +70,9 @@ pub(crate) fn reason(found: &Recommendation, summary: &Summary, comparison: &Com
     let quality = |measure| if measure == Measure::NeededBytes { "smallest" } else { "fastest" };
     let text = match (found.grounds, found.choice()) {
         (Grounds::Best(measure, next), Some(best)) => lead_text(measure, best, next),
+        (Grounds::Best(Measure::EstimatedCycles, _), None) => {
+            format!("No choice: the estimates for {names} cannot be told apart")
+        }
         (Grounds::Best(..), None) => format!("No choice: noise does not separate {names}"),
         (Grounds::BestWithinLimit(_, 1), Some(best)) => {
             format!("It alone fits in {limit}, and needs {}", needed(best))

@@ -73,16 +73,9 @@ pub(crate) fn remarks(summary: &Summary, comparison: &Comparison) -> Vec<String>
         )
     });
     let is_simulated = complete().any(|result| !result.machines.is_empty());
-    let accesses = match (summary.accesses, summary.skipped_accesses) {
-        (0, _) => Some(
-            "The trace has no accesses, so the program's misses are unknown. For those, use `heapsmith record --accesses all` or `--accesses sampled`.",
-        ),
-        (_, 0) => None,
-        _ => Some(
-            "Sampled accesses tell only the L1 misses. For outer caches, TLBs and cycles, use `heapsmith record --accesses all`.",
-        ),
-    };
-    let accesses = accesses.filter(|_| is_simulated).map(String::from);
+    let accesses = (summary.accesses == 0 && is_simulated).then(|| {
+        "The trace has no accesses, so the program's misses are unknown. For those, use `heapsmith record --accesses all` or `--accesses sampled`.".to_owned()
+    });
     let truncated = summary
         .truncated
         .then(|| "The trace is truncated: the program ran on past its end.".to_owned());

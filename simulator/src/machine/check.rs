@@ -45,10 +45,10 @@ pub(super) fn check(machine: &Specification) -> Result<()> {
         })?;
     }
     ensure!(
-        machine
-            .overlap
-            .is_none_or(|it| it.window > 0 && (1..=MOST_OVERLAPPED).contains(&it.misses)),
-        "overlap.window must be at least 1, and overlap.misses from 1 to {MOST_OVERLAPPED}"
+        machine.overlap.is_none_or(|it| [it.window, it.misses]
+            .iter()
+            .all(|it| (1..=MOST_OVERLAPPED).contains(it))),
+        "overlap.window and overlap.misses must be from 1 to {MOST_OVERLAPPED}"
     );
     ensure!(dtlb.cycles == 0, "dtlb.cycles must be 0: a hit there is part of l1d.cycles");
     ensure!(

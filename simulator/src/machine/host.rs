@@ -48,7 +48,7 @@ pub(super) fn describe() -> Result<String> {
             &Latencies::measure(cache_bytes).context("cannot measure it")?,
         );
         let text = format!(
-            "# Cores and caches are this machine's. Loads, faults and the usable part of llc were measured on it.\n\
+            "# Cores and caches are this machine's. Loads, overlap.misses, faults and the usable part of llc were measured on it.\n\
              # All else is the `{nearest}` preset's.\n{machine}"
         );
         Ok(fs::write(built.join("machine.toml"), text)?)
@@ -68,6 +68,7 @@ fn add_latencies(machine: &mut Table, last_level_bytes: usize, latencies: &Laten
         |nanoseconds: f64| Value::from(first_cycles.max((nanoseconds * gigahertz).round() as i64));
     let [_, second, last, memory] = latencies.loads.map(cycles);
     (machine["l2"]["cycles"], machine["llc"]["cycles"]) = (second, last);
+    machine["overlap"]["misses"] = latencies.overlapped_misses.into();
     machine["memory"][0]["read_cycles"] = memory;
     machine.extend([
         ("gigahertz".into(), gigahertz.into()),

@@ -1,4 +1,4 @@
-//! Measures what a load and a page fault cost on this machine.
+//! Measures what a load and a page fault cost on this machine, and how far its misses overlap.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
@@ -12,9 +12,10 @@ use super::{LINE_BYTES, PAGE_BYTES};
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// No prefetcher brings a line that is this far from another.
 const APART_BYTES: usize = 4 * LINE_BYTES as usize;
-/// Each figure is the least of many short trials, which other work is then unlikely to have disturbed.
+/// Each figure is the median of many short trials, since a program meets the usual state of the machine.
 const TRIALS_TIME: Duration = Duration::from_millis(250);
 const LOADS: usize = 1 << 14;
+const MOST_CHAINS: usize = 32;
 const LARGEST_SPAN: usize = 1 << 30;
 
 /// In nanoseconds.
@@ -27,30 +28,39 @@ pub(super) struct Latencies {
     pub translates_huge_pages: bool,
     /// The first write to a page, and giving it back.
     pub page_fault: f64,
+    /// How many loads from memory a core waits for at once.
+    pub overlapped_misses: u32,
 }
 
-fn least_of_trials(mut nanoseconds: impl FnMut() -> Result<f64>) -> Result<f64> {
-    let (start, mut least) = (Instant::now(), nanoseconds()?);
+fn median_of_trials(mut nanoseconds: impl FnMut() -> Result<f64>) -> Result<f64> {
+    let (start, mut trials) = (Instant::now(), vec![nanoseconds()?]);
     while start.elapsed() < TRIALS_TIME {
-        least = least.min(nanoseconds()?);
+        trials.push(nanoseconds()?);
     }
-    Ok(least)
+    trials.sort_by(f64::total_cmp);
+    Ok(trials[trials.len() / 2])
 }
 
-/// Times loads that each give the next one's address, in a ring through these offsets.
-fn chase(memory: &mut [u8], offsets: &[usize]) -> Result<f64> {
+/// Times loads that each give the next one's address, in a ring through these offsets. So many
+/// `CHAINS` follow it at once.
+fn chase<const CHAINS: usize>(memory: &mut [u8], offsets: &[usize]) -> Result<f64> {
     let words: &mut [usize] = bytemuck::cast_slice_mut(memory);
     for (offset, next) in offsets.iter().zip(offsets.iter().cycle().skip(1)) {
         words[offset / size_of::<usize>()] = next / size_of::<usize>();
     }
-    let mut index = offsets[0] / size_of::<usize>();
+    let mut indices: [usize; CHAINS] =
+        std::array::from_fn(|chain| offsets[chain * offsets.len() / CHAINS] / size_of::<usize>());
     let mut follow = |loads: usize| {
         let start = Instant::now();
-        index = black_box((0..loads).fold(index, |index, _| words[index]));
+        let step = |mut indices: [usize; CHAINS], _| {
+            indices.iter_mut().for_each(|index| *index = words[*index]);
+            indices
+        };
+        indices = black_box((0..loads / CHAINS).fold(indices, step));
         1e9 * start.elapsed().as_secs_f64() / loads as f64
     };
     follow(offsets.len().min(64 * LOADS));
-    least_of_trials(|| Ok(follow(LOADS)))
+    median_of_trials(|| Ok(follow(LOADS)))
 }
 
 impl Latencies {
@@ -64,24 +74,27 @@ impl Latencies {
         let start = mapping.as_ptr().align_offset(HUGE_PAGE_BYTES);
         let (memory, mut random) = (&mut mapping[start..], StdRng::seed_from_u64(0));
 
-        let mut load_within = |span: usize| {
-            let mut offsets = Vec::from_iter((0..span).step_by(APART_BYTES));
+        let mut scatter = |span: usize, apart: usize| {
+            let mut offsets = Vec::from_iter((0..span).step_by(apart));
             // One huge page at a time, which the TLBs can hold even as small ones.
-            for page in offsets.chunks_mut(HUGE_PAGE_BYTES / APART_BYTES) {
+            for page in offsets.chunks_mut(HUGE_PAGE_BYTES / apart) {
                 page.shuffle(&mut random);
             }
-            chase(memory, &offsets)
+            offsets
         };
         let mut loads = [0.0; 4];
-        for (load, span) in
-            loads.iter_mut().zip([first / 2, second / 2, last.min(2 * second), largest])
-        {
-            *load = load_within(span)?;
+        for (load, span) in loads.iter_mut().zip([first / 2, second / 2, last.min(2 * second)]) {
+            *load = chase::<1>(memory, &scatter(span, APART_BYTES))?;
         }
+        let everywhere = scatter(largest, APART_BYTES);
+        loads[3] = chase::<1>(memory, &everywhere)?;
+        let overlapped = loads[3] / chase::<MOST_CHAINS>(memory, &everywhere)?;
         let mut last_level_halvings = 0;
-        while last >> last_level_halvings >= 4 * second
-            && load_within((last >> last_level_halvings) / 4 * 3)? > loads[2].midpoint(loads[3])
-        {
+        while last >> last_level_halvings >= 4 * second {
+            let lines = scatter((last >> last_level_halvings) / 4 * 3, LINE_BYTES as usize);
+            if chase::<1>(memory, &lines)? < loads[2].midpoint(loads[3]) {
+                break;
+            }
             last_level_halvings += 1;
         }
         // So many lines fit the second level, but each has a small page to itself.
@@ -92,9 +105,10 @@ impl Latencies {
         };
         let mut offsets = Vec::from_iter(pages.map(line_of));
         offsets.shuffle(&mut random);
-        let scattered = chase(memory, &offsets)?;
+        let scattered = chase::<1>(memory, &offsets)?;
         Ok(Self {
             loads,
+            overlapped_misses: overlapped.round().clamp(1.0, MOST_CHAINS as f64) as u32,
             last_level_halvings,
             translates_huge_pages: scattered < 2.0 * loads[1],
             page_fault: page_fault()?,
@@ -104,7 +118,7 @@ impl Latencies {
 
 fn page_fault() -> Result<f64> {
     const PAGES: usize = 256;
-    least_of_trials(|| {
+    median_of_trials(|| {
         let start = Instant::now();
         // It is too small for a huge page.
         let mut memory = MmapMut::map_anon(PAGES * PAGE_BYTES as usize)?;

@@ -81,7 +81,7 @@ pub(crate) struct Tier {
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Overlap {
-    /// The accesses among the instructions that it holds at once.
+    /// The accesses that can wait behind one.
     pub window: u32,
     /// The most that it waits for at once.
     pub misses: u32,

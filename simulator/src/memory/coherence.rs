@@ -22,14 +22,15 @@ impl Losses {
         }
     }
 
-    /// `core` wants these bytes, and does not have their line.
-    pub fn note_miss(&mut self, core: usize, line: u64, bytes: u64, counts: &mut Counts) {
-        let Some(losers) = self.by_line.get_mut(&line) else { return };
-        let Some(index) = losers.iter().position(|loser| loser.0 == core) else { return };
+    /// `core` wants these bytes, and does not have their line. Returns whether it had lost it.
+    pub fn note_miss(&mut self, core: usize, line: u64, bytes: u64, counts: &mut Counts) -> bool {
+        let Some(losers) = self.by_line.get_mut(&line) else { return false };
+        let Some(index) = losers.iter().position(|loser| loser.0 == core) else { return false };
         counts[Counter::CoherenceMisses] += 1;
         counts[Counter::FalseSharingMisses] += u64::from(losers.swap_remove(index).1 & bytes == 0);
         if losers.is_empty() {
             self.by_line.remove(&line);
         }
+        true
     }
 }

@@ -18,6 +18,8 @@ pub(crate) enum Counter {
     FalseSharingMisses,
     /// Beyond those of a first-level hit.
     StallCycles,
+    /// What a core with overlap feels of those.
+    FeltCycles,
     /// Lines read and then lines written, for each tier in turn.
     Traffic,
 }

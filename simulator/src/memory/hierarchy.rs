@@ -7,10 +7,10 @@ use heapsmith_trace::Access;
 use super::cache::{Cache, Found};
 use super::coherence::Losses;
 use super::front::Front;
-use super::overlap::Pipeline;
+use super::overlap::{Miss, Pipeline, Target};
 use super::tiers::Tiers;
 use super::walker::Walker;
-use super::{Counter, Counts, HEAP, HUGE_PAGE, LEVEL_BITS, LINE_BITS, PAGE_BITS};
+use super::{Counter, Counts, Doubts, HEAP, HUGE_PAGE, LEVEL_BITS, LINE_BITS, PAGE_BITS};
 use crate::machine::{LINE_BYTES, Specification};
 
 struct Core {
@@ -67,14 +67,55 @@ impl Hierarchy {
         }
     }
 
+    /// What the largest of its tables takes.
+    pub fn table_bytes(machine: &Specification, is_sampled: bool) -> u64 {
+        Cache::bytes(machine.llc.geometry(), is_sampled) as u64
+    }
+
+    /// From now on, addresses that are marked as the [`HEAP`]'s lie on huge pages.
+    pub fn give_huge_pages(&mut self) {
+        if !std::mem::replace(&mut self.machine.huge_pages, true) {
+            self.has_huge_pages = self.machine.translates_huge_pages();
+            self.cores.iter_mut().for_each(|core| core.walker = Walker::new(&self.machine));
+        }
+    }
+
+    pub fn gives_huge_pages(&self) -> bool {
+        self.machine.huge_pages
+    }
+
     /// Keeps each range of heap addresses in the given tier, whatever its capacity.
     pub fn pin(&mut self, ranges: &[(Range<u64>, usize)]) {
         self.shared.tiers.pinned = ranges.to_vec();
     }
 
-    /// The part of [`Counter::StallCycles`] that the cores do not feel.
-    pub fn hidden_cycles(&self) -> u64 {
-        self.cores.iter().flat_map(|core| &core.pipeline).map(|it| it.hidden_cycles as u64).sum()
+    /// Which counter has the cycles that its cores lose.
+    pub fn stall_counter(&self) -> Counter {
+        if self.machine.overlap.is_some() { Counter::FeltCycles } else { Counter::StallCycles }
+    }
+
+    /// For a sampled trace: 0 at the start of a gap, and after the next window's warming, how many
+    /// accesses each stands for.
+    pub fn weigh(&mut self, weight: f64) {
+        self.shared.llc.weigh(weight);
+        for Core { l2, stlb, huge_stlb, .. } in &mut self.cores {
+            [l2, stlb].into_iter().chain(huge_stlb).for_each(|cache| cache.weigh(weight));
+        }
+    }
+
+    /// For the counters whose levels remember more than one window.
+    pub fn doubts(&self) -> [(Counter, Doubts); 3] {
+        let (mut l2, mut walks) = Default::default();
+        for core in &self.cores {
+            l2 = core.l2.doubts() + l2;
+            walks =
+                core.huge_stlb.iter().fold(core.stlb.doubts() + walks, |sum, it| sum + it.doubts());
+        }
+        [
+            (Counter::L2Misses, l2),
+            (Counter::LlcMisses, self.shared.llc.doubts()),
+            (Counter::Walks, walks),
+        ]
     }
 
     /// Makes a thread's accesses, given the base address of each owner. After each one that was
@@ -101,7 +142,8 @@ impl Hierarchy {
             let Some(base) = bases.get(access.owner()) else { continue };
             let watched = [Counter::L1Misses, Counter::LlcMisses, Counter::DtlbMisses];
             let before = watched.map(|counter| self.counts[counter]);
-            self.touch_on(core, base + access.offset(), access.size(), access.is_write());
+            let target = Target { owner: access.owner(), offset: access.offset() };
+            self.touch_on(core, base + target.offset, access.size(), access.is_write(), target);
             let added = [0, 1, 2].map(|index| self.counts[watched[index]] - before[index]);
             if added != [0; 3] {
                 missed(access.owner(), added);
@@ -110,26 +152,40 @@ impl Hierarchy {
     }
 
     /// Touches each line of a range that is not empty, and returns the cycles that takes.
-    #[inline]
+    #[inline(always)]
     pub fn touch(&mut self, thread: u32, address: u64, bytes: u64, is_write: bool) -> u64 {
+        if let ([Core { front, .. }], 0) = (&mut self.cores[..], thread)
+            && address % LINE_BYTES + bytes <= LINE_BYTES
+            && front.hits_at_once(address >> LINE_BITS, is_write, self.clock + 1)
+        {
+            self.clock += 1;
+            return self.machine.l1d.cycles.into();
+        }
+        self.touch_with_care(thread, address, bytes, is_write)
+    }
+
+    fn touch_with_care(&mut self, thread: u32, address: u64, bytes: u64, is_write: bool) -> u64 {
         let (core, before) = (self.core_of(thread), self.counts[Counter::StallCycles]);
-        self.touch_on(core, address, bytes, is_write);
+        self.touch_on(core, address, bytes, is_write, Target::default());
         let lines = (address + bytes).div_ceil(LINE_BYTES) - address / LINE_BYTES;
         lines * u64::from(self.machine.l1d.cycles) + self.counts[Counter::StallCycles] - before
     }
 
     /// Brings a range into the levels beyond the first, unless L2 shows it to be in use already.
-    pub fn warm(&mut self, thread: u32, address: u64, bytes: u64) {
+    /// Returns the number of lines.
+    pub fn warm(&mut self, thread: u32, address: u64, bytes: u64) -> u64 {
         let (core, uncounted) = (self.core_of(thread), &mut Counts::default());
         let Core { l2, stlb, .. } = &mut self.cores[core];
-        for line in address / LINE_BYTES..(address + bytes).div_ceil(LINE_BYTES) {
+        let (first, end) = (address / LINE_BYTES, (address + bytes).div_ceil(LINE_BYTES));
+        for line in first..end {
             if self.shared.fetch(l2, line, uncounted).0 == Source::L2 {
-                return;
+                return line - first;
             }
-            if !self.has_huge_pages {
+            if !self.has_huge_pages || address & HEAP == 0 {
                 stlb.bring_in(line >> (PAGE_BITS - LINE_BITS));
             }
         }
+        end - first
     }
 
     #[inline]
@@ -159,7 +215,14 @@ impl Hierarchy {
     }
 
     #[inline]
-    fn touch_on(&mut self, core: usize, mut address: u64, bytes: u64, is_write: bool) {
+    fn touch_on(
+        &mut self,
+        core: usize,
+        mut address: u64,
+        bytes: u64,
+        is_write: bool,
+        target: Target,
+    ) {
         let end = address + bytes;
         while address < end {
             let in_line = (LINE_BYTES - address % LINE_BYTES).min(end - address);
@@ -168,7 +231,7 @@ impl Hierarchy {
             let (line, needs_care) = (address >> LINE_BITS, is_write && self.cores.len() > 1);
             if needs_care || !self.cores[core].front.hits_at_once(line, is_write, self.clock) {
                 self.translate(core, address);
-                self.use_line(core, line, mask, is_write);
+                self.use_line(core, address, mask, is_write, target);
             }
             address += in_line;
         }
@@ -188,7 +251,6 @@ impl Hierarchy {
         }
         counts[Counter::DtlbMisses] += 1;
         counts[Counter::StallCycles] += u64::from(self.machine.stlb.cycles);
-        pipeline.iter_mut().for_each(|it| it.look_up_page(self.machine.stlb.cycles));
         if huge_stlb.as_mut().filter(|_| is_huge).unwrap_or(stlb).bring_in(page) == Found::Hit {
             return;
         }
@@ -197,13 +259,13 @@ impl Hierarchy {
             let (_, cycles) = self.shared.fetch(l2, line, counts);
             counts[Counter::WalkReferences] += 1;
             counts[Counter::StallCycles] += u64::from(cycles);
-            pipeline.iter_mut().for_each(|it| it.walk(cycles, self.clock));
+            pipeline.iter_mut().for_each(|it| it.walk_cycles += u64::from(cycles));
         });
     }
 
     #[inline]
-    fn use_line(&mut self, core: usize, line: u64, bytes: u64, is_write: bool) {
-        let is_threaded = self.cores.len() > 1;
+    fn use_line(&mut self, core: usize, address: u64, bytes: u64, is_write: bool, target: Target) {
+        let (line, is_threaded) = (address >> LINE_BITS, self.cores.len() > 1);
         let Core { front, l2, pipeline, .. } = &mut self.cores[core];
         let takes_over = is_threaded && is_write && !front.l1.is_dirty(line);
         if let Found::Miss(evicted) = front.use_line(line, is_write, self.clock) {
@@ -217,11 +279,16 @@ impl Hierarchy {
             counts[Counter::LlcMisses] += u64::from(source > Source::Llc);
             let stall_cycles = cycles - self.machine.l1d.cycles;
             counts[Counter::StallCycles] += u64::from(stall_cycles);
+            let is_shared = is_threaded && source > Source::L2;
+            let was_taken = is_shared && self.losses.note_miss(core, line, bytes, counts);
             if let Some(pipeline) = pipeline {
-                pipeline.miss(line, is_write, source > Source::L2, stall_cycles, self.clock);
+                let long_cycles = (source > Source::L2 && !was_taken).then_some(stall_cycles);
+                let miss = Miss { address, target, is_write, long_cycles };
+                // No prefetcher or buffer hides a line that cores keep taking from each other.
+                counts[Counter::FeltCycles] += pipeline.miss(miss, self.clock)
+                    + if was_taken { u64::from(stall_cycles) } else { 0 };
             }
-            if is_threaded && source > Source::L2 {
-                self.losses.note_miss(core, line, bytes, counts);
+            if is_shared {
                 self.clean_elsewhere(core, line);
             }
         }
@@ -243,7 +310,7 @@ impl Hierarchy {
 
     fn remove_elsewhere(&mut self, core: usize, line: u64) {
         for (index, other) in self.cores.iter_mut().enumerate() {
-            if index != core && other.front.l1.remove(line) | other.l2.remove(line) {
+            if index != core && other.front.remove(line) | other.l2.remove(line) {
                 self.losses.note_loss(index, line);
             }
         }

@@ -4,16 +4,19 @@
 mod cache;
 mod coherence;
 mod counts;
+mod doubts;
 mod first_level;
 mod front;
 mod hierarchy;
 mod overlap;
+mod prefetch;
 #[cfg(test)]
 mod reference;
 mod tiers;
 mod walker;
 
 pub(crate) use counts::{Counter, Counts};
+pub(crate) use doubts::Doubts;
 pub(crate) use hierarchy::Hierarchy;
 
 /// Marks an address as the heap's, which may have huge pages. No real address has this bit.

@@ -1,79 +1,106 @@
-//! How much of each stall a core hides, by fetching lines early and by waiting for several at once.
+//! How long a core waits for its misses, when it fetches lines early and works on past a miss.
 //!
-//! It only weighs the stalls. What the caches hold follows the plain rules, so their counts do not
+//! It only times the misses. What the caches hold follows the plain rules, so their counts do not
 //! depend on it.
 
 use std::collections::VecDeque;
 
-use super::{LINE_BITS, PAGE_BITS};
+use super::prefetch::Prefetchers;
 use crate::machine::Overlap;
 
-/// The prefetchers remember the latest miss in each of 64 pages.
-const PAGE_SLOT_BITS: u32 = 6;
-/// A miss within so many lines of that one, and so many accesses, has been fetched early.
-const NEAR_LINES: u64 = 2;
-const NEAR_ACCESSES: u64 = 256;
-/// What is felt of such a miss, and of a store's, which waits in a buffer.
-const EARLY_SHARE: f64 = 0.05;
-/// The same for a hit in the second level of cache or TLB, which other work mostly covers.
-const SHORT_SHARE: f64 = 0.3;
-/// A trace does not show which load depends on which. Misses are taken to come in chains of this length.
-const CHAIN: u32 = 2;
+/// A line that was fetched early takes this many times less.
+const PREFETCH_DEPTH: u64 = 32;
+/// Below this offset an access is to a field of a structure. Beyond it, it is to an array.
+const FIELD_BYTES: u64 = 1024;
+/// A trace does not show which load depends on which. A miss on a field of another object, within so
+/// many accesses of a read that missed, is taken to have got its address there.
+const CHAIN_ACCESSES: u64 = 8;
+/// That is not always so, and so it waits only for three quarters of what is left of that read.
+const CHAIN_QUARTERS: u64 = 3;
 
+/// What an access is to.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Target {
+    /// As [`heapsmith_trace::Access::owner`].
+    pub owner: usize,
+    pub offset: u64,
+}
+
+pub(super) struct Miss {
+    pub address: u64,
+    pub target: Target,
+    pub is_write: bool,
+    /// What it takes beyond a first-level hit, unless the second level has the line.
+    pub long_cycles: Option<u32>,
+}
+
+/// `now` counts accesses. A time is that plus the cycles that the core has stalled for.
 pub(super) struct Pipeline {
     rules: Overlap,
-    /// The line and the time of each page's latest miss.
-    pages: [(u64, u64); 1 << PAGE_SLOT_BITS],
-    /// The times of the latest misses past the second level.
-    long_misses: VecDeque<u64>,
-    pub hidden_cycles: f64,
+    prefetchers: Prefetchers,
+    stalled: u64,
+    /// The reads that the core has not caught up with: the access, and the time when each is done.
+    reads: VecDeque<(u64, u64)>,
+    /// When each of the latest misses that were not foreseen is done.
+    buffers: VecDeque<u64>,
+    /// The latest read's access, and when its chain is done.
+    chain: (u64, u64),
+    /// The latest structure to miss, and the time when its address was known.
+    structure: (usize, u64),
+    /// The cycles of the page walk that the next miss needs first.
+    pub walk_cycles: u64,
 }
 
 impl Pipeline {
     pub fn new(rules: Overlap) -> Self {
-        let pages = [(u64::MAX, 0); _];
-        Self { rules, pages, long_misses: VecDeque::new(), hidden_cycles: 0.0 }
-    }
-
-    fn feel(&mut self, share: f64, cycles: u32) {
-        self.hidden_cycles += (1.0 - share) * f64::from(cycles);
-    }
-
-    /// One over the number of chains that are under way.
-    fn share_of_wait(&mut self, now: u64) -> f64 {
-        let Overlap { window, misses } = self.rules;
-        while self.long_misses.len() > (CHAIN * misses) as usize
-            || self.long_misses.front().is_some_and(|then| now - then >= window.into())
-        {
-            self.long_misses.pop_front();
+        Self {
+            rules,
+            prefetchers: Prefetchers::new(),
+            stalled: 0,
+            reads: VecDeque::new(),
+            buffers: vec![0; rules.misses as usize].into(),
+            chain: (0, 0),
+            structure: (0, 0),
+            walk_cycles: 0,
         }
-        f64::from(CHAIN) / self.long_misses.len().max(CHAIN as usize) as f64
     }
 
-    /// For a miss in the first TLB.
-    pub fn look_up_page(&mut self, cycles: u32) {
-        self.feel(SHORT_SHARE, cycles);
-    }
-
-    /// For each reference of a page walk.
-    pub fn walk(&mut self, cycles: u32, now: u64) {
-        let share = self.share_of_wait(now);
-        self.feel(share, cycles);
-    }
-
-    /// For each first-level miss, in order. `is_long` if the second level missed too.
+    /// For each first-level miss, in order. Returns the cycles of stalls since the one before.
     #[inline]
-    pub fn miss(&mut self, line: u64, is_write: bool, is_long: bool, cycles: u32, now: u64) {
-        let page = line >> (PAGE_BITS - LINE_BITS);
-        let slot = page.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - PAGE_SLOT_BITS);
-        let (neighbour, then) = std::mem::replace(&mut self.pages[slot as usize], (line, now));
-        if !is_long {
-            return self.feel(SHORT_SHARE, cycles);
+    pub fn miss(&mut self, miss: Miss, now: u64) -> u64 {
+        let Target { owner, offset } = miss.target;
+        let is_field = owner != 0 && offset < FIELD_BYTES;
+        // One instruction reads one field of many structures, or many elements of one array.
+        let instruction = if is_field { offset } else { FIELD_BYTES + owner as u64 };
+        let is_early = self.prefetchers.foresee(miss.address, instruction);
+        let walk_cycles = std::mem::take(&mut self.walk_cycles);
+        let Some(cycles) = miss.long_cycles.map(u64::from) else { return walk_cycles };
+
+        let (before, window) = (self.stalled, u64::from(self.rules.window));
+        while let Some((then, done)) = self.reads.pop_front_if(|(then, _)| *then + window <= now) {
+            self.stalled = self.stalled.max(done.saturating_sub(then + window));
         }
-        let is_early = neighbour.abs_diff(line) <= NEAR_LINES && now - then < NEAR_ACCESSES;
-        self.long_misses.push_back(now);
-        let share = self.share_of_wait(now);
-        self.feel(if is_early || is_write { EARLY_SHARE * share } else { share }, cycles);
+        let (time, is_in_chain) = (now + self.stalled, now - self.chain.0 < CHAIN_ACCESSES);
+        let mut start = time;
+        if is_field {
+            if owner == self.structure.0 {
+                start = time.max(self.structure.1);
+            } else if is_in_chain {
+                start += self.chain.1.saturating_sub(time) * CHAIN_QUARTERS / 4;
+            }
+            self.structure = (owner, start);
+        }
+        let mut done = start + walk_cycles + cycles / PREFETCH_DEPTH;
+        if !is_early {
+            done = start.max(self.buffers.pop_front().unwrap_or(0)) + walk_cycles + cycles;
+            self.buffers.push_back(done);
+        }
+        // A store waits in a buffer of its own.
+        if !miss.is_write {
+            self.chain = (now, if is_in_chain { done.max(self.chain.1) } else { done });
+            self.reads.push_back((now, done));
+        }
+        self.stalled - before
     }
 }
 
@@ -81,25 +108,46 @@ impl Pipeline {
 mod tests {
     use super::*;
 
-    /// The felt share of a thousand long misses that are so many lines and accesses apart.
-    fn felt(lines: i64, accesses: u64, is_write: bool) -> f64 {
-        let mut pipeline = Pipeline::new(Overlap { window: 128, misses: 12 });
-        for count in 0..1000 {
-            let line = (1u64 << 30).wrapping_add_signed(lines * count);
-            pipeline.miss(line, is_write, true, 100, accesses * count as u64);
-        }
-        1.0 - pipeline.hidden_cycles / 100_000.0
+    const LATENCY: u32 = 640;
+    const SCATTERED: fn(u64) -> u64 = |count| count * count * 4096;
+    const ARRAY: fn(u64) -> Target = |_| Target { owner: 1, offset: 1 << 20 };
+    const LIST: fn(u64) -> Target = |count| Target { owner: count as usize + 1, offset: 8 };
+
+    /// The share of its latency for which the core stalls on each of many misses.
+    fn felt(
+        address: fn(u64) -> u64,
+        target: fn(u64) -> Target,
+        accesses_apart: u64,
+        is_write: bool,
+    ) -> f64 {
+        let mut pipeline = Pipeline::new(Overlap { window: 32, misses: 12 });
+        let stalls = (1..=4000).map(|count| {
+            let (address, target) = (address(count), target(count));
+            let miss = Miss { address, target, is_write, long_cycles: Some(LATENCY) };
+            pipeline.miss(miss, accesses_apart * count)
+        });
+        stalls.sum::<u64>() as f64 / f64::from(4000 * LATENCY)
     }
 
     #[test]
-    fn a_miss_is_felt_in_full_only_if_it_is_far_from_others_in_place_and_time() {
+    fn misses_overlap_as_far_as_the_window_the_buffers_and_their_chains_allow() {
         let is_near = |found: f64, expected: f64| (found / expected - 1.0).abs() < 0.1;
-        assert_eq!([felt(3, 64, false), felt(1, 256, false), felt(1000, 64, false)], [1.0; 3]);
-        assert!(is_near(felt(1000, 16, false), 1.0 / 4.0));
-        assert!(is_near(felt(1000, 1, false), 1.0 / 12.0));
-        assert!(is_near(felt(1000, 64, true), EARLY_SHARE));
-        // A stream starts anew on each page, whichever way it runs.
-        let streamed = EARLY_SHARE + 1.0 / 64.0;
-        assert!(is_near(felt(1, 64, false), streamed) && is_near(felt(-1, 64, false), streamed));
+        assert!(is_near(felt(SCATTERED, ARRAY, 64, false), 1.0));
+        assert!(is_near(felt(SCATTERED, ARRAY, 8, false), 1.0 / 4.0));
+        assert!(is_near(felt(SCATTERED, ARRAY, 1, false), 1.0 / 12.0));
+        assert!(felt(SCATTERED, LIST, 4, false) > 2.0 * felt(SCATTERED, ARRAY, 4, false));
+        assert_eq!(felt(SCATTERED, LIST, 4, true), 0.0);
+    }
+
+    #[test]
+    fn neighbours_and_short_strides_are_fetched_early() {
+        let unforeseen = felt(SCATTERED, LIST, 64, false);
+        for address in [|count| 320 * count, |count| (1 << 30) - 1024 * count] {
+            assert!(felt(address, LIST, 64, false) < 0.01);
+        }
+        assert!((felt(|count| 1500 * count, LIST, 64, false) - unforeseen).abs() < 0.01);
+        // With no stride to follow, the first miss in each page is felt.
+        let wandering = felt(|count| 512 * count + 64 * (count % 2), LIST, 64, false);
+        assert!((wandering / unforeseen - 1.0 / 8.0).abs() < 0.01, "{wandering}");
     }
 }

@@ -178,6 +178,7 @@ impl Reference {
         if self.llc.set_dirty(line, true).is_none() {
             let cycles = self.use_memory(line, true);
             self.counts[Counter::StallCycles] += cycles;
+            self.counts[Counter::FeltCycles] += cycles;
         }
     }
 

@@ -40,7 +40,9 @@ impl Tiers {
     pub fn write(&mut self, line: u64, counts: &mut Counts) {
         let tier = self.tier_of(line);
         *counts.traffic(tier, true) += 1;
-        counts[Counter::StallCycles] += u64::from(self.tiers[tier].write_cycles);
+        for counter in [Counter::StallCycles, Counter::FeltCycles] {
+            counts[counter] += u64::from(self.tiers[tier].write_cycles);
+        }
     }
 
     #[inline]

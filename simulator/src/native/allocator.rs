@@ -1,5 +1,7 @@
 //! A replayer behind the [`Allocator`] interface.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use heapsmith_models::{
     Allocator, Backing, Block, Call, CallKind, Cause, Footprint, Observer, Stop, slot_of,
@@ -39,7 +41,9 @@ pub(crate) struct NativeAllocator {
     lanes: Lanes,
     /// Whether nothing has happened since time last passed.
     is_idle: bool,
-    has_huge_pages: bool,
+    huge_pages: Vec<Range<u64>>,
+    /// The resident bytes at which to look for those again.
+    next_look_bytes: u64,
 }
 
 /// A second replayer, whose addresses and accesses go to the observer. Its memory is no measure,
@@ -84,15 +88,11 @@ fn follow(
     }
 }
 
-/// Whether it asks for them for its very first block, as mimalloc 3 does for all.
-fn starts_on_huge_pages(mut replayer: Replayer, summary: &Summary) -> Option<bool> {
-    replayer
-        .exchange(Mode::Place, &[Lanes::new(summary).encode(&Call::new(CallKind::Malloc, 0, 16))])
-        .ok()?;
-    let address = replayer.outcomes().first()?.address;
-    let maps = Process::new(replayer.process_id() as i32).ok()?.smaps().ok()?;
-    let map = maps.iter().find(|map| (map.address.0..map.address.1).contains(&address))?;
-    Some(map.extension.vm_flags.contains(VmFlags::HG) && !gives_huge_pages("never"))
+/// The mappings for which a process has asked for huge pages.
+fn huge_ranges(process_id: u32) -> Option<Vec<Range<u64>>> {
+    let maps = Process::new(process_id as i32).ok()?.smaps().ok()?;
+    let huge = maps.iter().filter(|map| map.extension.vm_flags.contains(VmFlags::HG));
+    (!gives_huge_pages("never")).then(|| huge.map(|map| map.address.0..map.address.1).collect())
 }
 
 impl NativeAllocator {
@@ -116,7 +116,8 @@ impl NativeAllocator {
             traced: traced.map(|(replayer, own)| Traced { replayer, own, blocks: Vec::new() }),
             lanes: Lanes::new(summary),
             is_idle: false,
-            has_huge_pages: starts_on_huge_pages(launcher.launch(library)?, summary) == Some(true),
+            huge_pages: Vec::new(),
+            next_look_bytes: 0,
         })
     }
 
@@ -149,6 +150,13 @@ impl Allocator for NativeAllocator {
             self.is_idle = false;
             let encoded: Vec<_> = batch.iter().map(|call| self.lanes.encode(call)).collect();
             let mut reply = self.replayer.exchange(Mode::Place, &encoded);
+            let resident_bytes = self.replayer.header().resident_bytes;
+            // The kernel walks the whole page table to answer.
+            if observer.is_some() && resident_bytes >= self.next_look_bytes {
+                self.next_look_bytes = resident_bytes + resident_bytes / 8;
+                let placing = self.traced.as_ref().map_or(&self.replayer, |it| &it.replayer);
+                self.huge_pages = huge_ranges(placing.process_id()).unwrap_or_default();
+            }
             let mut untraced = observer.as_mut().filter(|_| self.traced.is_none());
             follow(&self.replayer, batch, &mut self.blocks, |call, old, new| {
                 untraced.iter_mut().for_each(|observer| observer.served(call, old, new));
@@ -175,7 +183,7 @@ impl Allocator for NativeAllocator {
 
     fn backing(&self) -> Backing {
         let mut backing = Backing::default();
-        backing.huge_pages.extend(self.has_huge_pages.then_some(0..u64::MAX));
+        backing.huge_pages.clone_from(&self.huge_pages);
         backing
     }
 
@@ -185,6 +193,10 @@ impl Allocator for NativeAllocator {
             bytes: header.resident_bytes.saturating_sub(self.baseline_bytes),
             peak_bytes: header.peak_resident_bytes.saturating_sub(self.baseline_bytes),
         }
+    }
+
+    fn page_faults(&self) -> Option<u64> {
+        Some(self.replayer.header().page_faults)
     }
 
     fn live_blocks(&self) -> Box<dyn Iterator<Item = Block> + '_> {

@@ -43,6 +43,8 @@ pub(crate) struct Header {
     pub code_bytes: u64,
     /// After [`Mode::TimeEach`], the least time by which two readings of the clock can differ.
     pub clock_step_ns: u64,
+    /// In all batches so far.
+    pub page_faults: u64,
 }
 
 #[repr(C)]

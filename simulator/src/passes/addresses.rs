@@ -52,8 +52,8 @@ pub(crate) fn write(
     let mut log = Log { out: BufWriter::new(out), shift, outcome: Ok(()) };
     let mut batches = Batches::new(trace);
     while log.outcome.is_ok() && batches.advance(LARGEST_BATCH as usize)? {
-        if let Err(stop) = batches.serve(allocator, Some(&mut log)) {
-            let Failure { call, reason, .. } = Failure::new(batches.start, stop);
+        if let Err(stop) = batches.batch.serve(allocator, Some(&mut log)) {
+            let Failure { call, reason, .. } = Failure::new(batches.batch.start, stop);
             bail!("it gave up at call {call}: {reason}");
         }
         watch.look()?;

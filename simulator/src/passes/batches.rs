@@ -12,14 +12,27 @@ use crate::results::lower_bound::LowerBounds;
 pub(crate) const LARGEST_BATCH: u64 = 16_384;
 const MOST_INTERLUDES: usize = 1 << 14;
 
-pub(crate) struct Batches<'a> {
-    events: Timeline<'a>,
+/// Some calls, and what happens among them.
+#[derive(Clone, Default)]
+pub(crate) struct Batch {
     calls: Vec<Call>,
-    interludes: Interludes,
+    /// Each with the number of the batch's calls that precede it.
+    interludes: Vec<(usize, Interlude)>,
     /// Calls in earlier batches.
     pub start: u64,
-    /// Up to the end of this batch.
+    /// Up to its end.
     pub bounds: LowerBounds,
+    /// The time at its end.
+    pub nanoseconds: u64,
+    /// Requested bytes that are live at its end.
+    pub live_bytes: u64,
+}
+
+pub(crate) struct Batches<'a> {
+    events: Timeline<'a>,
+    interludes: Interludes,
+    /// The latest.
+    pub batch: Batch,
 }
 
 /// What happens between calls.
@@ -33,7 +46,6 @@ enum Interlude {
 
 #[derive(Default)]
 struct Interludes {
-    /// Each with the number of the batch's calls that precede it.
     list: Vec<(usize, Interlude)>,
     now_ns: u64,
     /// By mapping: it only holds address space.
@@ -45,30 +57,31 @@ impl<'a> Batches<'a> {
     pub fn new(trace: &'a Trace) -> Self {
         Self {
             events: Timeline::new(trace.events().with_mappings(), trace.summary()),
-            calls: Vec::new(),
             interludes: Interludes::default(),
-            start: 0,
-            bounds: LowerBounds::default(),
+            batch: Batch::default(),
         }
     }
 
     /// Moves on to the next batch, of at most `most` calls. Returns false at the end.
     pub fn advance(&mut self, most: usize) -> Result<bool, Error> {
-        self.start = self.end();
-        self.calls.clear();
-        self.interludes.list.clear();
+        self.batch.start = self.batch.end();
+        self.batch.calls.clear();
         let mut events = 0;
-        while self.calls.len() < most && self.interludes.list.len() < MOST_INTERLUDES {
-            match self.read(most - self.calls.len())? {
+        while self.batch.calls.len() < most && self.interludes.list.len() < MOST_INTERLUDES {
+            match self.read(most - self.batch.calls.len())? {
                 0 => break,
                 more => events += more,
             }
         }
+        self.batch.interludes = std::mem::take(&mut self.interludes.list);
+        self.batch.nanoseconds = self.interludes.now_ns;
+        self.batch.live_bytes = self.events.live_bytes();
         Ok(events > 0)
     }
 
     fn read(&mut self, most_events: usize) -> Result<usize, Error> {
-        let (calls, interludes, mut bounds) = (&mut self.calls, &mut self.interludes, self.bounds);
+        let (calls, interludes, mut bounds) =
+            (&mut self.batch.calls, &mut self.interludes, self.batch.bounds);
         let events = self.events.read(
             most_events,
             #[inline(always)]
@@ -80,10 +93,16 @@ impl<'a> Batches<'a> {
                 Moment::Time(now_ns) => interludes.reach(now_ns, calls.len()),
             },
         );
-        self.bounds = bounds;
+        self.batch.bounds = bounds;
         events
     }
 
+    pub fn largest_reservation_bytes(&self) -> u64 {
+        self.interludes.largest_reserved
+    }
+}
+
+impl Batch {
     pub fn calls(&self) -> &[Call] {
         &self.calls
     }
@@ -96,7 +115,7 @@ impl<'a> Batches<'a> {
         mut observer: Option<&mut dyn Observer>,
     ) -> Result<f64, Stop> {
         let serves_mappings = allocator.serves_mappings();
-        let interludes = (self.interludes.list.iter()).filter(|(_, interlude)| {
+        let interludes = self.interludes.iter().filter(|(_, interlude)| {
             serves_mappings || !matches!(interlude, Interlude::Mapping(_))
         });
         let stretches = interludes.map(|&(end, interlude)| (end, Some(interlude)));
@@ -122,7 +141,7 @@ impl<'a> Batches<'a> {
     /// Visits the batch as a replay in C takes it.
     pub fn encode(&self, lanes: &mut Lanes, mut visit: impl FnMut(EncodedCall)) {
         let mut done = 0;
-        for &(end, interlude) in &self.interludes.list {
+        for &(end, interlude) in &self.interludes {
             self.calls[done..end].iter().for_each(|call| visit(lanes.encode(call)));
             match interlude {
                 Interlude::ThreadEnd(thread) => lanes.end(thread).into_iter().for_each(&mut visit),
@@ -134,23 +153,9 @@ impl<'a> Batches<'a> {
         self.calls[done..].iter().for_each(|call| visit(lanes.encode(call)));
     }
 
-    /// The time at the end of this batch.
-    pub fn nanoseconds(&self) -> u64 {
-        self.interludes.now_ns
-    }
-
-    pub fn largest_reservation_bytes(&self) -> u64 {
-        self.interludes.largest_reserved
-    }
-
     /// Calls up to the end of this batch.
     pub fn end(&self) -> u64 {
         self.start + self.calls.len() as u64
-    }
-
-    /// Requested bytes that are live at the end of this batch.
-    pub fn live_bytes(&self) -> u64 {
-        self.events.live_bytes()
     }
 }
 

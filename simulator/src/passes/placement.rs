@@ -1,17 +1,55 @@
 //! The first pass: each batch is decoded once and placed by the allocators of a turn in parallel.
 
+use std::sync::Arc;
+
 use anyhow::Result;
-use heapsmith_trace::{AccessBatch, Trace};
-use rayon::prelude::*;
+use heapsmith_trace::{AccessBatch, Accesses, Trace};
 
 use crate::Comparison;
-use crate::passes::batches::{Batches, LARGEST_BATCH};
+use crate::passes::batches::{Batch, Batches, LARGEST_BATCH};
 use crate::passes::placer::Placer;
+use crate::passes::relay::relay;
 use crate::results::add_sample;
 use crate::room::{HeapSize, Watch};
 use crate::simulation::Step;
 
 const SAMPLES: u64 = 256;
+
+/// Calls, and the chunk that has the accesses among them.
+struct Piece {
+    calls: Batch,
+    accesses: Arc<AccessBatch>,
+    first_run: usize,
+    is_at_peak: bool,
+}
+
+/// Reads chunks of accesses into the buffers that no piece holds any more.
+struct Chunks<'a> {
+    /// Until the end.
+    reader: Option<Accesses<'a>>,
+    /// The latest comes last.
+    buffers: Vec<Arc<AccessBatch>>,
+    runs_done: usize,
+    accesses_done: u64,
+}
+
+impl Chunks<'_> {
+    /// The one that has the next run, or an empty one at the end.
+    fn current(&mut self) -> Result<Arc<AccessBatch>> {
+        let runs = self.buffers[self.buffers.len() - 1].runs();
+        if let Some(reader) = self.reader.as_mut().filter(|_| self.runs_done == runs.len()) {
+            self.accesses_done += runs.last().map_or(0, |run| run.range.end as u64);
+            let spare = self.buffers.iter().position(|buffer| Arc::strong_count(buffer) == 1);
+            let mut buffer = spare.map_or_else(Arc::default, |index| self.buffers.remove(index));
+            if !reader.read(Arc::make_mut(&mut buffer))? {
+                self.reader = None;
+            }
+            self.buffers.push(buffer);
+            self.runs_done = 0;
+        }
+        Ok(Arc::clone(&self.buffers[self.buffers.len() - 1]))
+    }
+}
 
 /// `progress` hears the share that is done.
 pub(crate) fn place(
@@ -24,57 +62,48 @@ pub(crate) fn place(
 ) -> Result<Comparison> {
     let summary = trace.summary();
     let calls_per_sample = summary.calls().div_ceil(SAMPLES).max(1);
-    let mut batches = Batches::new(trace);
-    let (mut reader, mut live_bytes) = (trace.accesses(), Vec::new());
-    let (mut accesses, mut next_accesses) = (AccessBatch::default(), AccessBatch::default());
-    let mut has_accesses = with_accesses && reader.read(&mut accesses)?;
-    let (mut runs_done, mut accesses_done) = (0, 0);
-    loop {
-        let runs = &accesses.runs()[runs_done..];
-        let until_last_run = runs.last().map_or(u64::MAX, |run| run.calls - batches.end());
-        let until_peak =
-            summary.calls_at_peak.checked_sub(batches.end()).filter(|&calls| calls > 0);
+    let all = summary.calls() as f64 + if with_accesses { summary.accesses as f64 } else { 0.0 };
+    let at_once = placers.len().min(rayon::current_num_threads());
+    let (mut batches, mut live_bytes) = (Batches::new(trace), Vec::new());
+    let reader = with_accesses.then(|| trace.accesses());
+    let mut chunks =
+        Chunks { reader, buffers: vec![Arc::default()], runs_done: 0, accesses_done: 0 };
+    let make = || {
+        let (accesses, first_run) = (chunks.current()?, chunks.runs_done);
+        let (runs, made) = (&accesses.runs()[first_run..], batches.batch.end());
+        let until_last_run = runs.last().map_or(u64::MAX, |run| run.calls - made);
+        let until_peak = summary.calls_at_peak.checked_sub(made).filter(|&calls| calls > 0);
         let most = until_peak.unwrap_or(u64::MAX).min(until_last_run).min(calls_per_sample);
         let has_calls = batches.advance(most.min(LARGEST_BATCH) as usize)?;
-        if !has_calls && !has_accesses {
-            let results =
-                placers.into_iter().map(|placer| placer.finish(summary, &batches.bounds)).collect();
-            return Ok(Comparison {
-                results,
-                live_bytes,
-                workers: Vec::new(),
-                max_heap_bytes: None,
-                largest_reservation_bytes: batches.largest_reservation_bytes(),
-            });
+        if !has_calls && runs.is_empty() {
+            return Ok(None);
         }
-        let due = runs.partition_point(|run| run.calls <= batches.end());
-        let step = Step { calls: &batches, accesses: &accesses, runs };
-        let needs_more = has_accesses && due == runs.len();
-        let ((), has_more) = rayon::join(
-            || {
-                let placers = placers.par_iter_mut().with_max_len(1);
-                placers.for_each(|placer| placer.take(step, calls_per_sample));
-            },
-            || if needs_more { reader.read(&mut next_accesses) } else { Ok(has_accesses) },
-        );
-        has_accesses = has_more?;
+        let calls = batches.batch.clone();
+        chunks.runs_done += runs.partition_point(|run| run.calls <= calls.end());
         watch.look()?;
-        if !batches.calls().is_empty() && batches.end() == summary.calls_at_peak {
-            let at_once = placers.len().min(rayon::current_num_threads());
+        let is_at_peak = !calls.calls().is_empty() && calls.end() == summary.calls_at_peak;
+        if is_at_peak {
             watch.make_sure_of(heap.fragmentation().times(at_once))?;
-            placers.par_iter_mut().for_each(|placer| placer.measure_fragmentation(&batches));
-        }
-        runs_done += due;
-        if needs_more {
-            accesses_done += runs.last().map_or(0, |run| run.range.end as u64);
-            runs_done = 0;
-            std::mem::swap(&mut accesses, &mut next_accesses);
         }
         if has_calls {
-            add_sample(&mut live_bytes, batches.end(), batches.live_bytes(), calls_per_sample);
+            add_sample(&mut live_bytes, calls.end(), calls.live_bytes, calls_per_sample);
         }
-        let all =
-            summary.calls() as f64 + if with_accesses { summary.accesses as f64 } else { 0.0 };
-        progress((batches.end() + accesses_done) as f64 / all);
-    }
+        progress((calls.end() + chunks.accesses_done) as f64 / all);
+        Ok(Some(Piece { calls, accesses, first_run, is_at_peak }))
+    };
+    relay(&mut placers, make, |placer, Piece { calls, accesses, first_run, is_at_peak }| {
+        let runs = &accesses.runs()[*first_run..];
+        placer.take(Step { calls, accesses, runs }, calls_per_sample);
+        if *is_at_peak {
+            placer.measure_fragmentation(calls);
+        }
+    })?;
+    let finish = |placer: Placer| placer.finish(summary, &batches.batch.bounds);
+    Ok(Comparison {
+        results: placers.into_iter().map(finish).collect(),
+        live_bytes,
+        workers: Vec::new(),
+        max_heap_bytes: None,
+        largest_reservation_bytes: batches.largest_reservation_bytes(),
+    })
 }

@@ -2,10 +2,9 @@
 
 use heapsmith_models::{Allocator, Footprint, Stop};
 use heapsmith_trace::Summary;
-use rayon::prelude::*;
 
 use crate::native::resident_noise;
-use crate::passes::batches::Batches;
+use crate::passes::batches::Batch;
 use crate::results::lower_bound::LowerBounds;
 use crate::results::{add_sample, fragmentation};
 use crate::simulation::{Feed, Journal, Simulation, Step};
@@ -43,6 +42,8 @@ impl<'a> Placer<'a> {
             final_footprint_bytes: 0,
             footprint_noise_bytes: 0,
             component_peak_bytes: Vec::new(),
+            reach_bytes: None,
+            page_faults: None,
             lower_bound_bytes: 0,
             serves_mappings: instances[0].serves_mappings(),
             unserved_mapping_bytes: 0,
@@ -84,7 +85,7 @@ impl<'a> Placer<'a> {
             Ok(more) => self.byte_nanoseconds += more,
             Err(stop) => return self.result.failure = Some(Failure::new(batch.start, stop)),
         }
-        self.nanoseconds = batch.nanoseconds();
+        self.nanoseconds = batch.nanoseconds;
         if batch.calls().is_empty() {
             return;
         }
@@ -98,7 +99,7 @@ impl<'a> Placer<'a> {
     }
 
     /// For just after the batch with which live bytes peak.
-    pub fn measure_fragmentation(&mut self, batch: &Batches) {
+    pub fn measure_fragmentation(&mut self, batch: &Batch) {
         if self.result.failure.is_some() {
             return;
         }
@@ -107,7 +108,7 @@ impl<'a> Placer<'a> {
         blocks.extend(allocator.live_blocks().map(|block| (block.start, block.bytes)));
         let mapped = if self.result.serves_mappings { batch.bounds.mapped_bytes } else { 0 };
         (self.result.fragmentation, self.result.heap_map) =
-            fragmentation::measure(blocks, batch.live_bytes() + mapped, |page| {
+            fragmentation::measure(blocks, batch.live_bytes + mapped, |page| {
                 allocator.holds_page(page)
             })
             .unzip();
@@ -118,16 +119,20 @@ impl<'a> Placer<'a> {
         if self.simulations.iter().all(Simulation::is_idle) {
             return batch.serve(&mut *self.instances[0], None);
         }
-        let simulations = self.simulations.par_iter_mut().with_max_len(1);
+        let simulations = self.simulations.iter_mut();
         if self.result.basis == Basis::Simulated {
             let outcomes = simulations.zip(&mut self.instances).map(|(simulation, model)| {
                 batch.serve(&mut **model, Some(&mut Feed::start(simulation, step)))
             });
-            return outcomes.reduce_with(Result::and).expect("there is a simulation");
+            return outcomes.reduce(Result::and).expect("there is a simulation");
         }
         self.journal.clear();
         let outcome = batch.serve(&mut *self.instances[0], Some(&mut self.journal));
-        simulations.for_each(|simulation| self.journal.replay(&mut Feed::start(simulation, step)));
+        let backing = self.instances[0].backing();
+        for simulation in simulations {
+            simulation.ask_for_huge_pages(&backing.huge_pages);
+            self.journal.replay(&mut Feed::start(simulation, step));
+        }
         outcome
     }
 
@@ -156,6 +161,8 @@ impl<'a> Placer<'a> {
                 .iter()
                 .map(|part| part.peak_bytes)
                 .collect(),
+            reach_bytes: self.instances[0].reach_bytes(),
+            page_faults: self.instances[0].page_faults(),
             lower_bound_bytes,
             unserved_mapping_bytes: unserved,
             peak_footprint_bytes,

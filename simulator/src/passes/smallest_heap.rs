@@ -1,15 +1,17 @@
 //! Finds the smallest heap in which a model completes a trace, by replaying it in heaps of several
 //! sizes. Searches share each pass over the trace.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use anyhow::Result;
 use heapsmith_models::{HEAP_BYTES, MOST_COMPONENT_HEAP_BYTES};
 use heapsmith_trace::Trace;
-use rayon::prelude::*;
 
 use crate::AllocatorResult;
 use crate::contender::assembly::Assembly;
 use crate::machine::PAGE_BYTES;
 use crate::passes::batches::{Batches, LARGEST_BATCH};
+use crate::passes::relay::relay;
 use crate::room::Turns;
 
 /// The answer is found to within this fraction of it, or a page.
@@ -69,14 +71,19 @@ fn replay(
     turns.take(&needs, |turn, watch| {
         let mut running: Vec<_> =
             trials[turn].iter().map(|(_, trial)| Some(trial.build())).collect();
-        let mut batches = Batches::new(trace);
-        while running.iter().any(Option::is_some) && batches.advance(LARGEST_BATCH as usize)? {
-            running.par_iter_mut().with_max_len(1).for_each(|slot| {
-                slot.take_if(|allocator| batches.serve(&mut **allocator, None).is_err());
-            });
+        let (mut batches, left) = (Batches::new(trace), AtomicUsize::new(running.len()));
+        let make = || {
             watch.look()?;
-            progress(batches.end() as f64 / trace.summary().calls() as f64);
-        }
+            progress(batches.batch.end() as f64 / trace.summary().calls().max(1) as f64);
+            let goes_on =
+                left.load(Ordering::Relaxed) > 0 && batches.advance(LARGEST_BATCH as usize)?;
+            Ok(goes_on.then(|| batches.batch.clone()))
+        };
+        relay(&mut running, make, |slot, batch| {
+            if slot.take_if(|allocator| batch.serve(&mut **allocator, None).is_err()).is_some() {
+                left.fetch_sub(1, Ordering::Relaxed);
+            }
+        })?;
         let footprints = running.into_iter().map(|slot| Some(slot?.footprints()));
         Ok(footprints
             .map(|parts| Some(parts?.iter().map(|part| part.peak_bytes).collect()))
@@ -119,9 +126,14 @@ pub(crate) fn add_smallest_heaps(
         else {
             continue;
         };
+        let reach = results[result].reach_bytes;
         searches.extend(peaks.into_iter().enumerate().map(|(model, peak)| {
-            let bracket =
-                Bracket::new(peak, assembly.specs[model].heap_bytes().max(*HEAP_BYTES.start()));
+            // A model that fills its heap from one end needs just what it reached.
+            let guess = reach.filter(|reach| (peak..peak + peak / 4).contains(reach));
+            let bracket = Bracket::new(
+                guess.unwrap_or(peak),
+                assembly.specs[model].heap_bytes().max(*HEAP_BYTES.start()),
+            );
             Search { result, model, assembly: assembly.clone(), bracket }
         }));
     }

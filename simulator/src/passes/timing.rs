@@ -27,6 +27,7 @@ fn median(mut values: Vec<f64>) -> f64 {
 struct Pass {
     calls: u64,
     elapsed_ns: u64,
+    page_faults: u64,
     /// In [`Mode::TimeEach`].
     single_calls: Option<Histogram<u64>>,
     clock_step_ns: u64,
@@ -44,6 +45,7 @@ impl Pass {
             return self.failure = Some(Failure::new(self.calls, stop));
         }
         self.calls += count(calls) as u64;
+        self.page_faults = replayer.header().page_faults;
         let elapsed = replayer.header().elapsed_ns;
         if let Mode::TimeBatch = mode {
             return self.elapsed_ns += elapsed;
@@ -66,7 +68,7 @@ fn latency(mut passes: Vec<Pass>, calls: u64) -> Result<Latency, Failure> {
     let single_calls = last.single_calls.unwrap_or_else(latency_histogram);
     let mut latency =
         Latency::new(median(means.clone()), &single_calls, 1.0, Some(last.clock_step_ns as f64));
-    latency.round_means = means;
+    (latency.round_means, latency.page_faults) = (means, passes[0].page_faults);
     Ok(latency)
 }
 
@@ -98,7 +100,7 @@ pub(crate) fn time(
             let mut batches = Batches::new(trace);
             let (mut lanes, mut schedule) = (Lanes::new(summary), Schedule::new(summary));
             while batches.advance(CALLS_AT_ONCE)? {
-                batches.encode(&mut lanes, |call| schedule.add(call));
+                batches.batch.encode(&mut lanes, |call| schedule.add(call));
                 for scheduled in schedule.take() {
                     first += 1;
                     for place in first..first + turn.len() {
@@ -107,7 +109,8 @@ pub(crate) fn time(
                     }
                 }
                 watch.look()?;
-                let done = share_done(&turn, libraries.len(), batches.end() as f64 / calls as f64);
+                let done =
+                    share_done(&turn, libraries.len(), batches.batch.end() as f64 / calls as f64);
                 progress((round as f64 + done) / (rounds + 1) as f64);
             }
             Ok(running.into_iter().map(|(_, pass)| pass).collect())

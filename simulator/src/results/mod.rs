@@ -4,6 +4,7 @@ pub(crate) mod cycles;
 pub(crate) mod fragmentation;
 pub(crate) mod lower_bound;
 pub(crate) mod recommendation;
+pub(crate) mod run_time;
 mod whole;
 
 use std::sync::Arc;
@@ -14,6 +15,8 @@ use heapsmith_models::{Cause, Stop};
 use heapsmith_sites::Place;
 use heapsmith_trace::Trace;
 use serde::Serialize;
+
+use self::run_time::RunTime;
 
 /// With fewer, the 99.9th percentile is one of the slowest twenty, which a few interrupts decide.
 const CALLS_FOR_A_TAIL: u64 = 20_000;
@@ -66,6 +69,12 @@ pub struct AllocatorResult {
     /// The same peak for each of the models that it combines.
     #[serde(skip_serializing_if = "is_single")]
     pub component_peak_bytes: Vec<u64>,
+    /// See [`heapsmith_models::Allocator::reach_bytes`].
+    #[serde(skip)]
+    pub(crate) reach_bytes: Option<u64>,
+    /// Those that real code took when every page of each object was touched.
+    #[serde(skip)]
+    pub(crate) page_faults: Option<u64>,
     /// The peak of the live objects, each rounded up to this allocator's alignment.
     pub lower_bound_bytes: u64,
     /// Whether its footprint, lower bound and smallest heap include the program's own mappings.
@@ -220,6 +229,9 @@ pub struct Latency {
     pub tail: Vec<(f64, f64)>,
     #[serde(skip)]
     calls: u64,
+    /// Those whose time is in the mean.
+    #[serde(skip)]
+    pub(crate) page_faults: u64,
 }
 
 impl Latency {
@@ -238,12 +250,23 @@ impl Latency {
         let rarities = rarities.take_while(|&rarity| rarity <= calls.len() as f64);
         let tail = rarities.filter_map(|rarity| Some((rarity, at(1.0 - 1.0 / rarity)?))).collect();
         let (round_means, calls) = (Vec::new(), calls.len());
-        Self { mean, p50, p99, p99_9, max, clock_step, round_means, tail, calls }
+        Self { mean, p50, p99, p99_9, max, clock_step, round_means, tail, calls, page_faults: 0 }
     }
 
     fn of_means(mean: f64, round_means: Vec<f64>) -> Self {
         let (p50, p99, p99_9, max, clock_step) = Default::default();
-        Self { mean, p50, p99, p99_9, max, clock_step, round_means, tail: Vec::new(), calls: 0 }
+        Self {
+            mean,
+            p50,
+            p99,
+            p99_9,
+            max,
+            clock_step,
+            round_means,
+            tail: Vec::new(),
+            calls: 0,
+            page_faults: 0,
+        }
     }
 
     /// What another run could give for the mean.
@@ -270,7 +293,7 @@ pub(crate) fn latency_histogram() -> Histogram<u64> {
 }
 
 /// Simulated misses. All but the `allocator_` ones are of the program's accesses alone, and absent
-/// if the trace has none. A sampled trace gives only those of the first-level cache.
+/// if the trace has none. A sampled trace does not give `allocator_dtlb_misses`.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Misses {
@@ -291,7 +314,7 @@ pub struct Misses {
 }
 
 /// One allocator on one machine. All of it is simulated, and scaled if the trace is sampled.
-/// What depends on the TLBs or the outer caches is absent unless the trace has every access.
+/// Traffic and the walks' references are absent unless the trace has every access.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct MachineResult {
@@ -326,7 +349,7 @@ pub struct MachineResult {
     pub memory_traffic: Vec<Traffic>,
     /// What all misses and walks add to the cost of first-level hits, less what the cores hide.
     pub stall_cycles: Option<u64>,
-    /// One for each page of the peak footprint, where there is demand paging.
+    /// Where there is demand paging: as many as real code took, or one for each page of the peak footprint.
     pub page_faults: u64,
     /// The allocator's, if it reports its own accesses.
     pub system_calls: Option<u64>,
@@ -335,6 +358,8 @@ pub struct MachineResult {
     /// What another run could give for those.
     #[serde(skip)]
     pub cycles_spread: Option<Spread>,
+    /// For a real allocator that was timed, on a machine with `overlap`.
+    pub run_time: Option<RunTime>,
     /// Present if the trace is sampled.
     pub sampling_error: Option<SamplingError>,
     /// The sites whose objects have the most L1 misses, if accesses were recorded.
@@ -355,12 +380,20 @@ pub struct Traffic {
     pub heap_accesses: Option<u64>,
 }
 
-/// Half the width of a sampled figure's 95 % interval.
+/// Half the width of each sampled figure's interval.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub struct SamplingError {
     /// In the first-level data cache.
     pub l1d_misses: u64,
+    /// In the second-level cache.
+    pub l2_misses: u64,
+    /// In the last-level cache.
+    pub llc_misses: u64,
+    /// In the first-level data TLB.
+    pub dtlb_misses: u64,
+    /// In both TLB levels.
+    pub page_walks: u64,
 }
 
 /// The program's misses in the objects from one allocation site.

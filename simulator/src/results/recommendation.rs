@@ -169,8 +169,7 @@ impl Comparison {
         // One that never frees would win on a trace, and fail in any longer run.
         let has_choice = complete.clone().any(|result| result.frees);
         let results: Vec<_> = complete.filter(|result| result.frees || !has_choice).collect();
-        let has_every_access = summary.accesses > 0 && summary.skipped_accesses == 0;
-        let speed = if has_every_access { Measure::EstimatedCycles } else { Measure::MeanNs };
+        let speed = if summary.accesses > 0 { Measure::EstimatedCycles } else { Measure::MeanNs };
         // A model's heap is its own for good, so only its size counts.
         let memory =
             if basis == Basis::Measured { Measure::WeighedBytes } else { Measure::NeededBytes };

@@ -4,11 +4,12 @@ use heapsmith_models::{Block, Call, CallKind, Observer, slot_of};
 use heapsmith_trace::{AccessBatch, Run, StackId};
 
 use super::{Simulation, Watched, marked};
-use crate::passes::batches::Batches;
+use crate::machine::LINE_BYTES;
+use crate::passes::batches::Batch;
 
 /// In a gap between windows, a new object is taken to be used up to this size. Otherwise each would
 /// seem to come from memory when a window first sees it.
-pub(crate) const BYTES_WARMED_AT_BIRTH: u64 = 16 << 10;
+const BYTES_WARMED_AT_BIRTH: u64 = 4 << 20;
 /// What a model's call costs apart from its memory accesses.
 const CALL_CYCLES: u64 = 6;
 const BYTES_COPIED_PER_CYCLE: u64 = 32;
@@ -16,7 +17,7 @@ const BYTES_COPIED_PER_CYCLE: u64 = 32;
 /// Some calls, with the runs of accesses from just before them on.
 #[derive(Clone, Copy)]
 pub(crate) struct Step<'a> {
-    pub calls: &'a Batches<'a>,
+    pub calls: &'a Batch,
     pub accesses: &'a AccessBatch,
     pub runs: &'a [Run],
 }
@@ -98,7 +99,7 @@ impl Observer for Feed<'_, '_> {
     }
 
     fn served(&mut self, call: &Call, old: Option<Block>, new: Option<Block>) {
-        let Simulation { own, attribution, bases, huge_pages, .. } = self.simulation;
+        let Simulation { own, attribution, bases, huge_pages, lines_warmed, .. } = self.simulation;
         if let Some(own) = own {
             let cycles = CALL_CYCLES
                 + std::mem::take(&mut own.cycles_in_call)
@@ -110,11 +111,16 @@ impl Observer for Feed<'_, '_> {
             let (owner, address) = (call.object + 1, marked(new.address, huge_pages));
             *slot_of(bases, owner) = address;
             attribution.place(owner, StackId(call.site));
-            let is_in_gap = self.step.runs.first().is_some_and(|run| run.skipped > 0);
-            if is_in_gap {
-                let bytes = call.size.min(BYTES_WARMED_AT_BIRTH);
-                self.watched()
-                    .for_each(|watched| watched.hierarchy.warm(call.thread, address, bytes));
+            if let Some(run) = self.step.runs.first().filter(|run| run.skipped > 0) {
+                // The gap's accesses cannot have touched more than a line each.
+                let left = run.skipped.saturating_sub(*lines_warmed).saturating_mul(LINE_BYTES);
+                let bytes = call.size.min(BYTES_WARMED_AT_BIRTH).min(left);
+                let mut lines = 0;
+                for Watched { hierarchy, .. } in self.watched() {
+                    hierarchy.weigh(0.0);
+                    lines = hierarchy.warm(call.thread, address, bytes);
+                }
+                self.simulation.lines_warmed += lines;
             }
         }
         self.served += 1;

@@ -8,6 +8,7 @@ mod journal;
 mod tier_use;
 pub(crate) mod trial;
 mod walks;
+mod watched;
 mod windows;
 
 use std::ops::Range;
@@ -18,49 +19,15 @@ use heapsmith_trace::{Access, Summary};
 
 use self::attribution::Attribution;
 use self::call_costs::CallCosts;
-pub(crate) use self::feed::{BYTES_WARMED_AT_BIRTH, Feed, Step};
+pub(crate) use self::feed::{Feed, Step};
 pub(crate) use self::journal::Journal;
 use self::tier_use::TierUse;
 use self::walks::Walks;
-use self::windows::{Estimate, Windows};
-use crate::machine::{LINE_BYTES, Specification};
+use self::watched::{WARM_UP, Watched};
+use self::windows::Estimate;
+use crate::machine::LINE_BYTES;
 use crate::memory::{Counter, Counts, HEAP, Hierarchy};
 use crate::{Machine, MachineResult, Misses, SamplingError, Traffic};
-
-/// After a gap, this many accesses only bring the caches up to date.
-const WARM_UP: u64 = 1 << 13;
-/// The share by which a sampled count of L1 misses can be off even where all windows agree, since
-/// the cache is not quite as it would have been. `docs/results/validation.md` has the cases.
-const SAMPLING_BIAS: f64 = 0.02;
-
-struct Watched {
-    hierarchy: Hierarchy,
-    windows: Windows,
-}
-
-impl Watched {
-    fn new(machine: &Specification, backing: &Backing) -> Self {
-        let mut hierarchy = Hierarchy::new(machine);
-        hierarchy.pin(&backing.tiers);
-        Self { hierarchy, windows: Windows::default() }
-    }
-
-    fn estimate(self, summary: &Summary) -> Estimate {
-        let (counts, all) =
-            (self.hierarchy.counts, summary.accesses.saturating_add(summary.skipped_accesses));
-        if summary.skipped_accesses == 0 || summary.accesses == 0 {
-            return Estimate::exact(counts);
-        }
-        if self.windows.all_measured() < summary.accesses / 4 {
-            // Another tracer's windows are too short to warm up in, so nothing is certain.
-            let scaled = Counts(
-                counts.0.map(|count| (count as f64 * all as f64 / summary.accesses as f64) as u64),
-            );
-            return Estimate { counts: scaled, errors: Some(scaled) };
-        }
-        self.windows.finish(all)
-    }
-}
 
 /// For an allocator that reports its own accesses.
 struct Own {
@@ -96,6 +63,8 @@ pub(crate) struct Simulation<'a> {
     /// By [`Access::owner`].
     bases: Vec<u64>,
     warm_up_left: u64,
+    /// For the objects that were born in the present gap.
+    lines_warmed: u64,
 }
 
 impl<'a> Simulation<'a> {
@@ -129,12 +98,27 @@ impl<'a> Simulation<'a> {
             attribution: usage.map(Attribution::new),
             bases: vec![0],
             warm_up_left: 0,
+            lines_warmed: 0,
         }
     }
 
-    /// The largest of its tables: a word for each line of the last-level cache.
-    pub fn table_bytes(machine: &Machine) -> u64 {
-        8 * machine.specification.llc.geometry().entries as u64
+    /// What the largest of its tables takes.
+    pub fn table_bytes(machine: &Machine, summary: &Summary) -> u64 {
+        Hierarchy::table_bytes(&machine.specification, summary.skipped_accesses > 0)
+    }
+
+    /// For a real allocator, before each batch: the mappings for which it has asked for them so far.
+    pub fn ask_for_huge_pages(&mut self, ranges: &[Range<u64>]) {
+        if self.machine.specification.huge_pages {
+            return;
+        }
+        if !ranges.is_empty() {
+            let own = self.own.as_mut().map(|own| &mut own.everything);
+            own.into_iter()
+                .chain([&mut self.program])
+                .for_each(|it| it.hierarchy.give_huge_pages());
+        }
+        self.huge_pages = Some(ranges.to_vec());
     }
 
     /// Whether neither the program nor the allocator has any accesses for it.
@@ -149,22 +133,22 @@ impl<'a> Simulation<'a> {
             self.tier_use
                 .iter_mut()
                 .for_each(|tiers| tiers.close_window(self.program.windows.weight()));
-            self.warm_up_left = WARM_UP;
+            (self.warm_up_left, self.lines_warmed) = (WARM_UP, 0);
         }
         let (warming, measured) = accesses.split_at(accesses.len().min(self.warm_up_left as usize));
         self.warm_up_left -= warming.len() as u64;
         self.tier_use.iter_mut().for_each(|tiers| tiers.count(measured, &self.bases));
-        let feed = |watched: &mut Watched, missed: &mut dyn FnMut(usize, [u64; 3])| {
-            let Watched { hierarchy, windows } = watched;
-            if !warming.is_empty() {
-                hierarchy.run(thread, warming, &self.bases, |_, _| ());
-                windows.pass_over(skipped.saturating_add(warming.len() as u64), &hierarchy.counts);
+        if !warming.is_empty() {
+            let own = self.own.as_mut().map(|own| &mut own.everything);
+            for watched in own.into_iter().chain([&mut self.program]) {
+                watched.warm_up(thread, skipped, warming, &self.bases, self.warm_up_left == 0);
             }
-            hierarchy.run(thread, measured, &self.bases, missed);
-            windows.measure(measured.len() as u64, &hierarchy.counts);
-        };
-        feed(&mut self.program, &mut |owner, misses| attribution.add(owner, misses));
-        self.own.iter_mut().for_each(|own| feed(&mut own.everything, &mut |_, _| ()));
+        }
+        self.program
+            .measure(thread, measured, &self.bases, |owner, misses| attribution.add(owner, misses));
+        if let Some(own) = &mut self.own {
+            own.everything.measure(thread, measured, &self.bases, |_, _| ());
+        }
     }
 
     /// The result lacks what depends on the allocator's footprint and latency.
@@ -172,13 +156,14 @@ impl<'a> Simulation<'a> {
         let specification = &self.machine.specification;
         let has_accesses = self.attribution.is_some();
         let is_sampled = has_accesses && summary.skipped_accesses > 0;
-        // The TLBs and outer caches remember more than a window holds, so they are stale after a gap.
+        // These have no interval that was validated.
         let if_whole = |count: u64| (has_accesses && !is_sampled).then_some(count);
         let if_recorded = |count: u64| has_accesses.then_some(count);
         let sites =
             self.attribution.map(|sites| sites.finish(self.program.windows.weight(), is_sampled));
         let by_tier = self.tier_use.map(|tiers| tiers.finish(self.program.windows.weight()));
-        let hidden_cycles = self.program.hierarchy.hidden_cycles();
+        let has_huge_pages = self.program.hierarchy.gives_huge_pages();
+        let stalls = self.program.hierarchy.stall_counter();
         let Estimate { mut counts, errors } = self.program.estimate(summary);
         let (costs, gigahertz) = (self.own.as_ref().map(|own| &own.costs), specification.gigahertz);
         let latency = costs.and_then(|costs| costs.latency(gigahertz));
@@ -192,10 +177,10 @@ impl<'a> Simulation<'a> {
         };
         let misses = Misses {
             l1d_misses: if_recorded(counts[Counter::L1Misses]),
-            l2_misses: if_whole(counts[Counter::L2Misses]),
-            llc_misses: if_whole(counts[Counter::LlcMisses]),
-            dtlb_misses: if_whole(counts[Counter::DtlbMisses]),
-            page_walks: if_whole(counts[Counter::Walks]),
+            l2_misses: if_recorded(counts[Counter::L2Misses]),
+            llc_misses: if_recorded(counts[Counter::LlcMisses]),
+            dtlb_misses: if_recorded(counts[Counter::DtlbMisses]),
+            page_walks: if_recorded(counts[Counter::Walks]),
             allocator_l1d_misses: own(Counter::L1Misses),
             allocator_dtlb_misses: own(Counter::DtlbMisses).filter(|_| !is_sampled),
         };
@@ -216,20 +201,24 @@ impl<'a> Simulation<'a> {
             free_ns,
             unsimulated_steps,
             lacks_tier: self.lacks_tier,
-            huge_pages: specification.huge_pages || self.huge_pages.is_some(),
+            huge_pages: has_huge_pages,
             accesses: if_recorded(summary.accesses.saturating_add(summary.skipped_accesses)),
             walk_references: if_whole(counts[Counter::WalkReferences]),
             coherence_misses: if_recorded(counts[Counter::CoherenceMisses]),
             false_sharing_misses: if_recorded(counts[Counter::FalseSharingMisses]),
             memory_traffic,
-            stall_cycles: if_whole(counts[Counter::StallCycles].saturating_sub(hidden_cycles)),
+            stall_cycles: if_recorded(counts[stalls]),
             page_faults: 0,
             system_calls,
             estimated_cycles: None,
             cycles_spread: None,
-            sampling_error: errors.map(|errors| {
-                let bias = (SAMPLING_BIAS * counts[Counter::L1Misses] as f64) as u64;
-                SamplingError { l1d_misses: errors[Counter::L1Misses].saturating_add(bias) }
+            run_time: None,
+            sampling_error: errors.map(|errors| SamplingError {
+                l1d_misses: errors[Counter::L1Misses],
+                l2_misses: errors[Counter::L2Misses],
+                llc_misses: errors[Counter::LlcMisses],
+                dtlb_misses: errors[Counter::DtlbMisses],
+                page_walks: errors[Counter::Walks],
             }),
             sites: sites.unwrap_or_default(),
         }

@@ -4,7 +4,9 @@ use heapsmith_trace::{Access, ObjectId};
 
 use crate::Machine;
 use crate::memory::{Counter, HEAP, Hierarchy};
-use crate::simulation::BYTES_WARMED_AT_BIRTH;
+
+/// Less than a comparison takes, since a search makes many trials.
+const BYTES_WARMED_AT_BIRTH: u64 = 16 << 10;
 
 /// What some accesses cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -14,7 +16,7 @@ pub struct Stalls {
     pub l1d_misses: u64,
     /// In the first-level data TLB.
     pub dtlb_misses: u64,
-    /// Beyond those of a first-level hit, for all caches and TLBs.
+    /// Beyond those of a first-level hit, for all caches and TLBs, less what the core hides.
     pub cycles: u64,
 }
 
@@ -53,7 +55,7 @@ impl Trial {
         accesses: &[Access],
         mut missed: impl FnMut(usize),
     ) -> Stalls {
-        let watched = [Counter::L1Misses, Counter::DtlbMisses, Counter::StallCycles];
+        let watched = [Counter::L1Misses, Counter::DtlbMisses, self.hierarchy.stall_counter()];
         let before = watched.map(|counter| self.hierarchy.counts[counter]);
         self.hierarchy.run(thread, accesses, &self.bases, |owner, [l1d_misses, ..]| {
             (0..l1d_misses).for_each(|_| missed(owner));

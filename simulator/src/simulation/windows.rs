@@ -59,6 +59,11 @@ impl Windows {
         if is_usable { 1.0 + self.passed_over as f64 / self.measured as f64 } else { 0.0 }
     }
 
+    /// The accesses before the open window that it will stand for.
+    pub fn passed_over(&self) -> u64 {
+        self.passed_over
+    }
+
     pub fn all_measured(&self) -> u64 {
         self.measured_earlier + self.measured
     }
