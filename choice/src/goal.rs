@@ -5,6 +5,12 @@ use serde::Deserialize;
 /// A replay times only the allocator's calls. They are taken to be this share of the program's time.
 const ALLOCATOR_SHARE_OF_TIME: f64 = 0.25;
 
+/// With balance as the goal, memory that no peer saves either is cheap. Above the smallest peer's it
+/// is worth as much as time, and far above that it is dear.
+const WEIGHT_BELOW_PEERS: f64 = 0.1;
+const WEIGHT_FAR_ABOVE_PEERS: f64 = 3.0;
+const FAR_ABOVE: f64 = 0.06;
+
 /// The one figure by which memory is judged: a per cent of the peak counts as much as one of the mean.
 pub fn weighed_bytes(peak: f64, mean: f64) -> f64 {
     (peak * mean).sqrt()
@@ -59,6 +65,17 @@ impl Goal {
     /// The weights add up to 1, so a run that is 1 % better in both costs 0.01 less.
     pub fn cost(self, log_time: f64, log_memory: f64) -> f64 {
         (log_time + self.memory_weight() * log_memory) / (1.0 + self.memory_weight())
+    }
+
+    /// What memory counts as in [`cost`](Self::cost), from the logarithm of its ratio to the smallest peer's.
+    pub fn weigh_beside_peers(self, over: f64) -> f64 {
+        match self {
+            Self::Balanced if over < 0.0 => WEIGHT_BELOW_PEERS * over,
+            Self::Balanced if over > FAR_ABOVE => {
+                FAR_ABOVE + WEIGHT_FAR_ABOVE_PEERS * (over - FAR_ABOVE)
+            }
+            _ => over,
+        }
     }
 
     /// The same trade for a replay, in units of the logarithm of the time per call.

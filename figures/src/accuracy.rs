@@ -1,4 +1,4 @@
-//! Predicted L1 misses beside Cachegrind's on the real run, and sampled figures beside full ones.
+//! Predicted L1 misses beside Cachegrind's on the real run.
 
 use anyhow::Result;
 use heapsmith_simulator::Contender;
@@ -13,7 +13,6 @@ fn deviation(ours: f64, theirs: f64) -> String {
 }
 
 pub fn report(subjects: &[Subject]) -> Result<()> {
-    let mut sampling = Vec::new();
     println!(
         "## Accuracy\n\n| program | allocator | Cachegrind, millions | program's | allocator's | sum / Cachegrind | program's alone |\n|---|---|---|---|---|---|---|"
     );
@@ -33,26 +32,7 @@ pub fn report(subjects: &[Subject]) -> Result<()> {
                 subject.name
             );
         }
-        let sampled = compare(&subject.file("sampled.hst"), &INSTALLED, &["--no-timing"])?;
-        let mut row = format!("| {} |", subject.name);
-        let mut worst = (1.0, 1.0, 0.0);
-        for (sampled, full) in sampled.iter().zip(&full) {
-            let (ours, theirs) = (figure(sampled, "l1d_misses")?, figure(full, "l1d_misses")?);
-            if (ours / theirs - 1.0).abs() >= (worst.0 / worst.1 - 1.0_f64).abs() {
-                worst = (ours, theirs, figure(&sampled["sampling_error"], "l1d_misses")?);
-            }
-        }
-        row += &format!(" {} (±{:.0}) |", deviation(worst.0, worst.1), 100.0 * worst.2 / worst.0);
-        for name in ["all.hst", "sampled.hst"] {
-            let path = subject.file(name);
-            let accesses = heapsmith_trace::Trace::open(&path)?.summary().accesses as f64;
-            row += &format!(" {:.2} |", path.metadata()?.len() as f64 / accesses);
-        }
-        sampling.push(row);
     }
-    println!(
-        "\n| program | L1d | bytes an access, all | sampled |\n|---|---|---|---|\n{}\n",
-        sampling.join("\n")
-    );
+    println!();
     Ok(())
 }

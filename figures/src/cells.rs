@@ -20,3 +20,10 @@ pub fn ratio(ours: &[f64], theirs: &[f64], digits: usize) -> String {
 pub fn with_interval(Estimate { mean, low, high, .. }: Estimate, digits: usize) -> String {
     format!("{mean:.digits$} ({low:.digits$} to {high:.digits$})")
 }
+
+/// The value that this share of them lies below.
+pub fn quantile(values: &[f64], share: f64) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted.get((share * sorted.len() as f64) as usize).copied().unwrap_or(f64::NAN)
+}

@@ -8,7 +8,7 @@
 //! - a part of [`PARTS`], or a [`Workload`], to run only those named;
 //! - `lib:PATH`, a further peer;
 //! - `android:PATH`, the log for the `android` workload, which is left out without it;
-//! - `seconds:N`, the time that `programs`, `threads`, `times` and `prediction` spend on each program, if that is enough for
+//! - `seconds:N`, the time that `programs`, `threads`, `times`, `prediction`, `fitted` and `kinds` spend on each program, if that is enough for
 //!   the fewest rounds that can show a difference.
 
 mod access_cost;
@@ -23,6 +23,7 @@ mod footprints;
 mod freestanding;
 mod generated;
 mod inlining;
+mod kinds;
 mod layout;
 mod models;
 mod options;
@@ -32,6 +33,7 @@ mod plain_loop;
 mod prediction;
 mod programs;
 mod recording;
+mod sampling;
 mod simulation_speed;
 mod subjects;
 mod threads;
@@ -60,7 +62,7 @@ const THREAD_PARTS: [&str; 3] = ["threads", "footprints", "flushall"];
 const LAYOUT_PARTS: [&str; 4] = ["misses", "halo", "tiers", "times"];
 const TOOL_PARTS: [&str; 4] = ["freestanding", "placement", "models", "recording"];
 const TOOL_WORKLOADS: [Workload; 3] = [Workload::Sqlite, Workload::Redis, Workload::CPython];
-const SUBJECT_PARTS: [&str; 3] = ["accuracy", "prediction", "speed"];
+const SUBJECT_PARTS: [&str; 5] = ["accuracy", "prediction", "fitted", "kinds", "speed"];
 const PARTS: [&[&str]; 6] = [
     &PEER_PARTS,
     &THREAD_PARTS,
@@ -121,7 +123,7 @@ fn report(arguments: &[String]) -> Result<()> {
         recording::report_long_trace()?;
     }
     if wanted("accuracy") || wanted("speed") {
-        let record = |program| Subject::of(program, &["all", "sampled"]);
+        let record = |program| Subject::of(program, &["all"]);
         let subjects = subjects::PROGRAMS.into_iter().map(record).collect::<Result<Vec<_>>>()?;
         if wanted("accuracy") {
             accuracy::report(&subjects)?;
@@ -131,7 +133,15 @@ fn report(arguments: &[String]) -> Result<()> {
         }
     }
     if wanted("prediction") {
-        prediction::report(options.time_per_program)?;
+        prediction::report("Prediction", &subjects::HELD_OUT, options.time_per_program)?;
+    }
+    if wanted("fitted") {
+        let programs = [subjects::PROGRAMS, subjects::FITTED].concat();
+        prediction::report("Fitted programs", &programs, options.time_per_program)?;
+    }
+    if wanted("kinds") {
+        let programs = [&subjects::HELD_OUT[..], &subjects::PROGRAMS[2..], &subjects::FITTED[..1]];
+        kinds::report(&programs.concat(), options.time_per_program)?;
     }
     if wanted("inlining") {
         inlining::report()?;

@@ -1,55 +1,76 @@
-//! Whether estimated cycles order allocators as the real programs' run times do.
+//! Whether the estimate orders allocators as the real programs' run times do, and holds them in its interval.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use heapsmith_bench::Change;
-use heapsmith_simulator::Contender;
+use heapsmith_simulator::{Contender, RunTime};
+use heapsmith_synth::{Kinds, LIBRARY_FILE, Target, generate};
+use serde_json::Value;
 
-use crate::cells::with_interval;
+use crate::cells::{quantile, with_interval};
 use crate::commands::{argument_for, compare, figure};
 use crate::peers;
 use crate::programs::{benchmark, time_difference};
-use crate::subjects::{MORE_PROGRAMS, PROGRAMS, Subject};
+use crate::sampling::Coverage;
+use crate::subjects::{Program, Subject};
 
-/// Those by which the model's constants were chosen.
-const FITTED: [&str; 4] = ["Lua", "xmllint", "records", "jq"];
-const MACHINES: [&str; 2] = ["host", "generic"];
+const KINDS: [&str; 2] = ["all", "sampled"];
 
-/// Two allocators whose run times differ beyond the noise.
+/// Two allocators, of which the first ran faster.
 struct Pair {
-    is_fitted: bool,
-    /// The faster one's time over the slower one's.
+    is_beyond_noise: bool,
+    /// The first's time over the second's.
     measured: f64,
-    /// The same on each of [`MACHINES`].
+    /// The same from each of [`KINDS`] of trace.
     estimated: [f64; 2],
 }
 
-fn pairs_of(subject: &Subject, budget: Duration) -> Result<Vec<Pair>> {
+/// The peers, the textbook allocator, and the generated one in each of its kinds.
+fn contenders_for(subject: &Subject) -> Result<Vec<Contender>> {
     let mut contenders = peers::all(&[])?;
     contenders.push(Contender::library("one_list", &subject.file("one_list.so"))?);
+    let plain = subject.synthesis()?.starts.remove(0).1;
+    let changed = Kinds::CHOICES.map(|choice| (choice.name(), plain.with(&[choice])));
+    let changed = changed.into_iter().filter(|(_, design)| *design != plain);
+    for (index, (name, design)) in
+        [("generated", plain.clone())].into_iter().chain(changed).enumerate()
+    {
+        let folder = subject.file(&format!("design-{index}"));
+        generate(&design, Target::Linux, &folder)?;
+        contenders.push(Contender::library(name, &folder.join(LIBRARY_FILE))?);
+    }
+    Ok(contenders)
+}
+
+fn pairs_of(subject: &Subject, budget: Duration, coverage: &mut Coverage) -> Result<Vec<Pair>> {
+    let contenders = contenders_for(subject)?;
     let arguments: Vec<String> = contenders.iter().map(argument_for).collect::<Result<_>>()?;
-    let simulated =
-        compare(&subject.file("all.hst"), &arguments, &["--machine", &MACHINES.join(",")])?;
-    let cycles = simulated.iter().map(|result| figure(result, "estimated_cycles"));
-    let cycles: Vec<f64> = cycles.collect::<Result<_>>()?;
-    let estimated = |one: usize, other: usize| {
-        [0, contenders.len()].map(|first| cycles[first + one] / cycles[first + other])
+    let [all, sampled] =
+        KINDS.map(|kind| compare(&subject.file(&format!("{kind}.hst")), &arguments, &[]));
+    let (all, sampled) = (all?, sampled?);
+    coverage.add(&all, &sampled)?;
+    let cycles = |results: &[Value]| -> Result<Vec<f64>> {
+        results.iter().map(|result| figure(result, "estimated_cycles")).collect()
     };
+    let cycles = [cycles(&all)?, cycles(&sampled)?];
+    let estimated = |one: usize, other: usize| cycles.each_ref().map(|it| it[one] / it[other]);
     let mut plan = subject.plan(&[])?;
     plan.budget = budget;
     let (found, mut pairs) = (benchmark(plan, &contenders)?, Vec::new());
     for (one, ours) in found.results.iter().enumerate() {
-        let measured = with_interval(time_difference(&found, ours, &found.results[0]).ratio, 2);
-        let [host, generic] = estimated(one, 0);
-        println!(
-            "| {} | {} | {measured} | {host:.2} | {generic:.2} |",
-            subject.name, ours.allocator
-        );
-        for (other, theirs) in found.results.iter().enumerate() {
+        if one > 0 {
+            let measured = with_interval(time_difference(&found, ours, &found.results[0]).ratio, 2);
+            let [all, sampled] = estimated(one, 0);
+            println!(
+                "| {} | {} | {measured} | {all:.2} | {sampled:.2} |",
+                subject.name, ours.allocator
+            );
+        }
+        for (other, theirs) in found.results.iter().enumerate().filter(|(other, _)| *other != one) {
             let difference = time_difference(&found, ours, theirs);
-            pairs.extend((difference.change == Change::Better).then(|| Pair {
-                is_fitted: FITTED.contains(&subject.name),
+            pairs.extend((difference.ratio.mean < 1.0).then(|| Pair {
+                is_beyond_noise: difference.change == Change::Better,
                 measured: difference.ratio.mean,
                 estimated: estimated(one, other),
             }));
@@ -58,34 +79,46 @@ fn pairs_of(subject: &Subject, budget: Duration) -> Result<Vec<Pair>> {
     Ok(pairs)
 }
 
+fn summary_row(pairs: &[Pair], kind: usize) -> String {
+    let count = |pairs: &[&Pair], holds: &dyn Fn(&Pair) -> bool| {
+        format!("{} of {}", pairs.iter().filter(|pair| holds(pair)).count(), pairs.len())
+    };
+    let those =
+        |wanted: &dyn Fn(&Pair) -> bool| Vec::from_iter(pairs.iter().filter(|it| wanted(it)));
+    let holds = |pair: &Pair, ratio: f64| {
+        let [low, high] = RunTime::interval(pair.estimated[kind]);
+        (low..=high).contains(&ratio)
+    };
+    let (differing, is_right) =
+        (those(&|it| it.is_beyond_noise), |it: &Pair| it.estimated[kind] < 1.0);
+    let errors =
+        Vec::from_iter(differing.iter().map(|it| 100.0 * (it.estimated[kind] - it.measured).abs()));
+    format!(
+        "| {} | {} | {:.1} | {:.1} | {} | {} |",
+        KINDS[kind],
+        count(&differing, &is_right),
+        quantile(&errors, 0.5),
+        quantile(&errors, 0.9),
+        count(&those(&|_| true), &|it| holds(it, it.measured)),
+        count(&those(&|it| !holds(it, 1.0)), &is_right)
+    )
+}
+
 /// `budget` is for each program's timed runs.
-pub fn report(budget: Duration) -> Result<()> {
+pub fn report(title: &str, programs: &[Program], budget: Duration) -> Result<()> {
     println!(
-        "## Prediction\n\n| program | allocator | measured time / glibc's | on host | on generic |\n|---|---|---|---|---|"
+        "## {title}\n\n| program | allocator | measured time / glibc's | from all accesses | from sampled ones |\n|---|---|---|---|---|"
     );
-    let mut pairs = Vec::new();
-    for program in PROGRAMS.into_iter().chain(MORE_PROGRAMS) {
-        pairs.extend(pairs_of(&Subject::of(program, &["all"])?, budget)?);
+    let (mut pairs, mut coverage) = (Vec::new(), Coverage::default());
+    for &program in programs {
+        pairs.extend(pairs_of(&Subject::of(program, &KINDS)?, budget, &mut coverage)?);
     }
     println!(
-        "\n| programs | machine | pairs | ordered rightly | error, median | nine in ten |\n|---|---|---|---|---|---|"
+        "\n| accesses | differing pairs ordered rightly | median error | nine in ten within | all pairs within the interval \
+         | right where it tells them apart |\n|---|---|---|---|---|---|\n{}\n{}\n",
+        summary_row(&pairs, 0),
+        summary_row(&pairs, 1)
     );
-    for (is_fitted, programs) in [(false, "held out"), (true, "fitted")] {
-        let pairs = Vec::from_iter(pairs.iter().filter(|pair| pair.is_fitted == is_fitted));
-        for (index, machine) in MACHINES.into_iter().enumerate() {
-            let right = pairs.iter().filter(|pair| pair.estimated[index] < 1.0).count();
-            let mut errors =
-                Vec::from_iter(pairs.iter().map(|it| (it.estimated[index] - it.measured).abs()));
-            errors.sort_by(f64::total_cmp);
-            let [median, most] = [5, 9].map(|tenths| {
-                errors.get(errors.len() * tenths / 10).map_or(f64::NAN, |it| 100.0 * it)
-            });
-            println!(
-                "| {programs} | {machine} | {} | {right} | {median:.1} | {most:.1} |",
-                pairs.len()
-            );
-        }
-    }
-    println!();
+    coverage.report();
     Ok(())
 }

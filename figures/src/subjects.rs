@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use heapsmith_bench::Plan;
 use heapsmith_simulator::Contender;
+use heapsmith_synth::{Request, Requirements, Selection, Synthesis, Target};
+use heapsmith_trace::Trace;
 use tempfile::TempDir;
 
 use crate::commands::{heapsmith, output_of, plan_of, within};
@@ -14,9 +16,9 @@ const QUERY: &str = "count(//part[@weight>50]) + count(//item[part]) + count(//*
 const GROUPING: &str = "map(.lines[]) | group_by(.article) | map(length) | max";
 
 /// A name, a script that makes the input, and the command.
-type Program = (&'static str, &'static str, &'static [&'static str]);
+pub type Program = (&'static str, &'static str, &'static [&'static str]);
 
-/// For misses, speed and prediction.
+/// For misses and speed. The estimate of run time was fitted to these too.
 pub const PROGRAMS: [Program; 4] = [
     (
         "SQLite",
@@ -32,14 +34,28 @@ pub const PROGRAMS: [Program; 4] = [
     ("Lua", "cp \"$INPUTS/graph.lua\" .", &["lua5.4", "graph.lua", "40000", "8"]),
 ];
 
-/// For prediction alone.
-pub const MORE_PROGRAMS: [Program; 8] = [
+/// The others that it was fitted to.
+pub const FITTED: [Program; 4] = [
     ("records", "cc -O2 \"$INPUTS/records.c\" -o records", &["./records", "300000", "3000000"]),
     (
         "jq",
         "awk -v orders=8000 -v seed=3 -f \"$INPUTS/orders.awk\" >in.json",
         &["jq", GROUPING, "in.json"],
     ),
+    (
+        "LibSass",
+        "awk -v parts=150 -v seed=3 -f \"$INPUTS/theme.awk\" >in.scss",
+        &["sassc", "in.scss"],
+    ),
+    (
+        "Uncrustify",
+        "cat /usr/include/llvm-*/llvm/ADT/AP*.h >in.cpp",
+        &["uncrustify", "-q", "-c", "-", "-f", "in.cpp"],
+    ),
+];
+
+/// No rule or constant of the simulator was chosen by these.
+pub const HELD_OUT: [Program; 9] = [
     (
         "Perl",
         "cp \"$INPUTS/index.pl\" .; cat /usr/lib/python3.*/*.py | head -c 700000 >in.txt",
@@ -56,19 +72,43 @@ pub const MORE_PROGRAMS: [Program; 8] = [
         &["ruby", "ledger.rb", "in.json"],
     ),
     (
-        "LibSass",
-        "awk -v parts=150 -v seed=3 -f \"$INPUTS/theme.awk\" >in.scss",
-        &["sassc", "in.scss"],
-    ),
-    (
         "Xalan",
         "cp \"$INPUTS/report.xsl\" .; awk -v items=2000 -v seed=3 -f \"$INPUTS/catalogue.awk\" >in.xml",
         &["Xalan", "in.xml", "report.xsl"],
     ),
+    ("Bash", "cp \"$INPUTS/words.bash\" .", &["bash", "words.bash"]),
     (
-        "Uncrustify",
-        "cat /usr/include/llvm-*/llvm/ADT/AP*.h >in.cpp",
-        &["uncrustify", "-q", "-c", "-", "-f", "in.cpp"],
+        "Graphviz",
+        "awk -v nodes=500 -v seed=3 -f \"$INPUTS/flow.awk\" >in.gv",
+        &["dot", "-Tplain", "in.gv"],
+    ),
+    (
+        "Z3",
+        "awk -v jobs=20 -v machines=8 -v seed=3 -f \"$INPUTS/schedule.awk\" >in.smt2",
+        &["z3", "in.smt2"],
+    ),
+    (
+        "Cppcheck",
+        "cat /usr/include/llvm-*/llvm/ADT/Interval*.h >in.cpp",
+        &[
+            "cppcheck",
+            "-q",
+            "--enable=style",
+            "--max-configs=1",
+            "--output-file=/dev/stdout",
+            "in.cpp",
+        ],
+    ),
+    (
+        "Yosys",
+        "awk -v stages=10 -v seed=3 -f \"$INPUTS/datapath.awk\" >in.v",
+        &[
+            "yosys",
+            "-q",
+            "-p",
+            "read_verilog in.v; proc; opt; techmap; opt -fast; tee -o /dev/stdout stat",
+            "in.v",
+        ],
     ),
 ];
 
@@ -99,6 +139,13 @@ impl Subject {
         self.folder.path().join(name)
     }
 
+    /// What `synth --finalist 1` makes of the sampled trace.
+    pub fn synthesis(&self) -> Result<Synthesis> {
+        let mut request = Request::new(Requirements::new(None, None, Target::Linux));
+        request.selection = Selection::Finalist(0);
+        request.run(vec![Trace::open(&self.file("sampled.hst"))?], Vec::new(), &|_, _| ())
+    }
+
     /// For the program as the last arguments of `wrapper`.
     pub fn plan(&self, wrapper: &[&str]) -> Result<Plan> {
         let mut command = within(self.folder.path(), &[wrapper, self.command].concat())?;
@@ -107,7 +154,9 @@ impl Subject {
                 .env("PYTHONMALLOC", "malloc")
                 .env("PYTHONHASHSEED", "0")
                 .env("PERL_HASH_SEED", "0")
-                .env("LC_ALL", "C"),
+                .env("LC_ALL", "C")
+                // Yosys keeps a history of commands there.
+                .env("HOME", self.folder.path()),
         ))
     }
 }

@@ -68,6 +68,21 @@ impl Default for Options {
     }
 }
 
+impl Options {
+    /// The cycle estimate decides which allocator is recommended, and is true only of a real core. So
+    /// where these traces give one, this is the host. `notify` hears if that cannot be described.
+    pub fn usual_machine(&self, traces: &[Trace], notify: &dyn Fn(&str)) -> Machine {
+        let has_accesses = traces.iter().any(|trace| trace.summary().accesses > 0);
+        if !(self.timing && !self.placement_only && has_accesses) {
+            return Machine::generic();
+        }
+        Machine::parse("host").unwrap_or_else(|error| {
+            notify(&format!("the estimate is for `generic`, which has no prefetcher: {error:#}"));
+            Machine::generic()
+        })
+    }
+}
+
 /// Compares allocators on traces.
 pub struct Comparer {
     options: Options,

@@ -33,7 +33,7 @@ pub use emit::files::{
 };
 pub use emit::target::Target;
 pub use heapsmith_choice::Goal;
-pub use layout::{Figures, Layout, LayoutOptions};
+pub use layout::{Figures, Judged, Kinds, Layout, LayoutOptions};
 pub use pipeline::{Request, Selected, Selection, Synthesis};
 pub use profile::Profile;
 pub use program::Program;

@@ -1,15 +1,18 @@
-//! The steps from traces to a design, in order: profile and search, race, layout, and heap size.
+//! The steps from traces to a design, in order: profile and search, race, layout, kind, and heap size.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
-use heapsmith_simulator::{Basis, Contender, Lineup, Progress};
+use heapsmith_simulator::{Basis, Contender, Lineup, Machine, Progress};
 use heapsmith_trace::{LEAST_CALLS, Share, Trace};
 
+use crate::layout::has_accesses;
 use crate::replay::calls::Calls;
 use crate::replay::estimator::Estimator;
-use crate::{Design, HeapSize, Layout, LayoutOptions, Program, Race, Requirements, Search, Target};
+use crate::{
+    Design, HeapSize, Kinds, Layout, LayoutOptions, Program, Race, Requirements, Search, Target,
+};
 
 /// How to choose among the finalists of the search.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,6 +60,8 @@ pub struct Synthesis {
     pub selected: Option<Selected>,
     /// If groups were asked for, or long-lived objects got one.
     pub layout: Option<Layout>,
+    /// If accesses were there to judge changes of kind. Those taken are the design's `choices`.
+    pub kinds: Option<Kinds>,
     /// Designs that only real runs can tell apart, each with a name. The first has no groups that only
     /// the simulated caches speak for, and the names say how the others differ from it.
     pub starts: Vec<(String, Design)>,
@@ -188,14 +193,34 @@ impl Request {
         let starts = starts(&plain, layout.as_ref(), &selected);
         let starts = starts.into_iter().map(|(name, design)| (name, listing(design))).collect();
         let layout = layout.filter(|it| wants_groups || !it.design.groups.is_empty());
-        let design = listing(layout.as_ref().map_or(&plain, |layout| &layout.design));
+        let mut design = listing(layout.as_ref().map_or(&plain, |layout| &layout.design));
+        let all = Vec::from_iter(training.iter().chain(held_out));
+        // Groups that were asked for have been judged on the plain kind.
+        let judges_kinds = requirements.target == Target::Linux
+            && !(wants_groups || options.is_for_real_runs)
+            && all.iter().any(|trace| has_accesses(trace));
+        let kinds = judges_kinds.then(|| {
+            progress("judging", 0.0);
+            Kinds::judge(&design, &all, &self.machine_for_kinds()?)
+        });
+        let kinds = kinds.transpose()?;
+        if let Some(kinds) = &kinds {
+            design = kinds.apply(&design, &traces)?;
+        }
         Ok(Synthesis {
             selected: Some(selected),
             layout,
+            kinds,
             processes,
             starts,
             ..Synthesis::of(design, requirements, &traces)?
         })
+    }
+
+    /// A preset stands in for a host that cannot be described, and where the C must be reproducible.
+    fn machine_for_kinds(&self) -> Result<Machine> {
+        let host = (self.selection != Selection::Estimate).then(|| Machine::parse("host").ok());
+        host.flatten().map_or_else(|| Machine::parse("amd"), Ok)
     }
 
     /// The held-out traces come last.
@@ -256,6 +281,7 @@ impl Synthesis {
             requirements,
             selected: None,
             layout: None,
+            kinds: None,
             heap_size,
             processes: Vec::new(),
             starts: Vec::new(),

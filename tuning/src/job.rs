@@ -181,11 +181,10 @@ impl Job {
 
         notify(Event::Step(Step::Replay));
         let traces = Trace::open(&work.path().join(TRACE_FILE))?.with_workers()?;
-        let compared = Comparer::new(Options::default())?.compare_program(
-            traces,
-            &lineup.contenders,
-            progress,
-        )?;
+        let mut options = Options::default();
+        options.machine = options.usual_machine(&traces[..1], &|text| notify(Event::Notice(text)));
+        let compared =
+            Comparer::new(options)?.compare_program(traces, &lineup.contenders, progress)?;
 
         notify(Event::Step(Step::Bench));
         let real: Vec<Contender> =

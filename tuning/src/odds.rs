@@ -5,11 +5,6 @@ use heapsmith_synth::{Choice, Goal};
 
 /// A change is not worth its code for less than this much of the goal's cost.
 const LEAST_GAIN: f64 = 0.002;
-/// With balance as the goal, memory that no peer saves either is cheap. Above the smallest peer's it
-/// is worth as much as time, and far above that it is dear.
-const WEIGHT_BELOW_PEERS: f64 = 0.1;
-const WEIGHT_FAR_ABOVE_PEERS: f64 = 3.0;
-const FAR_ABOVE: f64 = 0.06;
 /// A change is held to be this many standard deviations worse than it seems, since the best of
 /// several is likely to have been lucky.
 const CAUTION: f64 = 1.0;
@@ -144,13 +139,7 @@ pub(crate) struct Scale {
 impl Scale {
     /// Below 0 is a gain.
     pub fn cost(&self, change: Lap) -> f64 {
-        let weighed = |over: f64| match self.goal {
-            Goal::Balanced if over < 0.0 => WEIGHT_BELOW_PEERS * over,
-            Goal::Balanced if over > FAR_ABOVE => {
-                FAR_ABOVE + WEIGHT_FAR_ABOVE_PEERS * (over - FAR_ABOVE)
-            }
-            _ => over,
-        };
+        let weighed = |over: f64| self.goal.weigh_beside_peers(over);
         let added = |over: f64, more: f64| weighed(over + more) - weighed(over);
         let peak = added(self.over_peers.peak_memory, change.peak_memory);
         let mean = added(self.over_peers.mean_memory, change.mean_memory);

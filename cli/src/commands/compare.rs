@@ -8,7 +8,6 @@ use anyhow::{Context, Result, ensure};
 use heapsmith_reports::{Compared, Report, comparison_json, comparison_text};
 use heapsmith_simulator::{AccessTracer, Comparer, Lineup, Machine, Options};
 use heapsmith_synth::Design;
-use heapsmith_trace::Trace;
 use heapsmith_tracer::DynamoRio;
 
 use crate::arguments::{CompareArguments, MachineArguments};
@@ -28,7 +27,7 @@ pub fn run(arguments: &CompareArguments) -> Result<()> {
     options.smallest_heap =
         !arguments.placement_only || arguments.smallest_heap || arguments.max_heap.is_some();
     options.more_machines = match &arguments.machines[..] {
-        [] => vec![usual_machine(&traces, &options)],
+        [] => vec![options.usual_machine(&traces, &tell)],
         lists => parse_machines(lists)?,
     };
     options.machine = options.more_machines.remove(0);
@@ -61,18 +60,6 @@ impl AccessTracer for Journalling {
     fn command(&self, program: &Path, journal: &Path) -> Result<Command> {
         self.0.journalling(program, journal)
     }
-}
-
-/// The cycle estimate decides which allocator is recommended, and is true only of a real core.
-fn usual_machine(traces: &[Trace], options: &Options) -> Machine {
-    let has_accesses = traces.iter().any(|trace| trace.summary().accesses > 0);
-    if !(options.timing && !options.placement_only && has_accesses) {
-        return Machine::generic();
-    }
-    Machine::parse("host").unwrap_or_else(|error| {
-        tell(&format!("the estimate is for `generic`, which has no prefetcher: {error:#}"));
-        Machine::generic()
-    })
 }
 
 /// At least one. A file's name may hold a comma.

@@ -69,15 +69,15 @@ fn windows_too_short_to_warm_up_in_give_a_figure_that_is_wholly_uncertain() {
     );
 }
 
-/// Those that need the TLBs or the outer caches.
+/// Those that need the TLBs or the outer caches. A sampled trace gives only the first six.
 const OUTER_FIGURES: [&str; 9] = [
     "/l2_misses",
     "/llc_misses",
     "/dtlb_misses",
     "/page_walks",
-    "/walk_references",
     "/stall_cycles",
     "/estimated_cycles",
+    "/walk_references",
     "/memory_traffic/0/read_bytes",
     "/memory_traffic/0/written_bytes",
 ];
@@ -110,13 +110,16 @@ fn a_figure_is_shown_only_if_the_trace_has_the_accesses_for_it() {
 
     scratch.run("heapsmith export trace.hst | sed '0,/^read/s//skip 100000\\nread/' | heapsmith import - -o trace.hst");
     let (result, text) = shown(&scratch);
-    assert!(are_null(&result, &OUTER_FIGURES) && result["l1d_misses"].is_u64(), "{result}");
+    let (scaled, absent) = OUTER_FIGURES.split_at(6);
+    assert!(
+        are_null(&result, absent) && !scaled.iter().any(|it| are_null(&result, &[it])),
+        "{result}"
+    );
     assert!(are_null(
         &result,
         &["/allocator_dtlb_misses", "/sites/0/llc_misses", "/sites/0/dtlb_misses"]
     ));
-    assert!(!outer_labels.iter().any(|label| text.contains(label)));
-    assert!(text.contains("L1 data cache misses") && text.contains("record --accesses all"));
+    assert!(text.contains("LLC: sampling error") && !text.contains("dram read"), "{text}");
 
     scratch.fill_trace("trace.hst", 3000, 100);
     let (result, text) = shown(&scratch);
@@ -147,7 +150,10 @@ pub fn check_machines(scratch: &Scratch) {
         assert!([nested, huge, both].iter().all(|other| other["l1d_misses"] == bare["l1d_misses"]));
         assert!(number(&bare["l1d_misses"]) > 1000 && both["machine"] == "amd+vm+huge", "{bare}");
         if bare["object_accesses"] == "sampled" {
-            assert!(are_null(bare, &OUTER_FIGURES), "{bare}");
+            assert!(
+                is_less("dtlb_misses", huge, bare) && bare["walk_references"].is_null(),
+                "{bare}"
+            );
             continue;
         }
         assert_eq!(bare["dtlb_misses"], nested["dtlb_misses"]);
@@ -196,6 +202,23 @@ fn a_real_core_favours_neighbours_and_is_the_default_for_the_estimate() {
     assert!(
         apart > 2.0 * together && plain_apart < 1.5 * plain_together && apart < plain_apart,
         "{all:#?}"
+    );
+
+    let [baseline, slower] = [0, 1].map(|index| &all[index]["run_time"]);
+    let ratio = of("estimated_cycles")[1] / of("estimated_cycles")[0];
+    let [low, found, high] = ["low", "ratio", "high"].map(|it| slower[it].as_f64().unwrap());
+    assert!(low < found && found == ratio && found < high, "{slower}");
+    assert!(
+        baseline["ratio"] == 1.0 && slower["baseline"] == "glibc" && all[2]["run_time"].is_null()
+    );
+    let twins = scratch.run(
+        "cp \"$(cc -print-file-name=libjemalloc.so.2)\" twin.so
+         heapsmith compare trace.hst --rounds 1 --machine core.toml --allocators jemalloc,lib:twin.so",
+    );
+    assert!(
+        twins.contains("run time from jemalloc")
+            && twins.matches("cannot be told apart").count() == 2,
+        "{twins}"
     );
 
     let setting = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
@@ -264,5 +287,31 @@ fn a_wrong_key_or_an_impossible_geometry_is_named() {
     scratch.refuses(
         "heapsmith compare \"$REPO/traces/sqlite.hst\" --machine amd+fast",
         "unknown `+fast`",
+    );
+}
+
+#[test]
+fn a_sampled_trace_holds_the_whole_ones_counts_in_its_intervals_and_chooses_a_kind() {
+    let scratch = Scratch::new();
+    scratch.run(r#"heapsmith cc -O2 "$REPO/figures/inputs/records.c" -o program"#);
+    let [all, sampled] = ["all", "sampled"].map(|accesses| {
+        scratch.run(&format!("heapsmith record --tracer llvm --accesses {accesses} ./program 200000 3000000"));
+        scratch.json("heapsmith compare trace.hst --json --allocators jemalloc --no-timing")["results"][0].clone()
+    });
+    assert_eq!(sampled["object_accesses"], "sampled");
+    for count in ["l1d_misses", "l2_misses", "llc_misses", "dtlb_misses", "page_walks"] {
+        let [truth, found, error] =
+            [&all, &sampled, &sampled["sampling_error"]].map(|it| number(&it[count]));
+        assert!(
+            truth.abs_diff(found) <= error && error < truth / 2,
+            "{count}: {truth} {found} {error}"
+        );
+    }
+
+    let printed =
+        scratch.run("heapsmith synth trace.hst --no-timing -o made; cat made/design.toml");
+    assert!(
+        printed.contains("small_in_birth_order") && printed.contains("Changes of kind"),
+        "{printed}"
     );
 }

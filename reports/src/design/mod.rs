@@ -6,11 +6,14 @@ pub(crate) mod search;
 use std::path::{Path, PathBuf};
 
 use heapsmith_runner::Preload;
-use heapsmith_synth::{Choice, Design, HeapSize, LIBRARY_FILE, MARKS_FILE, Synthesis, Target};
+use heapsmith_synth::{
+    Choice, Design, HeapSize, Judged, Kinds, LIBRARY_FILE, MARKS_FILE, Synthesis, Target,
+};
 use heapsmith_trace::Share;
 
 pub(crate) use self::layout::layout_text;
 use self::search::search_text;
+use crate::format::table::{Cell, aligned};
 use crate::format::text::{listed, printable, quoted};
 use crate::format::units::{bytes, count};
 
@@ -30,14 +33,14 @@ pub fn design_text(design: &Design, target: Target) -> String {
 
 /// The output of `synth`. The files are in `folder`, whose absolute path is `absolute`.
 pub fn synthesis_text(synthesis: &Synthesis, folder: &Path, absolute: &Path) -> String {
-    let Synthesis { design, requirements, selected, layout, heap_size, .. } = synthesis;
+    let Synthesis { design, requirements, selected, layout, kinds, heap_size, .. } = synthesis;
     let summary = design_text(design, requirements.target);
     let mut text = format!("Generated {}: {summary}.\n", folder.display());
     text.extend(training_text(synthesis).map(|sentence| printable(&sentence) + "\n"));
     text.extend(selected.iter().map(|selected| search_text(selected, requirements, design)));
-    text.extend(
-        selected.iter().filter(|_| design.target == Target::Linux).map(|_| unjudged_text()),
-    );
+    if selected.is_some() && design.target == Target::Linux {
+        text += &kinds.as_ref().map_or_else(unjudged_text, |kinds| kinds_text(kinds, design));
+    }
     text.extend(layout.iter().map(layout_text));
     text.extend(heap_size.map(heap_size_text));
     text + &group_instructions(design, absolute)
@@ -47,7 +50,21 @@ pub fn synthesis_text(synthesis: &Synthesis, folder: &Path, absolute: &Path) -> 
 
 fn unjudged_text() -> String {
     let names = listed(&Choice::ALL.map(Choice::name), "and");
-    format!("A trace cannot judge {names}. `heapsmith tune` tries them on the real program.\n\n")
+    format!("This has not judged {names}. `heapsmith tune` tries them on the real program.\n\n")
+}
+
+fn kinds_text(kinds: &Kinds, design: &Design) -> String {
+    let row = |&Judged { choice, time, memory, .. }: &Judged| {
+        let taken = if design.choices.contains(&choice) { "yes" } else { "no" };
+        vec![choice.name().into(), Cell::number(time, 2), Cell::number(memory, 2), taken.into()]
+    };
+    let rows = Vec::from_iter(kinds.judged.iter().map(row));
+    format!(
+        "Changes of kind, over the design above (estimated from the accesses, on {})\n{}\n  \
+         `heapsmith tune` tries these and more on the real program.\n\n",
+        printable(&kinds.machine),
+        aligned(&["change", "program's time", "memory", "taken"], &rows, 0)
+    )
 }
 
 /// Which processes it was made from, if a program had several.

@@ -1,18 +1,7 @@
 //! A set-associative cache of lines or pages, for the levels that mostly see misses.
 
-use wide::u8x16;
-
 use super::doubts::{Doubts, Sightings};
 use crate::machine::Geometry;
-
-/// The ways that one vector comparison searches.
-pub(super) const LANES: usize = 16;
-
-/// A byte of a number's hash, which stands for it in such a search.
-#[inline(always)]
-pub(super) fn signature(number: u64) -> u8 {
-    (number.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8
-}
 
 /// Finds a number's set.
 #[derive(Clone, Copy)]
@@ -40,83 +29,22 @@ pub(super) enum Found {
     Miss(Option<u64>),
 }
 
-/// Up to [`LANES`] ways of a set.
-#[derive(Clone, Copy, bytemuck::Zeroable)]
-struct Group {
-    signatures: u8x16,
-    /// The most recently used way has the set's highest rank. An empty way has 0, and in a full set
-    /// so has the oldest.
-    ranks: u8x16,
-}
-
-/// Both tables start as untouched zero pages.
 pub(super) struct Cache {
-    /// Set after set. An entry is one more than its number, and below that a bit for dirty.
+    /// Set after set, each from most to least recently used. An entry is one more than its number,
+    /// and below that a bit for dirty; so the table starts as untouched zero pages.
     entries: Vec<u64>,
-    groups: Vec<Group>,
     sets: Sets,
     /// From a sampled trace's first gap on.
     sightings: Option<Sightings>,
-}
-
-/// One of them.
-struct Set<'a> {
-    /// The index of its first entry.
-    start: usize,
-    entries: &'a mut [u64],
-    groups: &'a mut [Group],
 }
 
 fn clean_entry(number: u64) -> u64 {
     (number + 1) << 1
 }
 
-impl Set<'_> {
-    #[inline(always)]
-    fn find(&self, number: u64) -> Option<usize> {
-        let wanted = u8x16::splat(signature(number));
-        for (index, group) in self.groups.iter().enumerate() {
-            let mut candidates = group.signatures.simd_eq(wanted).to_bitmask();
-            while candidates != 0 {
-                let way = index * LANES + candidates.trailing_zeros() as usize;
-                if self.entries.get(way).is_some_and(|entry| entry & !1 == clean_entry(number)) {
-                    return Some(way);
-                }
-                candidates &= candidates - 1;
-            }
-        }
-        None
-    }
-
-    #[inline(always)]
-    fn oldest(&self) -> usize {
-        let first_zero = |(index, group): (usize, &Group)| {
-            let zeros = group.ranks.simd_eq(u8x16::ZERO).to_bitmask();
-            (zeros != 0).then(|| index * LANES + zeros.trailing_zeros() as usize)
-        };
-        self.groups.iter().enumerate().find_map(first_zero).expect("some way has rank 0")
-    }
-
-    #[inline(always)]
-    fn rank(&mut self, way: usize) -> &mut u8 {
-        &mut self.groups[way / LANES].ranks.as_mut_array()[way % LANES]
-    }
-
-    /// Those that were used since this way was each move down by one.
-    #[inline(always)]
-    fn promote(&mut self, way: usize, old_rank: u8) {
-        for Group { ranks, .. } in &mut *self.groups {
-            *ranks -= ranks.saturating_sub(u8x16::splat(old_rank)).min(u8x16::ONE);
-        }
-        *self.rank(way) = (self.entries.len() - 1) as u8;
-    }
-}
-
 impl Cache {
     pub fn new(geometry: Geometry) -> Self {
-        let sets = Sets::new(geometry);
-        let groups = bytemuck::zeroed_vec(sets.count as usize * sets.ways.div_ceil(LANES));
-        Self { entries: vec![0; geometry.entries], groups, sets, sightings: None }
+        Self { entries: vec![0; geometry.entries], sets: Sets::new(geometry), sightings: None }
     }
 
     /// See [`Sightings::weigh`].
@@ -129,59 +57,49 @@ impl Cache {
     }
 
     /// What its tables take once they are full.
-    pub fn bytes(Geometry { entries, ways }: Geometry, is_sampled: bool) -> usize {
-        entries * (size_of::<u64>() + usize::from(is_sampled) * Sightings::BYTES_PER_ENTRY)
-            + entries / ways * ways.div_ceil(LANES) * size_of::<Group>()
+    pub fn bytes(geometry: Geometry, is_sampled: bool) -> usize {
+        geometry.entries * (size_of::<u64>() + usize::from(is_sampled) * Sightings::BYTES_PER_ENTRY)
     }
 
     /// Makes it the most recently used of its set.
-    #[inline(always)]
+    #[inline]
     pub fn bring_in(&mut self, number: u64) -> Found {
-        let mut set = self.set(number);
-        let (way, found) = if let Some(way) = set.find(number) {
-            let rank = *set.rank(way);
-            set.promote(way, rank);
-            (way, Found::Hit)
-        } else {
-            let way = set.oldest();
-            set.promote(way, 0);
-            set.groups[way / LANES].signatures.as_mut_array()[way % LANES] = signature(number);
-            let old = std::mem::replace(&mut set.entries[way], clean_entry(number));
-            (way, Found::Miss((old & 1 != 0).then(|| (old >> 1) - 1)))
-        };
-        let index = set.start + way;
-        self.sightings.iter_mut().for_each(|it| it.note(index, found == Found::Hit));
-        found
+        let start = self.sets.of(number) * self.sets.ways;
+        let (set, wanted) = (&mut self.entries[start..][..self.sets.ways], clean_entry(number));
+        let (mut carried, mut moved) = (wanted, 0);
+        let is_hit = set.iter_mut().any(|entry| {
+            (carried, moved) = (std::mem::replace(entry, carried), moved + 1);
+            carried & !1 == wanted
+        });
+        self.sightings.iter_mut().for_each(|it| it.note(start..start + moved, is_hit));
+        if is_hit {
+            set[0] = carried;
+            return Found::Hit;
+        }
+        Found::Miss((carried & 1 != 0).then(|| (carried >> 1) - 1))
     }
 
     /// Returns whether it was dirty, if it is there.
     #[inline]
     pub fn set_dirty(&mut self, number: u64, is_dirty: bool) -> Option<bool> {
-        let set = self.set(number);
-        let entry = &mut set.entries[set.find(number)?];
-        Some(std::mem::replace(entry, clean_entry(number) | u64::from(is_dirty)) & 1 != 0)
+        let wanted = clean_entry(number);
+        let entry = self.set(number).iter_mut().find(|entry| **entry & !1 == wanted)?;
+        Some(std::mem::replace(entry, wanted | u64::from(is_dirty)) & 1 != 0)
     }
 
     /// Returns whether it was there.
     pub fn remove(&mut self, number: u64) -> bool {
-        let mut set = self.set(number);
-        let Some(way) = set.find(number) else { return false };
-        set.entries[way] = 0;
-        let rank = std::mem::take(set.rank(way));
-        for other in 0..set.entries.len() {
-            *set.rank(other) += u8::from(set.entries[other] != 0 && *set.rank(other) < rank);
-        }
+        let (set, wanted) = (self.set(number), clean_entry(number));
+        let Some(way) = set.iter().position(|entry| entry & !1 == wanted) else { return false };
+        set[way] = 0;
+        set[way..].rotate_left(1);
+        let start = self.sets.of(number) * self.sets.ways;
+        self.sightings.iter_mut().for_each(|it| it.remove(start + way..start + self.sets.ways));
         true
     }
 
-    #[inline(always)]
-    fn set(&mut self, number: u64) -> Set<'_> {
-        let (index, ways) = (self.sets.of(number), self.sets.ways);
-        let groups = ways.div_ceil(LANES);
-        Set {
-            start: index * ways,
-            entries: &mut self.entries[index * ways..][..ways],
-            groups: &mut self.groups[index * groups..][..groups],
-        }
+    #[inline]
+    fn set(&mut self, number: u64) -> &mut [u64] {
+        &mut self.entries[self.sets.of(number) * self.sets.ways..][..self.sets.ways]
     }
 }

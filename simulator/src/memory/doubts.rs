@@ -3,7 +3,7 @@
 //! Such a cache is right on average while a program keeps to one pattern. It errs in two ways, and
 //! the lines that may be cases of each are counted as they come.
 
-use std::ops::Add;
+use std::ops::{Add, Range};
 
 /// Both are scaled to the whole run.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -58,9 +58,16 @@ impl Sightings {
         self.weight = weight;
     }
 
-    #[inline]
-    pub fn note(&mut self, index: usize, is_hit: bool) {
-        let (capacity, last) = (self.entries.len() as f64, &mut self.entries[index]);
+    /// The first of the `moved` entries has left, and the others have moved up.
+    pub fn remove(&mut self, moved: Range<usize>) {
+        self.entries[moved].rotate_left(1);
+    }
+
+    /// The last of the `moved` entries was hit or replaced, and has become the first.
+    #[inline(never)]
+    pub fn note(&mut self, moved: Range<usize>, is_hit: bool) {
+        self.entries[moved.clone()].rotate_right(1);
+        let (capacity, last) = (self.entries.len() as f64, &mut self.entries[moved.start]);
         if !is_hit {
             self.misses += self.weight;
             last.stood_for = (self.weight - 1.0).max(0.0) as f32;
@@ -84,7 +91,7 @@ mod tests {
         let mut window = |events: &[(usize, bool)]| {
             seen.weigh(0.0);
             seen.weigh(5.0);
-            events.iter().for_each(|&(index, is_hit)| seen.note(index, is_hit));
+            events.iter().for_each(|&(index, is_hit)| seen.note(index..index + 1, is_hit));
             (seen.doubts.too_many, seen.doubts.too_few)
         };
         assert_eq!(window(&[(0, false), (0, true)]), (0.0, 0.0));

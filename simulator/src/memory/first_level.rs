@@ -3,9 +3,10 @@
 
 use wide::u8x16;
 
-use super::cache::{Found, LANES, Sets, signature};
+use super::cache::{Found, Sets};
 use crate::machine::Geometry;
 
+const LANES: usize = 16;
 /// Slot 0 stays empty, for hints that lead nowhere.
 const FIRST_SLOT: usize = 1;
 
@@ -43,6 +44,10 @@ pub(super) struct Brought {
     pub found: Found,
     /// Dirty or not.
     pub evicted: Option<u64>,
+}
+
+fn signature(number: u64) -> u8 {
+    (number.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8
 }
 
 impl FirstLevel {
@@ -90,11 +95,9 @@ impl FirstLevel {
         written != 0
     }
 
-    /// Returns its slot, if it was there.
-    pub fn remove(&mut self, line: u64) -> Option<u16> {
-        let index = self.find(line)?;
-        self.slots[index] = bytemuck::Zeroable::zeroed();
-        Some(index as u16)
+    /// Returns whether it was there.
+    pub fn remove(&mut self, line: u64) -> bool {
+        self.find(line).map(|index| self.slots[index] = bytemuck::Zeroable::zeroed()).is_some()
     }
 
     fn find(&self, line: u64) -> Option<usize> {

@@ -8,7 +8,7 @@ use heapsmith_trace::Access;
 use super::cache::Found;
 use super::first_level::{FirstLevel, Slots};
 use super::{HUGE_PAGE, LINE_BITS, PAGE_BITS};
-use crate::machine::Specification;
+use crate::machine::{LINE_BYTES, Specification};
 
 const HINTS: usize = 1 << 13;
 const LINES_PER_PAGE: usize = 1 << (PAGE_BITS - LINE_BITS);
@@ -26,12 +26,12 @@ fn use_if_hinted(
     lines: &mut Slots,
     pages: &mut Slots,
     hints: &[u16; HINTS],
-    [line, last]: [u64; 2],
+    line: u64,
     is_write: bool,
     now: u64,
 ) -> bool {
     let slot = &mut lines[usize::from(hints[line as usize % HINTS])];
-    let is_hit = slot.holds(last);
+    let is_hit = slot.holds(line);
     if is_hit {
         pages[usize::from(slot.partner)].used[0] = now;
         slot.used[usize::from(is_write)] = now;
@@ -63,22 +63,20 @@ impl Front {
         while let Some((access, later)) = rest.split_first() {
             let Some(base) = bases.get(access.owner()) else { break };
             let (address, is_write) = (base + access.offset(), access.is_write());
+            let line = address >> LINE_BITS;
             if IS_THREADED && is_write {
                 break;
             }
-            let (line, last) = (address >> LINE_BITS, (address + access.size() - 1) >> LINE_BITS);
             now += 1;
-            // One comparison shows both that it hits and that it lies within a line.
-            if !use_if_hinted(lines, pages, hints, [line, last], is_write, now) {
-                std::hint::cold_path();
-                // If the second line misses, using the first again will change nothing.
-                if line == last
-                    || !use_if_hinted(lines, pages, hints, [line; 2], is_write, now)
-                    || !use_if_hinted(lines, pages, hints, [last; 2], is_write, now + 1)
-                {
+            // If the second line misses, using the first again will change nothing.
+            if !use_if_hinted(lines, pages, hints, line, is_write, now) {
+                break;
+            }
+            if address % LINE_BYTES + access.size() > LINE_BYTES {
+                now += 1;
+                if !use_if_hinted(lines, pages, hints, line + 1, is_write, now) {
                     break;
                 }
-                now += 1;
             }
             rest = later;
         }
@@ -110,35 +108,13 @@ impl Front {
     #[inline(always)]
     pub fn use_line(&mut self, line: u64, is_write: bool, now: u64) -> Found {
         let brought = self.l1.bring_in(line, false, is_write, now);
-        // A hint must not lead to the slot's next line, which may be the neighbour of its own.
-        if let Some(evicted) = brought.evicted {
-            self.forget(evicted, brought.slot);
-        }
         self.l1.slots[usize::from(brought.slot)].partner = self.page_slot;
         self.hints[line as usize % HINTS] = brought.slot;
         brought.found
     }
 
-    /// Returns whether it was there.
-    pub fn remove(&mut self, line: u64) -> bool {
-        self.l1.remove(line).map(|slot| self.forget(line, slot)).is_some()
-    }
-
-    #[inline(always)]
-    fn forget(&mut self, line: u64, slot: u16) {
-        let hint = &mut self.hints[line as usize % HINTS];
-        *hint = if *hint == slot { 0 } else { *hint };
-    }
-
     #[inline(always)]
     pub fn hits_at_once(&mut self, line: u64, is_write: bool, now: u64) -> bool {
-        use_if_hinted(
-            &mut self.l1.slots,
-            &mut self.dtlb.slots,
-            &self.hints,
-            [line; 2],
-            is_write,
-            now,
-        )
+        use_if_hinted(&mut self.l1.slots, &mut self.dtlb.slots, &self.hints, line, is_write, now)
     }
 }

@@ -310,7 +310,7 @@ impl Hierarchy {
 
     fn remove_elsewhere(&mut self, core: usize, line: u64) {
         for (index, other) in self.cores.iter_mut().enumerate() {
-            if index != core && other.front.remove(line) | other.l2.remove(line) {
+            if index != core && other.front.l1.remove(line) | other.l2.remove(line) {
                 self.losses.note_loss(index, line);
             }
         }

@@ -15,7 +15,7 @@ use crate::simulation::Step;
 
 const SAMPLES: u64 = 256;
 
-/// Calls, and the chunk that has the accesses among them.
+/// Calls, and the batch that has the accesses among them.
 struct Piece {
     calls: Batch,
     accesses: Arc<AccessBatch>,
@@ -23,8 +23,8 @@ struct Piece {
     is_at_peak: bool,
 }
 
-/// Reads chunks of accesses into the buffers that no piece holds any more.
-struct Chunks<'a> {
+/// Reads accesses into the buffers that no piece holds any more.
+struct Buffers<'a> {
     /// Until the end.
     reader: Option<Accesses<'a>>,
     /// The latest comes last.
@@ -33,13 +33,13 @@ struct Chunks<'a> {
     accesses_done: u64,
 }
 
-impl Chunks<'_> {
+impl Buffers<'_> {
     /// The one that has the next run, or an empty one at the end.
     fn current(&mut self) -> Result<Arc<AccessBatch>> {
         let runs = self.buffers[self.buffers.len() - 1].runs();
         if let Some(reader) = self.reader.as_mut().filter(|_| self.runs_done == runs.len()) {
             self.accesses_done += runs.last().map_or(0, |run| run.range.end as u64);
-            let spare = self.buffers.iter().position(|buffer| Arc::strong_count(buffer) == 1);
+            let spare = self.buffers.iter().rposition(|buffer| Arc::strong_count(buffer) == 1);
             let mut buffer = spare.map_or_else(Arc::default, |index| self.buffers.remove(index));
             if !reader.read(Arc::make_mut(&mut buffer))? {
                 self.reader = None;
@@ -66,10 +66,10 @@ pub(crate) fn place(
     let at_once = placers.len().min(rayon::current_num_threads());
     let (mut batches, mut live_bytes) = (Batches::new(trace), Vec::new());
     let reader = with_accesses.then(|| trace.accesses());
-    let mut chunks =
-        Chunks { reader, buffers: vec![Arc::default()], runs_done: 0, accesses_done: 0 };
+    let mut buffered =
+        Buffers { reader, buffers: vec![Arc::default()], runs_done: 0, accesses_done: 0 };
     let make = || {
-        let (accesses, first_run) = (chunks.current()?, chunks.runs_done);
+        let (accesses, first_run) = (buffered.current()?, buffered.runs_done);
         let (runs, made) = (&accesses.runs()[first_run..], batches.batch.end());
         let until_last_run = runs.last().map_or(u64::MAX, |run| run.calls - made);
         let until_peak = summary.calls_at_peak.checked_sub(made).filter(|&calls| calls > 0);
@@ -79,7 +79,7 @@ pub(crate) fn place(
             return Ok(None);
         }
         let calls = batches.batch.clone();
-        chunks.runs_done += runs.partition_point(|run| run.calls <= calls.end());
+        buffered.runs_done += runs.partition_point(|run| run.calls <= calls.end());
         watch.look()?;
         let is_at_peak = !calls.calls().is_empty() && calls.end() == summary.calls_at_peak;
         if is_at_peak {
@@ -88,7 +88,7 @@ pub(crate) fn place(
         if has_calls {
             add_sample(&mut live_bytes, calls.end(), calls.live_bytes, calls_per_sample);
         }
-        progress((calls.end() + chunks.accesses_done) as f64 / all);
+        progress((calls.end() + buffered.accesses_done) as f64 / all);
         Ok(Some(Piece { calls, accesses, first_run, is_at_peak }))
     };
     relay(&mut placers, make, |placer, Piece { calls, accesses, first_run, is_at_peak }| {

@@ -6,8 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 
-/// The pieces by which the first taker may lead the last.
-const LEAD: usize = 4;
+const MOST_LEAD: usize = 4;
 
 struct State<'a, Piece, Taker> {
     /// Each with the number of takers that have yet to finish it.
@@ -80,8 +79,11 @@ pub(crate) fn relay<Piece: Send + Sync, Taker: Send>(
     let (count, resting) = (takers.len(), takers.iter_mut().map(|taker| (0, taker)).collect());
     let state = State { pieces: VecDeque::new(), finished: 0, resting, is_over: count == 0 };
     let relay = Relay { state: Mutex::new(state), changed: Condvar::new() };
+    let threads = rayon::current_num_threads().min(count + 1);
+    // The first taker may lead the last by so many pieces. More would push them out of the caches.
+    let lead = (3 * threads - 2).min(MOST_LEAD);
     rayon::in_place_scope(|scope| {
-        for _ in 1..rayon::current_num_threads().min(count + 1) {
+        for _ in 1..threads {
             scope.spawn(|_| {
                 let (_leaving, mut state) = (Leaving(&relay), relay.lock());
                 while !state.is_over {
@@ -91,7 +93,7 @@ pub(crate) fn relay<Piece: Send + Sync, Taker: Send>(
         }
         let (_leaving, mut state, mut has_more) = (Leaving(&relay), relay.lock(), true);
         while !state.is_over && (has_more || !state.pieces.is_empty()) {
-            if has_more && state.pieces.len() < LEAD {
+            if has_more && state.pieces.len() < lead {
                 drop(state);
                 let piece = make()?;
                 (has_more, state) = (piece.is_some(), relay.lock());

@@ -135,6 +135,7 @@ impl<'a> Judge<'a> {
         design.check()?;
         let (classes, test_cycles) = self.classes(&design)?;
         let mut verdict = Verdict { l1d_misses: vec![0.0; classes.len()], ..Verdict::default() };
+        let is_tiered = matches!(self.replayer, Replayer::Tiered { .. });
         let has_own_judges = self.inputs.iter().any(|input| input.is_held_out);
         for (input, calls) in self.inputs.iter().zip(&self.calls) {
             let (placements, ns_per_call, peak_bytes) = match &self.replayer {
@@ -150,8 +151,14 @@ impl<'a> Judge<'a> {
             };
             let held =
                 placements.mean_and_final_bytes.map_or(0, |(mean, last)| mean.midpoint(last));
-            let mut parts =
-                self.simulate(input, placements, &test_cycles, &mut verdict.l1d_misses)?;
+            let mut parts = simulate(
+                self.machine,
+                is_tiered,
+                input,
+                placements,
+                &test_cycles,
+                &mut verdict.l1d_misses,
+            )?;
             let all_accesses = parts[0].accesses + parts[1].accesses;
             let counts_for = [!input.is_held_out, input.is_held_out || !has_own_judges];
             for ((part, sum), counts) in
@@ -168,61 +175,61 @@ impl<'a> Judge<'a> {
         }
         Ok(verdict)
     }
+}
 
-    /// For the windows that are learnt from, and for those that are held out.
-    fn simulate(
-        &self,
-        input: &Input,
-        mut placements: Placements,
-        test_cycles: &[f64],
-        misses: &mut [f64],
-    ) -> Result<[Figures; 2]> {
-        let is_tiered = matches!(self.replayer, Replayer::Tiered { .. });
-        let (mut trial, mut parts) = (Trial::new(self.machine), [Figures::default(); 2]);
-        // By owner: its context, and whether it is in slow memory.
-        let mut owners: Vec<(u8, bool)> = vec![(0, false)];
-        let (mut calls, mut all_tests, mut peak_bytes) = (0, 0.0, 0);
-        for run in input.sample.runs().iter().map(Some).chain([None]) {
-            let until = run.map_or(u64::MAX, |run| run.calls);
-            while let Some(placed) = placements.next_if(|next| calls + next.frees_before < until)? {
-                calls += placed.frees_before + 1;
-                all_tests += test_cycles[usize::from(placed.context)];
-                peak_bytes = placed.footprint_bytes.max(peak_bytes);
-                let Some(run) = run else { continue };
-                let owner = placed.object.0 as usize + 1;
-                owners.resize(owners.len().max(owner + 1), (0, false));
-                owners[owner] = (placed.context, !placed.is_favoured);
-                trial.place(placed.object, placed.address, placed.is_favoured && !is_tiered);
-                if run.follows_gap {
-                    trial.warm(run.thread, placed.object, placed.usable_bytes);
-                }
+/// For the windows that are learnt from, and for those that are held out.
+pub(super) fn simulate(
+    machine: &Machine,
+    is_tiered: bool,
+    input: &Input,
+    mut placements: Placements,
+    test_cycles: &[f64],
+    misses: &mut [f64],
+) -> Result<[Figures; 2]> {
+    let (mut trial, mut parts) = (Trial::new(machine), [Figures::default(); 2]);
+    // By owner: its context, and whether it is in slow memory.
+    let mut owners: Vec<(u8, bool)> = vec![(0, false)];
+    let (mut calls, mut all_tests, mut peak_bytes) = (0, 0.0, 0);
+    for run in input.sample.runs().iter().map(Some).chain([None]) {
+        let until = run.map_or(u64::MAX, |run| run.calls);
+        while let Some(placed) = placements.next_if(|next| calls + next.frees_before < until)? {
+            calls += placed.frees_before + 1;
+            all_tests += test_cycles[usize::from(placed.context)];
+            peak_bytes = placed.footprint_bytes.max(peak_bytes);
+            let Some(run) = run else { continue };
+            let owner = placed.object.0 as usize + 1;
+            owners.resize(owners.len().max(owner + 1), (0, false));
+            owners[owner] = (placed.context, !placed.is_favoured);
+            trial.place(placed.object, placed.address, placed.is_favoured && !is_tiered);
+            if run.follows_gap {
+                trial.warm(run.thread, placed.object, placed.usable_bytes);
             }
-            let Some(run) = run else { break };
-            let (accesses, is_held_out) = (input.sample.accesses(run), input.holds_out(run.window));
-            let learnt_weight = if is_held_out { 0.0 } else { run.weight };
-            let stalls = trial.run(run.thread, accesses, |owner| {
-                misses[usize::from(owners[owner].0)] += learnt_weight
-            });
-            let is_slow = |owner: usize| owners.get(owner).is_some_and(|&(_, is_slow)| is_slow);
-            let slow = if is_tiered {
-                accesses.iter().filter(|access| is_slow(access.owner())).count()
-            } else {
-                0
-            };
-            let seen = Figures {
-                accesses: accesses.len() as f64,
-                slow_accesses: slow as f64,
-                l1d_misses: stalls.l1d_misses as f64,
-                dtlb_misses: stalls.dtlb_misses as f64,
-                stall_cycles: stalls.cycles as f64,
-                ..Figures::default()
-            };
-            parts[usize::from(is_held_out)].add(&seen, run.weight);
         }
-        Ok(parts.map(|part| Figures {
-            allocator_cycles: all_tests,
-            peak_bytes: peak_bytes as f64,
-            ..part
-        }))
+        let Some(run) = run else { break };
+        let (accesses, is_held_out) = (input.sample.accesses(run), input.holds_out(run.window));
+        let learnt_weight = if is_held_out { 0.0 } else { run.weight };
+        let stalls = trial.run(run.thread, accesses, |owner| {
+            misses[usize::from(owners[owner].0)] += learnt_weight
+        });
+        let is_slow = |owner: usize| owners.get(owner).is_some_and(|&(_, is_slow)| is_slow);
+        let slow = if is_tiered {
+            accesses.iter().filter(|access| is_slow(access.owner())).count()
+        } else {
+            0
+        };
+        let seen = Figures {
+            accesses: accesses.len() as f64,
+            slow_accesses: slow as f64,
+            l1d_misses: stalls.l1d_misses as f64,
+            dtlb_misses: stalls.dtlb_misses as f64,
+            stall_cycles: stalls.cycles as f64,
+            ..Figures::default()
+        };
+        parts[usize::from(is_held_out)].add(&seen, run.weight);
     }
+    Ok(parts.map(|part| Figures {
+        allocator_cycles: all_tests,
+        peak_bytes: peak_bytes as f64,
+        ..part
+    }))
 }

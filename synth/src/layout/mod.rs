@@ -6,6 +6,7 @@ mod census;
 mod contexts;
 mod growth;
 mod judge;
+mod kinds;
 mod lifetimes;
 mod plan;
 mod tiers;
@@ -19,6 +20,7 @@ use rayon::prelude::*;
 use self::contexts::Contexts;
 pub use self::judge::Figures;
 use self::judge::{Judge, Verdict};
+pub use self::kinds::{Judged, Kinds};
 use self::plan::{Grouping, Shape};
 use crate::{Design, Identity, Savings, Target};
 
@@ -41,7 +43,7 @@ pub struct LayoutOptions {
     /// By default, marks if the target is not Linux or a trace is from the `llvm` tracer.
     pub identity: Option<Identity>,
     /// Whether to look for groups, beyond the `pools`. By default only for long-lived objects,
-    /// since the simulated caches have not been shown to predict time.
+    /// since the simulated caches have not been shown to predict what groups gain.
     pub searches: Option<bool>,
     /// Whether to make [`Layout::unjudged`].
     pub is_for_real_runs: bool,
@@ -108,7 +110,7 @@ impl Input<'_> {
     }
 }
 
-fn has_accesses(trace: &Trace) -> bool {
+pub(crate) fn has_accesses(trace: &Trace) -> bool {
     trace.summary().accesses > 0
 }
 
