@@ -10,7 +10,8 @@ cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 shellcheck .ci/run scripts/*.sh examples/*.sh examples/*/*.sh figures/scripts/*.sh cli/tests/*.sh cli/tests/guests/*/*.sh
 
 strict="-O2 -Wall -Wextra -Werror -fPIC -fno-builtin -idirafter tracer/c -DHEAPSMITH_CHECKER -DHEAPSMITH_STATISTICS -c -o /dev/null"
-linux="-Isimulator/c -Isynth/c -Isynth/c/linux -Isynth/c/linux/memory -Isynth/tests/c"
+# With -I, its linux/kernel.h would hide the system's.
+linux="-Isimulator/c -iquote synth/c -Isynth/c/linux -Isynth/c/linux/memory -Isynth/tests/c"
 freestanding="-DHEAPSMITH_PAGES -Isimulator/c -Isynth/c -Isynth/c/freestanding -Isynth/tests/c -Itracer/guest -Iexamples/unikernel -Icli/tests/guests"
 estimator="-UHEAPSMITH_STATISTICS -DSTREAM_COUNT=8 -DMIXED_SPAN_KIB=16 -DMOST_MIXED_STEPS=32 -DARENA_COUNT=8 -DCLASS_STEP=16 -DHARDENED=false -DDIRECT_BYTES=1048576 -Isynth/c/replay/estimator -Wno-unused-function $linux"
 dynamorio=${DYNAMORIO_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/heapsmith/dynamorio-11.90.1}

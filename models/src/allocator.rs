@@ -185,7 +185,7 @@ pub trait Allocator: Send {
     /// The memory that it holds.
     fn footprint(&self) -> Footprint;
 
-    /// From the lowest block that it has ever handed out to the highest, if it keeps track.
+    /// From the lowest block that it has ever handed out to the highest, if it fills its heap from below.
     fn reach_bytes(&self) -> Option<u64> {
         None
     }

@@ -49,6 +49,8 @@ impl Placed {
 pub(crate) trait Model: Send {
     /// The most that a request can ask for and still go to `allocate`.
     const ALIGNMENT: u64;
+    /// Whether it takes the lowest block that fits, and so needs just the heap that it reaches.
+    const FILLS_FROM_BELOW: bool = false;
 
     fn allocate(&mut self, size: u64, probe: &mut impl Probe) -> Result<Placed, Cause>;
 

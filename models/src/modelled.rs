@@ -55,7 +55,9 @@ impl<M: Model + 'static> Modelled<M> {
                 probe.served(call, Some(old.block), None);
             }
         }
-        self.reach = (self.reach.0.min(slot.block.start), self.reach.1.max(slot.block.end()));
+        if M::FILLS_FROM_BELOW {
+            self.reach = (self.reach.0.min(slot.block.start), self.reach.1.max(slot.block.end()));
+        }
         Ok(())
     }
 }

@@ -87,6 +87,7 @@ impl L4Bitmap {
 }
 
 impl Model for L4Bitmap {
+    const FILLS_FROM_BELOW: bool = true;
     const ALIGNMENT: u64 = POOL_STEP;
 
     fn allocate(&mut self, size: u64, probe: &mut impl Probe) -> Result<Placed, Cause> {

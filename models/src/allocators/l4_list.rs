@@ -30,6 +30,7 @@ impl L4List {
 
 impl Model for L4List {
     const ALIGNMENT: u64 = CHUNK;
+    const FILLS_FROM_BELOW: bool = true;
 
     fn allocate(&mut self, size: u64, probe: &mut impl Probe) -> Result<Placed, Cause> {
         self.allocate_aligned(size, CHUNK, probe)

@@ -128,10 +128,8 @@ pub(crate) fn add_smallest_heaps(
         };
         let reach = results[result].reach_bytes;
         searches.extend(peaks.into_iter().enumerate().map(|(model, peak)| {
-            // A model that fills its heap from one end needs just what it reached.
-            let guess = reach.filter(|reach| (peak..peak + peak / 4).contains(reach));
             let bracket = Bracket::new(
-                guess.unwrap_or(peak),
+                peak.max(reach.unwrap_or(0)),
                 assembly.specs[model].heap_bytes().max(*HEAP_BYTES.start()),
             );
             Search { result, model, assembly: assembly.clone(), bracket }
