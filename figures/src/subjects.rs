@@ -54,8 +54,8 @@ pub const FITTED: [Program; 4] = [
     ),
 ];
 
-/// No rule or constant of the simulator was chosen by these.
-pub const HELD_OUT: [Program; 9] = [
+/// No rule or constant of the simulator was chosen by these. Each has one thread, as `one_list` needs.
+pub const HELD_OUT: [Program; 8] = [
     (
         "Perl",
         "cp \"$INPUTS/index.pl\" .; cat /usr/lib/python3.*/*.py | head -c 700000 >in.txt",
@@ -78,11 +78,6 @@ pub const HELD_OUT: [Program; 9] = [
     ),
     ("Bash", "cp \"$INPUTS/words.bash\" .", &["bash", "words.bash"]),
     (
-        "Graphviz",
-        "awk -v nodes=500 -v seed=3 -f \"$INPUTS/flow.awk\" >in.gv",
-        &["dot", "-Tplain", "in.gv"],
-    ),
-    (
         "Z3",
         "awk -v jobs=20 -v machines=8 -v seed=3 -f \"$INPUTS/schedule.awk\" >in.smt2",
         &["z3", "in.smt2"],
@@ -90,24 +85,20 @@ pub const HELD_OUT: [Program; 9] = [
     (
         "Cppcheck",
         "cat /usr/include/llvm-*/llvm/ADT/Interval*.h >in.cpp",
-        &[
-            "cppcheck",
-            "-q",
-            "--enable=style",
-            "--max-configs=1",
-            "--output-file=/dev/stdout",
-            "in.cpp",
-        ],
+        &["cppcheck", "--enable=style", "--max-configs=1", "in.cpp"],
     ),
     (
         "Yosys",
         "awk -v stages=10 -v seed=3 -f \"$INPUTS/datapath.awk\" >in.v",
         &[
+            // Without a home it keeps no history of commands.
+            "env",
+            "-u",
+            "HOME",
             "yosys",
             "-q",
             "-p",
             "read_verilog in.v; proc; opt; techmap; opt -fast; tee -o /dev/stdout stat",
-            "in.v",
         ],
     ),
 ];
@@ -154,9 +145,7 @@ impl Subject {
                 .env("PYTHONMALLOC", "malloc")
                 .env("PYTHONHASHSEED", "0")
                 .env("PERL_HASH_SEED", "0")
-                .env("LC_ALL", "C")
-                // Yosys keeps a history of commands there.
-                .env("HOME", self.folder.path()),
+                .env("LC_ALL", "C"),
         ))
     }
 }
