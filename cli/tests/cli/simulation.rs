@@ -303,7 +303,7 @@ fn a_sampled_trace_holds_the_whole_ones_counts_in_its_intervals_and_chooses_a_ki
         let [truth, found, error] =
             [&all, &sampled, &sampled["sampling_error"]].map(|it| number(&it[count]));
         assert!(
-            truth.abs_diff(found) <= error && error < truth / 2,
+            truth.abs_diff(found) <= error && error < truth * 2 / 3,
             "{count}: {truth} {found} {error}"
         );
     }

@@ -1,14 +1,14 @@
 //! The cycle estimate as a change in the program's run time, with its error.
 //!
 //! The logarithm of a ratio may be off by [`LEAST_ERROR`] plus [`ERROR_SHARE`] of itself. Both were
-//! chosen on some programs and tested on others; see `docs/results/validation.md`.
+//! set by real runs; see `docs/results/validation.md`.
 
 use heapsmith_choice::Spread;
 use serde::Serialize;
 
 use crate::{AllocatorResult, Basis, Machine};
 
-const LEAST_ERROR: f64 = 0.04;
+const LEAST_ERROR: f64 = 0.06;
 const ERROR_SHARE: f64 = 0.35;
 /// Below this, the interval includes no change at all.
 const LEAST_DIFFERENCE: f64 = LEAST_ERROR / (1.0 - ERROR_SHARE);

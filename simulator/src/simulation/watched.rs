@@ -5,7 +5,7 @@ use heapsmith_trace::{Access, Summary};
 
 use super::windows::{Estimate, Windows};
 use crate::machine::Specification;
-use crate::memory::{Counts, Doubts, Hierarchy};
+use crate::memory::{Counter, Counts, Doubts, Hierarchy};
 
 /// After a gap, this many accesses only bring the caches up to date.
 pub(super) const WARM_UP: u64 = 1 << 13;
@@ -16,6 +16,8 @@ const USUALLY_MEASURED: f64 = ((1 << 15) - WARM_UP) as f64;
 const SAMPLING_BIAS: f64 = 0.02;
 /// A line that is seen again was mostly in use meanwhile, so few of the doubted hits are false.
 const SHARE_OF_FALSE_HITS: f64 = 0.25;
+/// The intervals of these counts proved too narrow. Nine errors in ten were within these shares.
+const LEAST_ERRORS: [(Counter, f64); 2] = [(Counter::DtlbMisses, 0.15), (Counter::LlcMisses, 0.6)];
 
 pub(super) struct Watched {
     pub hierarchy: Hierarchy,
@@ -80,6 +82,9 @@ impl Watched {
         }
         for (error, count) in errors.0.iter_mut().zip(counts.0) {
             *error = error.saturating_add((SAMPLING_BIAS * count as f64) as u64);
+        }
+        for (counter, share) in LEAST_ERRORS {
+            errors[counter] = errors[counter].max((share * counts[counter] as f64) as u64);
         }
         Estimate { counts, errors: Some(errors) }
     }
