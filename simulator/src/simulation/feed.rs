@@ -3,7 +3,7 @@
 use heapsmith_models::{Block, Call, CallKind, Observer, slot_of};
 use heapsmith_trace::{AccessBatch, Run, StackId};
 
-use super::{Simulation, Watched, marked};
+use super::{Simulation, Watched, all_watched, marked};
 use crate::machine::LINE_BYTES;
 use crate::passes::batches::Batch;
 
@@ -58,11 +58,6 @@ impl<'a, 'b> Feed<'a, 'b> {
             own.cycles_in_call += own.everything.hierarchy.touch(thread, address, bytes, is_write);
         }
     }
-
-    fn watched(&mut self) -> impl Iterator<Item = &mut Watched> {
-        let Simulation { program, own, .. } = self.simulation;
-        [program].into_iter().chain(own.as_mut().map(|own| &mut own.everything))
-    }
 }
 
 /// Bytes that the call clears or copies.
@@ -99,7 +94,8 @@ impl Observer for Feed<'_, '_> {
     }
 
     fn served(&mut self, call: &Call, old: Option<Block>, new: Option<Block>) {
-        let Simulation { own, attribution, bases, huge_pages, lines_warmed, .. } = self.simulation;
+        let Simulation { program, own, attribution, bases, huge_pages, lines_warmed, .. } =
+            self.simulation;
         if let Some(own) = own {
             let cycles = CALL_CYCLES
                 + std::mem::take(&mut own.cycles_in_call)
@@ -116,11 +112,11 @@ impl Observer for Feed<'_, '_> {
                 let left = run.skipped.saturating_sub(*lines_warmed).saturating_mul(LINE_BYTES);
                 let bytes = call.size.min(BYTES_WARMED_AT_BIRTH).min(left);
                 let mut lines = 0;
-                for Watched { hierarchy, .. } in self.watched() {
+                for Watched { hierarchy, .. } in all_watched(program, own) {
                     hierarchy.weigh(0.0);
                     lines = hierarchy.warm(call.thread, address, bytes);
                 }
-                self.simulation.lines_warmed += lines;
+                *lines_warmed += lines;
             }
         }
         self.served += 1;

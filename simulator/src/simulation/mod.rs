@@ -39,6 +39,14 @@ struct Own {
     walks: Walks,
 }
 
+/// Each hierarchy that sees the program's accesses.
+fn all_watched<'a>(
+    program: &'a mut Watched,
+    own: &'a mut Option<Own>,
+) -> impl Iterator<Item = &'a mut Watched> {
+    [program].into_iter().chain(own.as_mut().map(|own| &mut own.everything))
+}
+
 /// An address of the allocator's as the caches take it.
 #[inline(always)]
 fn marked(address: u64, huge_pages: &Option<Vec<Range<u64>>>) -> u64 {
@@ -113,9 +121,7 @@ impl<'a> Simulation<'a> {
             return;
         }
         if !ranges.is_empty() {
-            let own = self.own.as_mut().map(|own| &mut own.everything);
-            own.into_iter()
-                .chain([&mut self.program])
+            all_watched(&mut self.program, &mut self.own)
                 .for_each(|it| it.hierarchy.give_huge_pages());
         }
         self.huge_pages = Some(ranges.to_vec());
@@ -139,8 +145,7 @@ impl<'a> Simulation<'a> {
         self.warm_up_left -= warming.len() as u64;
         self.tier_use.iter_mut().for_each(|tiers| tiers.count(measured, &self.bases));
         if !warming.is_empty() {
-            let own = self.own.as_mut().map(|own| &mut own.everything);
-            for watched in own.into_iter().chain([&mut self.program]) {
+            for watched in all_watched(&mut self.program, &mut self.own) {
                 watched.warm_up(thread, skipped, warming, &self.bases, self.warm_up_left == 0);
             }
         }
