@@ -1,10 +1,14 @@
 //! Free memory in address order, for first fit.
 //!
-//! The originals walk a list or a bitmap. This treap finds the same block, and how many lie before
+//! The originals walk a list or a bitmap. This tree finds the same block, and how many lie before
 //! it, in logarithmic time, so that a model can report a walk without making it.
 
+use std::cell::Cell;
+
 use crate::model::PAGE;
-use crate::table::append;
+
+/// A node with more entries is split. None is merged, so the tree stays as high as it has been.
+const MOST_ENTRIES: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Extent {
@@ -24,107 +28,226 @@ impl Extent {
     }
 }
 
-/// The empty subtree.
-const NIL: usize = 0;
-
+/// The most that some extents offer: bytes, bytes from a page boundary, and alignment.
 #[derive(Clone, Copy, Default)]
-struct Node {
-    extent: Extent,
-    children: [u32; 2],
-    priority: u32,
-    // The rest are of its subtree.
-    count: u32,
-    total_bytes: u64,
-    largest: u64,
-    /// The same, counted from a page boundary.
-    largest_paged: u64,
-    /// Below the highest set bit lies the best alignment of any address in an extent.
-    alignments: u64,
+struct Room([u64; 3]);
+
+impl Room {
+    fn of(extent: &Extent) -> Self {
+        let paged = extent.end().saturating_sub(extent.start.wrapping_add(PAGE - 1) & !(PAGE - 1));
+        // Its highest set bit is the best alignment of any address in the extent.
+        Self([extent.bytes, paged, (extent.start - 1) ^ (extent.end() - 1)])
+    }
+
+    fn or(self, other: Self) -> Self {
+        Self([0, 1, 2].map(|index| self.0[index].max(other.0[index])))
+    }
+
+    fn may_fit(self, bytes: u64, align: u64) -> bool {
+        self.0[usize::from(align >= PAGE)] >= bytes && self.0[2] >= align
+    }
+}
+
+#[derive(Clone)]
+enum Entries {
+    Extents(Vec<Extent>),
+    /// None of them is empty.
+    Subtrees(Vec<Extents>),
 }
 
 #[derive(Clone)]
 pub(crate) struct Extents {
-    nodes: Vec<Node>,
-    spare: Vec<usize>,
-    root: usize,
-    random: u32,
+    entries: Entries,
+    /// Of the first extent.
+    start: u64,
+    count: u64,
+    bytes: u64,
+    /// At least what is there. Only a search that fails lowers it, which keeps changes cheap.
+    room: Cell<Room>,
 }
 
 impl Default for Extents {
     fn default() -> Self {
-        Self { nodes: vec![Node::default()], spare: Vec::new(), root: NIL, random: 1 }
+        Self::with(Entries::Extents(Vec::new()))
+    }
+}
+
+/// The index of the last subtree that starts at or below `address`, or else of the first.
+fn subtree_at(subtrees: &[Extents], address: u64) -> usize {
+    subtrees.iter().skip(1).filter(|subtree| subtree.start <= address).count()
+}
+
+fn count_below(extents: &[Extent], address: u64) -> usize {
+    extents.iter().filter(|extent| extent.start < address).count()
+}
+
+impl Entries {
+    fn start(&self) -> u64 {
+        match self {
+            Self::Extents(extents) => extents.first().map_or(0, |first| first.start),
+            Self::Subtrees(subtrees) => subtrees.first().map_or(0, |first| first.start),
+        }
+    }
+
+    fn room(&self) -> Room {
+        match self {
+            Self::Extents(extents) => extents.iter().map(Room::of).fold(Room::default(), Room::or),
+            Self::Subtrees(subtrees) => {
+                subtrees.iter().map(|it| it.room.get()).fold(Room::default(), Room::or)
+            }
+        }
     }
 }
 
 impl Extents {
+    fn with(entries: Entries) -> Self {
+        let (count, bytes) = match &entries {
+            Entries::Extents(all) => (all.len() as u64, all.iter().map(|it| it.bytes).sum()),
+            Entries::Subtrees(all) => {
+                (all.iter().map(|it| it.count).sum(), all.iter().map(|it| it.bytes).sum())
+            }
+        };
+        Self { start: entries.start(), count, bytes, room: entries.room().into(), entries }
+    }
+
     pub fn of(start: u64, bytes: u64) -> Self {
-        let mut extents = Self::default();
-        extents.insert(Extent::new(start, bytes));
-        extents
+        Self::with(Entries::Extents(vec![Extent::new(start, bytes)]))
     }
 
     pub fn count(&self) -> u64 {
-        self.nodes[self.root].count.into()
+        self.count
     }
 
     /// The lowest extent with room for `bytes` at a multiple of `align`.
     pub fn first_fit(&self, bytes: u64, align: u64) -> Option<Extent> {
-        self.first_fit_in(self.root, bytes, align)
+        let fits = |it: &Extent| ((it.start + align - 1) & !(align - 1)) + bytes <= it.end();
+        let found = match &self.entries {
+            Entries::Extents(extents) => extents.iter().copied().find(fits),
+            Entries::Subtrees(subtrees) => (subtrees.iter())
+                .filter(|subtree| subtree.room.get().may_fit(bytes, align))
+                .find_map(|subtree| subtree.first_fit(bytes, align)),
+        };
+        if found.is_none() {
+            self.room.set(self.entries.room());
+        }
+        found
     }
 
     /// The last extent that starts below `address`, and the first that does not.
     pub fn around(&self, address: u64) -> [Option<Extent>; 2] {
-        let (mut id, mut found) = (self.root, [NIL; 2]);
-        while id != NIL {
-            let is_below = self.nodes[id].extent.start < address;
-            found[usize::from(!is_below)] = id;
-            id = self.child(id, is_below);
+        match &self.entries {
+            Entries::Extents(extents) => {
+                let index = count_below(extents, address);
+                [extents[..index].last().copied(), extents.get(index).copied()]
+            }
+            Entries::Subtrees(subtrees) => {
+                let index = subtree_at(subtrees, address.saturating_sub(1));
+                let [lower, upper] = subtrees[index].around(address);
+                [lower, upper.or_else(|| subtrees.get(index + 1)?.around(0)[1])]
+            }
         }
-        found.map(|id| (id != NIL).then(|| self.nodes[id].extent))
     }
 
     /// The number and the bytes of the extents that start below `address`.
     pub fn below(&self, address: u64) -> (u64, u64) {
-        let (mut id, mut count, mut bytes) = (self.root, 0, 0);
-        while id != NIL {
-            let (node, left) = (&self.nodes[id], &self.nodes[self.child(id, false)]);
-            if node.extent.start < address {
-                count += u64::from(left.count) + 1;
-                bytes += left.total_bytes + node.extent.bytes;
+        match &self.entries {
+            Entries::Extents(extents) => {
+                let below = &extents[..count_below(extents, address)];
+                (below.len() as u64, below.iter().map(|extent| extent.bytes).sum())
             }
-            id = self.child(id, node.extent.start < address);
+            Entries::Subtrees(subtrees) => {
+                let index = subtree_at(subtrees, address);
+                let add = |(count, bytes), it: &Self| (count + it.count, bytes + it.bytes);
+                subtrees[..index].iter().fold(subtrees[index].below(address), add)
+            }
         }
-        (count, bytes)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Extent> {
-        let (mut path, mut id) = (Vec::new(), self.root);
-        std::iter::from_fn(move || {
-            while id != NIL {
-                path.push(id);
-                id = self.child(id, false);
+        let mut from = 0;
+        let leaves = std::iter::from_fn(move || {
+            let leaf = self.leaf_from(from)?;
+            from = leaf.last()?.start + 1;
+            Some(leaf)
+        });
+        leaves.flatten().copied()
+    }
+
+    /// The first run of extents that starts at or above `address`, which lies within none.
+    fn leaf_from(&self, address: u64) -> Option<&[Extent]> {
+        match &self.entries {
+            Entries::Extents(extents) => (self.start >= address).then_some(extents),
+            Entries::Subtrees(subtrees) => {
+                let later = &subtrees[subtree_at(subtrees, address)..];
+                later.iter().find_map(|subtree| subtree.leaf_from(address))
             }
-            let next = path.pop()?;
-            id = self.child(next, true);
-            Some(self.nodes[next].extent)
-        })
+        }
     }
 
     /// Does not merge it with its neighbours.
     pub fn insert(&mut self, extent: Extent) {
-        // Marsaglia's xorshift.
-        self.random ^= self.random << 13;
-        self.random ^= self.random >> 17;
-        self.random ^= self.random << 5;
-        let id =
-            self.spare.pop().unwrap_or_else(|| append(&mut self.nodes, Node::default()) as usize);
-        self.nodes[id] = Node { extent, priority: self.random, ..Node::default() };
-        self.root = self.insert_in(self.root, id);
+        if let Some(upper) = self.add(extent) {
+            *self = Self::with(Entries::Subtrees(vec![std::mem::take(self), upper]));
+        }
+    }
+
+    /// Returns its upper half, if it had to be split.
+    fn add(&mut self, extent: Extent) -> Option<Self> {
+        let upper = match &mut self.entries {
+            Entries::Extents(all) => {
+                all.insert(count_below(all, extent.start), extent);
+                (all.len() > MOST_ENTRIES).then(|| Entries::Extents(all.split_off(all.len() / 2)))
+            }
+            Entries::Subtrees(all) => {
+                let index = subtree_at(all, extent.start);
+                if let Some(upper) = all[index].add(extent) {
+                    all.insert(index + 1, upper);
+                }
+                (all.len() > MOST_ENTRIES).then(|| Entries::Subtrees(all.split_off(all.len() / 2)))
+            }
+        };
+        self.note(extent);
+        let upper = Self::with(upper?);
+        (self.count, self.bytes) = (self.count - upper.count, self.bytes - upper.bytes);
+        Some(upper)
+    }
+
+    /// For after `extent` has joined its entries.
+    fn note(&mut self, extent: Extent) {
+        self.start = self.entries.start();
+        if extent.bytes > 0 {
+            (self.count, self.bytes) = (self.count + 1, self.bytes + extent.bytes);
+            self.room.set(self.room.get().or(Room::of(&extent)));
+        }
     }
 
     /// Puts `extent` in the place of the one at `start`, or removes that if `extent` is empty.
-    pub fn replace(&mut self, start: u64, extent: Extent) {
-        self.root = self.replace_in(self.root, start, extent);
+    /// Returns the bytes of the old one.
+    pub fn replace(&mut self, start: u64, extent: Extent) -> u64 {
+        let old_bytes = match &mut self.entries {
+            Entries::Extents(extents) => {
+                let index = count_below(extents, start);
+                assert_eq!(extents[index].start, start, "an extent starts there");
+                match extent.bytes {
+                    0 => extents.remove(index).bytes,
+                    _ => std::mem::replace(&mut extents[index], extent).bytes,
+                }
+            }
+            Entries::Subtrees(subtrees) => {
+                let index = subtree_at(subtrees, start);
+                let old_bytes = subtrees[index].replace(start, extent);
+                if subtrees[index].count == 0 {
+                    subtrees.remove(index);
+                }
+                if subtrees.is_empty() {
+                    self.entries = Entries::Extents(Vec::new());
+                }
+                old_bytes
+            }
+        };
+        (self.count, self.bytes) = (self.count - 1, self.bytes - old_bytes);
+        self.note(extent);
+        old_bytes
     }
 
     pub fn remove(&mut self, start: u64) {
@@ -135,7 +258,8 @@ impl Extents {
     pub fn cut(&mut self, from: Extent, piece: Extent) {
         let rest = Extent::new(piece.end(), from.end() - piece.end());
         if piece.start == from.start {
-            return self.replace(from.start, rest);
+            self.replace(from.start, rest);
+            return;
         }
         self.replace(from.start, Extent::new(from.start, piece.start - from.start));
         if rest.bytes > 0 {
@@ -155,81 +279,10 @@ impl Extents {
             self.remove(upper.start);
         }
         match lower.or(upper) {
-            Some(old) => self.replace(old.start, joined),
+            Some(old) => _ = self.replace(old.start, joined),
             None => self.insert(joined),
         }
         [lower.map(|_| piece.tag), upper.map(|upper| upper.tag)]
-    }
-
-    fn child(&self, id: usize, is_right: bool) -> usize {
-        self.nodes[id].children[usize::from(is_right)] as usize
-    }
-
-    /// Returns `id`.
-    #[inline(always)]
-    fn set_child(&mut self, id: usize, is_right: bool, child: usize) -> usize {
-        self.nodes[id].children[usize::from(is_right)] = child as u32;
-        let [left, right] = self.nodes[id].children.map(|child| self.nodes[child as usize]);
-        let node = &mut self.nodes[id];
-        let own = node.extent;
-        node.count = left.count + 1 + right.count;
-        node.total_bytes = left.total_bytes + own.bytes + right.total_bytes;
-        node.largest = left.largest.max(own.bytes).max(right.largest);
-        let paged = own.end().saturating_sub(own.start.wrapping_add(PAGE - 1) & !(PAGE - 1));
-        node.largest_paged = left.largest_paged.max(paged).max(right.largest_paged);
-        node.alignments = left.alignments | ((own.start - 1) ^ (own.end() - 1)) | right.alignments;
-        id
-    }
-
-    fn first_fit_in(&self, id: usize, bytes: u64, align: u64) -> Option<Extent> {
-        let Node { extent, largest, largest_paged, alignments, .. } = &self.nodes[id];
-        if *(if align < PAGE { largest } else { largest_paged }) < bytes || *alignments < align {
-            return None;
-        }
-        let fits = ((extent.start + align - 1) & !(align - 1)) + bytes <= extent.end();
-        (self.first_fit_in(self.child(id, false), bytes, align))
-            .or(fits.then_some(*extent))
-            .or_else(|| self.first_fit_in(self.child(id, true), bytes, align))
-    }
-
-    fn insert_in(&mut self, id: usize, new: usize) -> usize {
-        if id == NIL {
-            return self.set_child(new, false, NIL);
-        }
-        let side = self.nodes[id].extent.start < self.nodes[new].extent.start;
-        let child = self.insert_in(self.child(id, side), new);
-        if self.nodes[child].priority <= self.nodes[id].priority {
-            return self.set_child(id, side, child);
-        }
-        self.set_child(id, side, self.child(child, !side));
-        self.set_child(child, !side, id)
-    }
-
-    fn replace_in(&mut self, id: usize, start: u64, extent: Extent) -> usize {
-        assert!(id != NIL, "an extent starts there");
-        let own = self.nodes[id].extent.start;
-        if own != start {
-            let child = self.replace_in(self.child(id, own < start), start, extent);
-            return self.set_child(id, own < start, child);
-        }
-        if extent.bytes == 0 {
-            self.spare.push(id);
-            return self.join(self.child(id, false), self.child(id, true));
-        }
-        self.nodes[id].extent = extent;
-        self.set_child(id, false, self.child(id, false))
-    }
-
-    fn join(&mut self, left: usize, right: usize) -> usize {
-        if left == NIL || right == NIL {
-            return left.max(right);
-        }
-        if self.nodes[left].priority > self.nodes[right].priority {
-            let child = self.join(self.child(left, true), right);
-            return self.set_child(left, true, child);
-        }
-        let child = self.join(left, self.child(right, false));
-        self.set_child(right, false, child)
     }
 }
 
@@ -242,8 +295,8 @@ mod tests {
     #[test]
     fn it_agrees_with_a_search_of_every_byte() {
         let mut random = StdRng::seed_from_u64(1);
-        let mut extents = Extents::of(1, 2000);
-        let mut is_free: Vec<bool> = (0..2100).map(|byte| (1..=2000).contains(&byte)).collect();
+        let mut extents = Extents::of(1, 20_000);
+        let mut is_free: Vec<bool> = (0..20_100).map(|byte| (1..=20_000).contains(&byte)).collect();
         let mut taken: Vec<Extent> = Vec::new();
         for _ in 0..4000 {
             if !taken.is_empty() && random.random_ratio(2, 5) {
@@ -253,7 +306,7 @@ mod tests {
                 continue;
             }
             let (bytes, align) = (random.random_range(1..20), 1 << random.random_range(0..7));
-            let expected = (0..2050)
+            let expected = (0..20_050)
                 .step_by(align)
                 .find(|&start| is_free[start..start + bytes].iter().all(|&free| free));
             let found = extents.first_fit(bytes as u64, align as u64);
