@@ -8,7 +8,7 @@
 //! - a part of [`PARTS`], or a [`Workload`], to run only those named;
 //! - `lib:PATH`, a further peer;
 //! - `android:PATH`, the log for the `android` workload, which is left out without it;
-//! - `seconds:N`, the time that `programs`, `threads`, `times`, `prediction`, `fitted` and `kinds` spend on each program, if that is enough for
+//! - `seconds:N`, the time that `programs`, `threads`, `times`, `prediction`, `blind`, `fitted` and `kinds` spend on each program, if that is enough for
 //!   the fewest rounds that can show a difference.
 
 mod access_cost;
@@ -62,7 +62,7 @@ const THREAD_PARTS: [&str; 3] = ["threads", "footprints", "flushall"];
 const LAYOUT_PARTS: [&str; 4] = ["misses", "halo", "tiers", "times"];
 const TOOL_PARTS: [&str; 4] = ["freestanding", "placement", "models", "recording"];
 const TOOL_WORKLOADS: [Workload; 3] = [Workload::Sqlite, Workload::Redis, Workload::CPython];
-const SUBJECT_PARTS: [&str; 5] = ["accuracy", "prediction", "fitted", "kinds", "speed"];
+const SUBJECT_PARTS: [&str; 6] = ["accuracy", "prediction", "blind", "fitted", "kinds", "speed"];
 const PARTS: [&[&str]; 6] = [
     &PEER_PARTS,
     &THREAD_PARTS,
@@ -134,6 +134,9 @@ fn report(arguments: &[String]) -> Result<()> {
     }
     if wanted("prediction") {
         prediction::report("Prediction", &subjects::HELD_OUT, options.time_per_program)?;
+    }
+    if wanted("blind") {
+        prediction::report("Blind test", &subjects::BLIND, options.time_per_program)?;
     }
     if wanted("fitted") {
         let programs = [subjects::PROGRAMS, subjects::FITTED].concat();

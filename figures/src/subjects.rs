@@ -103,6 +103,22 @@ pub const HELD_OUT: [Program; 8] = [
     ),
 ];
 
+/// These came after the intervals had been set by the others.
+pub const BLIND: [Program; 4] = [
+    (
+        "PHP",
+        "cp \"$INPUTS/accounts.php\" .",
+        &["env", "USE_ZEND_ALLOC=0", "php", "-n", "accounts.php"],
+    ),
+    (
+        "xsltproc",
+        "cp \"$INPUTS/report.xsl\" .; awk -v items=10000 -v seed=3 -f \"$INPUTS/catalogue.awk\" >in.xml",
+        &["xsltproc", "report.xsl", "in.xml"],
+    ),
+    ("CMake", "cp \"$INPUTS/targets.cmake\" .", &["cmake", "-P", "targets.cmake"]),
+    ("Ctags", "cat /usr/include/llvm-*/llvm/[IS]*/*.h >in.cpp", &["ctags", "-x", "in.cpp"]),
+];
+
 /// Its folder has `all.hst`, perhaps `sampled.hst`, and the allocator `one_list.so`.
 pub struct Subject {
     pub name: &'static str,

@@ -133,6 +133,9 @@ impl Comparer {
         comparison.results.extend(parts.flat_map(|part| part.results));
         comparison.max_heap_bytes = self.options.max_heap_bytes;
         let results = &mut comparison.results;
+        if let Some(current) = contenders.iter().position(|it| it.ran_under(trace)) {
+            results[current].is_current = true;
+        }
 
         if self.options.smallest_heap {
             add_smallest_heaps(trace, &turns, &assemblies, results, &|done| {

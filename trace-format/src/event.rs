@@ -243,6 +243,9 @@ pub struct Summary {
     /// had been written when the recorder looked. Each 2 MiB with no written page is left out.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub written_percent: BTreeMap<u64, u8>,
+    /// The file, without its folder, whose `malloc` the program used while it was recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allocator: Option<String>,
 }
 
 impl Summary {

@@ -35,6 +35,9 @@ pub fn export(trace: &Trace, out: impl Write) -> Result<(), Error> {
     if !summary.written_percent.is_empty() {
         writeln!(out, "written_percent {}", json(&summary.written_percent)).map_err(unwritable)?;
     }
+    if let Some(library) = &summary.allocator {
+        writeln!(out, "allocator {}", json(library)).map_err(unwritable)?;
+    }
     let truncated = if summary.truncated { "truncated\n" } else { "" };
     writeln!(out, "unknown_blocks {}\n{truncated}end", summary.unknown_blocks)
         .and_then(|()| out.flush())
@@ -48,11 +51,8 @@ fn json(value: &impl Serialize) -> String {
 fn write_definitions(out: &mut impl Write, trace: &Trace, stacks: &CallStacks) -> io::Result<()> {
     // Version 2 only adds kinds of line, so a reader of version 1 can take a trace without them.
     let summary = trace.summary();
-    let version = if summary.shows_thread_ends() || !summary.written_percent.is_empty() {
-        VERSION
-    } else {
-        1
-    };
+    let has_more = !summary.written_percent.is_empty() || summary.allocator.is_some();
+    let version = if summary.shows_thread_ends() || has_more { VERSION } else { 1 };
     writeln!(out, "{SIGNATURE} {version}\norigin {}", json(trace.origin()))?;
     for (id, module) in stacks.modules().iter().enumerate() {
         writeln!(out, "module {id} {} {}", json(&module.path), json(&module.build_id))?;

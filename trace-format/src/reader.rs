@@ -296,6 +296,7 @@ impl Events<'_> {
             truncated: stated.truncated,
             missed: stated.missed,
             written_percent: stated.written_percent.clone(),
+            allocator: stated.allocator.clone(),
             accesses: stated.accesses,
             skipped_accesses: stated.skipped_accesses,
             ..self.decoder.ledger.summary

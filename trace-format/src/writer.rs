@@ -227,6 +227,11 @@ impl TraceWriter {
         self.encoder.ledger.summary.written_percent = by_size;
     }
 
+    /// Sets [`Summary::allocator`].
+    pub fn set_allocator(&mut self, library: Option<String>) {
+        self.encoder.ledger.summary.allocator = library;
+    }
+
     /// What is being recorded.
     pub fn origin(&self) -> &Origin {
         &self.origin

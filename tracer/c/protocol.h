@@ -101,6 +101,7 @@ struct ring {
     _Alignas(64) _Atomic uint32_t closed;   /* set by heapsmith to end the recording */
     _Atomic uint32_t flags;
     int32_t process_id, parent_id;
+    char allocator[48]; /* the file that has malloc, without its folder; empty until it is known */
     _Alignas(64) char command[3904];
     char executable[4096];
     struct record records[];

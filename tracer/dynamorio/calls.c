@@ -2,6 +2,7 @@
 
 #include "../c/calls/log.h"
 #include "../c/calls/sizes.h"
+#include "../c/ring/ring.h"
 #include "instrument.h"
 #include "program_modules.h"
 #include "sections.h"
@@ -120,6 +121,18 @@ static bool is_nested(struct caller caller, app_pc entry)
     return call.is_open && (caller.stack_pointer < call.caller.stack_pointer || is_tail_call);
 }
 
+static void name_allocator(app_pc malloc_entry)
+{
+    static _Atomic bool is_named;
+    if (is_named)
+        return;
+    module_data_t *module = dr_lookup_module(malloc_entry);
+    /* The loader has a malloc of its own at first. */
+    if (module && !strstr(module->full_path, "/ld-linux") && !atomic_exchange(&is_named, true))
+        ring_name_allocator(module->full_path);
+    dr_free_module_data(module);
+}
+
 /* `data` comes as the function, and leaves as the call's number, or 0 if it is nested. */
 static void before_call(void *wrapping, void **data)
 {
@@ -137,6 +150,8 @@ static void before_call(void *wrapping, void **data)
                          .arguments = {cpu->rdi, cpu->rsi, cpu->rdx, cpu->rcx},
                          .caller = caller,
                          .meter = *this_meter()};
+    if (function == MALLOC)
+        name_allocator(call.entry);
     void *block = (void *)cpu->rdi;
     if (is_housekeeping(wrapping, function, block))
         call.function = UNWATCHED;

@@ -210,6 +210,7 @@ impl Collector<'_> {
             if !(gone || last_pass) {
                 self.sources.push(source);
             } else if let Some(Numbering { mut writer, .. }) = source.numbering {
+                writer.set_allocator(source.ring.allocator());
                 if !gone {
                     writer.mark_truncated();
                     self.collected.processes[source.process].summary.truncated = true;

@@ -30,6 +30,7 @@ struct Control {
     flags: AtomicU32,
     process_id: AtomicU32,
     parent_id: AtomicU32,
+    allocator: [AtomicU8; 48],
 }
 
 #[repr(C)]
@@ -172,6 +173,12 @@ impl Ring {
 
     pub fn executable(&self) -> PathBuf {
         OsString::from_vec(without_padding(&self.header().executable)).into()
+    }
+
+    /// The name of the library that has its `malloc`, once that is known.
+    pub fn allocator(&self) -> Option<String> {
+        let name = without_padding(&self.header().control.0.allocator);
+        (!name.is_empty()).then(|| String::from_utf8_lossy(&name).into_owned())
     }
 
     pub fn process_id(&self) -> u32 {

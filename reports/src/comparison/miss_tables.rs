@@ -145,8 +145,8 @@ fn costs(summary: &Summary, results: &Results) -> Table {
 }
 
 fn run_times(summary: &Summary, results: &Results) -> Option<Table> {
-    let mut timed = results.iter().filter_map(|(name, on)| Some((*name, on.run_time.as_ref()?)));
-    let (baseline, _) = timed.next()?;
+    let timed = results.iter().filter_map(|(name, on)| Some((*name, on.run_time.as_ref()?)));
+    let baseline = &timed.clone().next()?.1.baseline;
     let percent = |ratio: f64| {
         let change = 100.0 * (ratio - 1.0);
         Cell::from(format!("{:+.0} %", change.round() + 0.0)).with(" (%)", change)
@@ -165,11 +165,11 @@ fn run_times(summary: &Summary, results: &Results) -> Option<Table> {
             verdict.into(),
         ]
     };
-    let rows: Vec<Vec<Cell>> = timed.map(row).collect();
+    let rows: Vec<Vec<Cell>> = timed.filter(|(_, time)| time.low < time.high).map(row).collect();
     let note = if summary.threads > 1 {
-        "The baseline is the first that --allocators names. With threads this is their total CPU time, and the interval is untested."
+        "The baseline is the program's own allocator, or else the first that --allocators names. With threads this is their total CPU time, and the interval is untested."
     } else {
-        "The baseline is the first that --allocators names. The interval was tested on `host` only; `heapsmith bench` measures the real change."
+        "The baseline is the program's own allocator, or else the first that --allocators names. The interval was tested on `host` only; `heapsmith bench` measures the real change."
     };
     (!rows.is_empty()).then(|| Table {
         name: "run-time",

@@ -82,6 +82,7 @@ fn trace_text(trace: &Trace, usage: &Usage) -> String {
     let facts = [
         ("command", command_line(&trace.origin().command)),
         ("tracer", printable(&trace.origin().tracer)),
+        ("allocator", summary.allocator.as_deref().map(printable).unwrap_or_default()),
         ("process", process.unwrap_or_default()),
         ("duration", summary.duration_microseconds.map(time_text).unwrap_or_default()),
         ("allocations", count(summary.allocations)),

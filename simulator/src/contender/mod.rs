@@ -216,6 +216,14 @@ impl Contender {
         matches!(self.implementation, Implementation::Native(_) | Implementation::Halo(_))
     }
 
+    /// Whether it is the allocator on which the program of `trace` ran.
+    pub fn ran_under(&self, trace: &Trace) -> bool {
+        match (&self.implementation, &trace.summary().allocator) {
+            (Implementation::Native(library), Some(file_name)) => library.is_named(file_name),
+            _ => false,
+        }
+    }
+
     /// As the user wrote it.
     pub fn name(&self) -> &str {
         &self.name

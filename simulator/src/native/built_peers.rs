@@ -65,7 +65,7 @@ impl BuiltPeer {
         cache::folder(&format!("{}-{}", self.name, self.version))
     }
 
-    fn file_name(&self) -> String {
+    pub(super) fn file_name(&self) -> String {
         format!("lib{}.so", self.name)
     }
 

@@ -50,6 +50,20 @@ pub(crate) enum Library {
     File(PathBuf),
 }
 
+impl Library {
+    /// Whether a program that had its `malloc` from a file of this name ran on it.
+    pub fn is_named(&self, file_name: &str) -> bool {
+        // A tracer may see the file that a link leads to, whose name goes on.
+        let is_like = |soname: &&str| file_name.starts_with(soname);
+        match self {
+            Self::Current | Self::Glibc => is_like(&"libc.so."),
+            Self::Known(known) => known.sonames.iter().any(is_like),
+            Self::Built(peer) => file_name == peer.file_name(),
+            Self::File(path) => path.file_name().is_some_and(|name| name == file_name),
+        }
+    }
+}
+
 /// Makes the command that runs a replayer.
 type Program<'a> = &'a dyn Fn() -> Result<Command>;
 

@@ -36,6 +36,7 @@ impl<'a> Placer<'a> {
         let result = AllocatorResult {
             allocator: contender.name().to_owned(),
             basis: contender.basis(),
+            is_current: false,
             failure: None,
             peak_footprint_bytes: 0,
             mean_footprint_bytes: 0,

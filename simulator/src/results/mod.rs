@@ -55,6 +55,8 @@ pub struct AllocatorResult {
     pub allocator: String,
     /// Whether it ran as real code.
     pub basis: Basis,
+    /// Whether the program ran on it while it was recorded.
+    pub is_current: bool,
     /// Why it did not reach the end of the trace.
     pub failure: Option<Failure>,
     /// The most memory that it held in use, metadata and rounding included.

@@ -17,7 +17,7 @@ const LEAST_DIFFERENCE: f64 = LEAST_ERROR / (1.0 - ERROR_SHARE);
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct RunTime {
-    /// The other: the first real allocator that completed the trace.
+    /// The other: the program's own allocator, or else the first real one that completed the trace.
     pub baseline: String,
     /// Below 1 is faster.
     pub ratio: f64,
@@ -50,7 +50,9 @@ pub(super) fn spread_of(cycles: Spread) -> Spread {
 pub(crate) fn add_run_times(results: &mut [AllocatorResult], machines: &[&Machine]) {
     for index in (0..machines.len()).filter(|&it| machines[it].specification.overlap.is_some()) {
         let mut first = None;
-        for result in results.iter_mut().filter(|result| result.basis == Basis::Measured) {
+        let mut real = Vec::from_iter(results.iter_mut().filter(|it| it.basis == Basis::Measured));
+        real.sort_by_key(|result| !result.is_current);
+        for result in real {
             let on = &mut result.machines[index];
             let Some((cycles, spread)) = on.estimated_cycles.zip(on.cycles_spread) else {
                 continue;

@@ -71,6 +71,10 @@ impl Parser for Exported {
                 let by_size = serde_json::from_str(rest).map_err(|_| MALFORMED)?;
                 session.heap()?.writer.set_written_percent(by_size);
             }
+            "allocator" => {
+                let library = serde_json::from_str(rest).map_err(|_| MALFORMED)?;
+                session.heap()?.writer.set_allocator(library);
+            }
             "truncated" if rest.is_empty() => session.heap()?.writer.mark_truncated(),
             "end" if rest.is_empty() => self.has_ended = session.heap().map(|_| true)?,
             _ => return Err(MALFORMED),

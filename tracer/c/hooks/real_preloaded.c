@@ -2,6 +2,7 @@
 #include "real.h"
 
 #include "../calls/sizes.h"
+#include "../ring/ring.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -57,6 +58,8 @@ static int survey_module(struct dl_phdr_info *module, size_t size, void *in_libc
 {
     (void)size;
     struct extent extent = extent_of(module);
+    if (contains(extent, (uintptr_t)real.malloc))
+        ring_name_allocator(module->dlpi_name);
     if (contains(extent, (uintptr_t)in_libc))
         return 0;
     if (contains(extent, (uintptr_t)survey_module))

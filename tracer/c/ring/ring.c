@@ -29,6 +29,7 @@ static _Alignas(65536) union {
 /* Of the process that last made a ring, which a forked child inherits. */
 static pid_t ring_maker;
 static PER_THREAD uint32_t thread_number;
+static char allocator_name[sizeof process.ring->allocator];
 
 static void describe_process(struct ring *ring)
 {
@@ -36,6 +37,7 @@ static void describe_process(struct ring *ring)
     syscall(SYS_read, file, ring->command, sizeof ring->command);
     syscall(SYS_close, file);
     executable_path(ring->executable);
+    memcpy(ring->allocator, allocator_name, sizeof allocator_name);
     ring->process_id = getpid();
     /* A daemon's parent may have ended already. */
     ring->parent_id = ring_maker ? ring_maker : getppid();
@@ -126,6 +128,16 @@ INTERNAL void ring_set_flag(enum ring_flag flag)
     if (ring_attach() && !(process.ring->flags & flag))
         process.ring->flags |= flag;
 }
+
+#if !LINKED || IN_DYNAMORIO
+INTERNAL void ring_name_allocator(const char *path)
+{
+    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    memcpy(allocator_name, name, strnlen(name, sizeof allocator_name));
+    if (process.recording)
+        memcpy(process.ring->allocator, allocator_name, sizeof allocator_name);
+}
+#endif
 
 /* Returns false if heapsmith has gone; the program then runs on unrecorded. */
 static COLD bool wait_for_room(uint64_t position)

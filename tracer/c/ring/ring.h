@@ -9,6 +9,10 @@ INTERNAL bool ring_attach(void);
 /* Differs between a process and its forked children. */
 INTERNAL uint64_t ring_identity(void);
 INTERNAL void ring_set_flag(enum ring_flag flag);
+#if !LINKED || IN_DYNAMORIO
+/* `path` is of the library whose malloc the program uses. It may come before ring_attach. */
+INTERNAL void ring_name_allocator(const char *path);
+#endif
 /* Does nothing for a thread that has logged nothing. */
 INTERNAL void ring_end_thread(void);
 

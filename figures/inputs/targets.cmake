@@ -1,0 +1,12 @@
+# Makes lists of file names, and sorts and rewrites them.
+foreach(target RANGE 150)
+  set(sources)
+  foreach(file RANGE 60)
+    math(EXPR key "(${target} * 7919 + ${file} * 104729) % 1000")
+    list(APPEND sources "src/part${key}/file${file}.c")
+  endforeach()
+  list(SORT sources)
+  list(TRANSFORM sources REPLACE "[.]c$" ".o" OUTPUT_VARIABLE objects_${target})
+endforeach()
+string(MD5 sum "${objects_150}")
+message(STATUS "${sum}")
