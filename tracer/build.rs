@@ -25,11 +25,17 @@ fn main() {
 
     // Each has a private copy of libgcc's unwinder, which shares no lock with the program's
     // exceptions. Lazy binding would run the loader in the middle of malloc.
-    run(compiler
-        .to_command()
-        .args(["-shared", "-fvisibility=hidden", "-static-libgcc", "-Wl,-z,now", "-s"])
-        .args(["c/library_preloaded.c", "-ldl", "-pthread", "-o"])
-        .arg(out.join("libheapsmith_record.so")));
+    let joined = ["-Wl,-Bsymbolic,-z,nodelete,-soname,libheapsmith_joined.so"];
+    for (source, name, flags) in
+        [("preloaded", "record", &[][..]), ("paused", "paused", &[]), ("joined", "joined", &joined)]
+    {
+        run(compiler
+            .to_command()
+            .args(["-shared", "-fvisibility=hidden", "-static-libgcc", "-Wl,-z,now", "-s"])
+            .args(flags)
+            .args([&format!("c/library_{source}.c"), "-ldl", "-pthread", "-o"])
+            .arg(out.join(format!("libheapsmith_{name}.so"))));
+    }
 
     let [wrapped, linked] = ["wrapped.o", "linked.o"].map(|name| out.join(name));
     run(compiler.to_command().args(["-c", "c/library_wrapped.c", "-o"]).arg(&wrapped));

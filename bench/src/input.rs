@@ -61,7 +61,8 @@ impl Input {
         Ok(Self(Source::Pipe(spool)))
     }
 
-    pub(crate) fn bytes(&self) -> u64 {
+    /// Its length. That of a pipe is known once a run has read it.
+    pub fn bytes(&self) -> u64 {
         let length = |file: &File| file.metadata().map_or(0, |it| it.len());
         match &self.0 {
             Source::Nothing => 0,

@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader, Seek};
 
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
+use regex_syntax::hir::HirKind;
 use serde::Serialize;
 
 const LONGEST_QUOTE: usize = 200;
@@ -16,6 +17,23 @@ pub struct Metric {
     pattern: Regex,
     /// As for a latency.
     pub lower_is_better: bool,
+    /// What results call it. At first it is the plain text of the pattern, if that has any.
+    pub name: Option<String>,
+    /// Such as `ms`.
+    pub unit: Option<String>,
+}
+
+/// The words that a pattern matches outside its groups, such as "requests per second".
+fn words_of(pattern: &str) -> Option<String> {
+    let parsed = regex_syntax::parse(pattern).ok()?;
+    let HirKind::Concat(pieces) = parsed.kind() else { return None };
+    let texts = pieces.iter().filter_map(|piece| match piece.kind() {
+        HirKind::Literal(literal) => str::from_utf8(&literal.0).ok(),
+        _ => None,
+    });
+    let words = texts.flat_map(|text| text.split([' ', ':', '=', ',', '\t', '"']));
+    let words = Vec::from_iter(words.filter(|word| word.contains(char::is_alphabetic)));
+    (!words.is_empty()).then(|| words.join(" "))
 }
 
 impl Metric {
@@ -27,7 +45,7 @@ impl Metric {
             let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
             anyhow::anyhow!("--metric is not a regular expression: {cause}")
         })?;
-        Ok(Self { pattern, lower_is_better })
+        Ok(Self { name: words_of(pattern.as_str()), pattern, lower_is_better, unit: None })
     }
 
     /// The pattern.
@@ -140,6 +158,13 @@ impl OutputCheck {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_patterns_words_name_the_metric() {
+        let names = [r"([0-9.]+) requests per second", r"^p99:\s+(\d+) ms", r"[0-9]+", r"(\d+),"]
+            .map(words_of);
+        assert_eq!(names, [Some("requests per second".into()), Some("p99 ms".into()), None, None]);
+    }
 
     #[test]
     fn the_last_match_is_the_figure() {

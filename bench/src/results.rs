@@ -21,6 +21,10 @@ pub struct Benchmark {
     pub client: Option<String>,
     /// The pattern that found [`Figure::Metric`].
     pub metric: Option<String>,
+    /// What it is called, if anything.
+    pub metric_name: Option<String>,
+    /// Its unit, if the user gave one.
+    pub metric_unit: Option<String>,
     /// As for a latency.
     pub lower_metric_is_better: bool,
     /// Of standard input, for each run.

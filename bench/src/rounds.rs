@@ -216,6 +216,8 @@ impl Benchmark {
             command: plan.command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
             client: plan.drive.as_ref().map(|drive| drive.client.clone()),
             metric: plan.metric.as_ref().map(|metric| metric.as_str().to_owned()),
+            metric_name: plan.metric.as_ref().and_then(|metric| metric.name.clone()),
+            metric_unit: plan.metric.as_ref().and_then(|metric| metric.unit.clone()),
             lower_metric_is_better: plan.metric.as_ref().is_some_and(|it| it.lower_is_better),
             input_bytes: plan.input.bytes(),
             rounds,

@@ -23,6 +23,8 @@ pub fn benchmark_of(results: Vec<Outcome>, has_challenger: bool) -> Benchmark {
         command: Vec::new(),
         client: None,
         metric: None,
+        metric_name: None,
+        metric_unit: None,
         lower_metric_is_better: false,
         input_bytes: 0,
         rounds,

@@ -9,7 +9,7 @@ const RISK: f64 = 0.05;
 const SHARED_RISK: f64 = RISK / 2.0;
 
 /// A geometric mean with its confidence interval, by Student's t on the logarithms.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Estimate {
     /// The geometric mean.

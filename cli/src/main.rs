@@ -47,6 +47,7 @@ fn start(command: Command) -> Result<ExitCode> {
         }
         // These start no program, and have no temporary files.
         Command::Info(_)
+        | Command::Diff(_)
         | Command::Allocators(_)
         | Command::Machine(_)
         | Command::Completions { .. }

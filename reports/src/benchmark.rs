@@ -18,7 +18,7 @@ pub(crate) fn label(outcome: &Outcome) -> String {
     }
 }
 
-pub(crate) fn figure_name(benchmark: &Benchmark, figure: Figure) -> &'static str {
+pub(crate) fn figure_name(benchmark: &Benchmark, figure: Figure) -> &str {
     match figure {
         Figure::WallTime if benchmark.client.is_some() => "client's wall time",
         Figure::WallTime => "wall time",
@@ -26,7 +26,7 @@ pub(crate) fn figure_name(benchmark: &Benchmark, figure: Figure) -> &'static str
         Figure::PeakMemory => "peak resident memory",
         Figure::MeanMemory => "mean resident memory",
         Figure::TreeMemory => "mean PSS of all processes",
-        Figure::Metric => "metric",
+        Figure::Metric => benchmark.metric_name.as_deref().unwrap_or("metric"),
     }
 }
 
@@ -37,8 +37,12 @@ pub(crate) fn unit(benchmark: &Benchmark, figure: Figure) -> (String, f64) {
         Figure::WallTime | Figure::CpuTime if is_quick => ("ms", 1e-3),
         Figure::WallTime | Figure::CpuTime => ("s", 1.0),
         Figure::PeakMemory | Figure::MeanMemory | Figure::TreeMemory => ("MiB", MIB),
-        Figure::Metric if benchmark.lower_metric_is_better => ("lower is better", 1.0),
-        Figure::Metric => ("higher is better", 1.0),
+        Figure::Metric => {
+            let better = if benchmark.lower_metric_is_better { "lower" } else { "higher" };
+            let unit =
+                benchmark.metric_unit.as_ref().map(|unit| format!("{unit}, ")).unwrap_or_default();
+            return (format!("{}, {unit}{better} is better", figure_name(benchmark, figure)), 1.0);
+        }
     };
     (format!("{}, {unit}", figure_name(benchmark, figure)), size)
 }
@@ -154,20 +158,8 @@ pub(crate) fn no_turns_text(reason: &str) -> String {
     format!("The runs did not take turns, which would cancel most noise: {reason}.")
 }
 
-/// How the rounds were run.
-fn method_remarks(benchmark: &Benchmark) -> impl Iterator<Item = String> {
-    let turns = match &benchmark.why_no_turns {
-        None => "The runs of each round took short turns, and the pauses are not counted.".into(),
-        Some(reason) => no_turns_text(reason),
-    };
-    let early =
-        benchmark.results.iter().filter(|it| it.flag.is_none() && it.rounds() < benchmark.rounds);
-    let early = early.map(|it| format!("{} left after {} rounds.", label(it), it.rounds()));
-    [turns].into_iter().chain(early)
-}
-
-/// Who is flagged, and what was checked.
-pub(crate) fn remarks(benchmark: &Benchmark) -> Vec<String> {
+/// What weakens the results.
+pub(crate) fn warnings(benchmark: &Benchmark) -> Vec<String> {
     let flags = (benchmark.results.iter()).filter_map(|it| {
         Some(format!("Flagged, and left out: {}, since {}.", label(it), it.flag.as_ref()?))
     });
@@ -176,16 +168,35 @@ pub(crate) fn remarks(benchmark: &Benchmark) -> Vec<String> {
     let open = benchmark
         .rounds_to_settle()
         .map(|rounds| format!("Inconclusive: {}. {}", why_open(benchmark), remedy(rounds)));
-    let output = output_remark(benchmark);
-    let checks = format!(
-        "Each preloaded allocator was checked to take over malloc, and each exit status to match. {output}"
-    );
     flags
-        .chain([checks])
-        .chain(method_remarks(benchmark))
+        .chain(
+            (benchmark.output_check != OutputCheck::Exact).then(|| output_remark(benchmark).into()),
+        )
+        .chain(benchmark.why_no_turns.as_deref().map(no_turns_text))
         .chain(open)
         .chain(is_brief.then(|| brief.into()))
         .collect()
+}
+
+/// What was checked, how the rounds were run, and the warnings.
+pub(crate) fn remarks(benchmark: &Benchmark) -> Vec<String> {
+    let method = [
+        (
+            true,
+            "Each preloaded allocator was checked to take over malloc, and each exit status to match.",
+        ),
+        (benchmark.output_check == OutputCheck::Exact, output_remark(benchmark)),
+        (
+            benchmark.why_no_turns.is_none(),
+            "The runs of each round took short turns, and the pauses are not counted.",
+        ),
+    ];
+    let method =
+        method.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned());
+    let early =
+        benchmark.results.iter().filter(|it| it.flag.is_none() && it.rounds() < benchmark.rounds);
+    let early = early.map(|it| format!("{} left after {} rounds.", label(it), it.rounds()));
+    method.chain(early).chain(warnings(benchmark)).collect()
 }
 
 pub(crate) fn command_text(benchmark: &Benchmark) -> String {

@@ -37,8 +37,13 @@ fn figure_name(tuning: &GuestTuning, figure: GuestFigure) -> String {
     match figure {
         GuestFigure::Boot => format!("boot, {unit}"),
         GuestFigure::Workload => format!("workload, {unit}"),
-        GuestFigure::Metric if tuning.clock == Clock::Instructions => "metric (emulated)".into(),
-        GuestFigure::Metric => "metric".into(),
+        GuestFigure::Metric => {
+            let metric = tuning.metric.as_ref();
+            let name = metric.and_then(|it| it.name.as_deref()).unwrap_or("metric");
+            let unit = metric.and_then(|it| it.unit.as_ref()).map(|unit| format!(", {unit}"));
+            let basis = if tuning.clock == Clock::Instructions { " (emulated)" } else { "" };
+            format!("{name}{}{basis}", unit.unwrap_or_default())
+        }
     }
 }
 
@@ -188,7 +193,7 @@ fn outcome_json(tuning: &GuestTuning, outcome: &GuestOutcome, is_baseline: bool)
 }
 
 /// The output of `tune --json` for a guest.
-pub fn guest_tuning_json(tuning: &GuestTuning) -> String {
+pub fn guest_tuning_json(tuning: &GuestTuning, warnings: &[String]) -> String {
     let (verdict, is_emulated) = (tuning.verdict(), tuning.clock == Clock::Instructions);
     let winner = if verdict == GuestVerdict::Change { &tuning.generated } else { &tuning.current };
     let target: Target = tuning.synthesis.requirements.target;
@@ -201,6 +206,7 @@ pub fn guest_tuning_json(tuning: &GuestTuning) -> String {
             "findings": findings(tuning),
             "build_line": build_line(tuning).map(|(_, line)| line),
         },
+        "warnings": warnings,
         "held_out": tuning.is_held_out,
         "guest": {
             "target": target.name(),

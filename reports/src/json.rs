@@ -15,12 +15,14 @@ use heapsmith_tuning::{Ceiling, Gain, Tuning};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::Compared;
 use crate::comparison::miss_tables::object_accesses;
 use crate::comparison::recommendation::{leader_names, reason};
+use crate::comparison::remarks::remarks;
 use crate::comparison::whole;
+use crate::explanation::{self, USUAL_SITES};
 use crate::trace::usage::top_sites;
 use crate::tuning::{Advice, advice};
+use crate::{Compared, benchmark, window_remark};
 
 pub(crate) fn pretty(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).expect("all keys are strings") + "\n"
@@ -59,6 +61,7 @@ pub fn info_json(trace: &Trace, usage: &Usage, processes: &[Relative], top: usiz
         sizes: &'a Distribution,
         lifetimes: &'a Distribution,
         sites: Vec<&'a Site>,
+        warnings: Vec<String>,
     }
     let processes = processes.iter().map(|it| Process {
         trace: it.path.to_string_lossy(),
@@ -71,12 +74,24 @@ pub fn info_json(trace: &Trace, usage: &Usage, processes: &[Relative], top: usiz
         sizes: &usage.sizes,
         lifetimes: &usage.lifetimes,
         sites: top_sites(usage, top),
+        warnings: window_remark(trace).into_iter().collect(),
     })
 }
 
-/// The output of `compare --json`. `skipped` says why each peer that did not run could not.
-pub fn comparison_json(compared: &[Compared], skipped: &[String]) -> String {
-    pretty(&comparison(compared, skipped, |path| path))
+/// The output of `compare --json`. `skipped` says why each peer that did not run could not, and
+/// `warnings` are those that the console has had.
+pub fn comparison_json(compared: &[Compared], skipped: &[String], warnings: &[String]) -> String {
+    pretty(&comparison(compared, skipped, warnings, |path| path))
+}
+
+/// A result of a window, with null for each figure that would need the whole heap.
+fn without_footprints(mut result: Value) -> Value {
+    let names = "peak_footprint_bytes mean_footprint_bytes final_footprint_bytes component_peak_bytes lower_bound_bytes \
+        unserved_mapping_bytes internal_fragmentation external_fragmentation free_bytes page_faults";
+    for name in names.split(' ') {
+        result.get_mut(name).map(Value::take);
+    }
+    result
 }
 
 #[derive(Serialize)]
@@ -108,7 +123,10 @@ fn choice(
 
 /// For a trace that has workers.
 fn whole_program(compared: &Compared, shown: fn(&Path) -> &Path) -> Option<Value> {
-    let (whole, lead) = (compared.1.whole_program(&compared.0)?, shown(compared.0.path()));
+    let (whole, lead) = (
+        compared.1.whole_program(&compared.0).filter(|it| !it.is_of_window)?,
+        shown(compared.0.path()),
+    );
     let figures = |comparison: &Comparison| -> Vec<Value> {
         let real = comparison.results.iter().filter(|result| result.basis == Basis::Measured);
         real.map(|result| {
@@ -145,8 +163,9 @@ fn whole_program(compared: &Compared, shown: fn(&Path) -> &Path) -> Option<Value
 fn comparison<'a>(
     compared: &'a [Compared],
     skipped: &'a [String],
+    warnings: &[String],
     shown: fn(&Path) -> &Path,
-) -> impl Serialize + 'a {
+) -> impl Serialize + use<'a> {
     #[derive(Serialize)]
     struct Row<'a> {
         trace: Cow<'a, str>,
@@ -160,10 +179,17 @@ fn comparison<'a>(
     }
     #[derive(Serialize)]
     struct Output<'a> {
-        results: Vec<Row<'a>>,
+        results: Vec<Shown<'a>>,
         recommendations: Vec<Choice>,
         recordings: Vec<Value>,
         skipped: &'a [String],
+        warnings: Vec<String>,
+    }
+    #[derive(Serialize)]
+    #[serde(untagged)]
+    enum Shown<'a> {
+        Whole(Box<Row<'a>>),
+        OfWindow(Value),
     }
     let (mut results, mut choices) = (Vec::new(), Vec::new());
     for (trace, comparison) in compared {
@@ -178,26 +204,36 @@ fn comparison<'a>(
                 if let Some(on) = on {
                     (result.misses, result.latency_ns) = (Some(on.misses), on.latency_ns.clone());
                 }
-                results.push(Row {
+                let row = Row {
                     trace: shown(trace.path()).to_string_lossy(),
                     peak_live_bytes: trace.summary().peak_live_bytes,
                     object_accesses: result.misses.map(|_| object_accesses(trace.summary())),
                     result,
                     on,
+                };
+                results.push(match comparison.is_of_window {
+                    true => Shown::OfWindow(without_footprints(json!(row))),
+                    false => Shown::Whole(row.into()),
                 });
             }
         }
     }
     let recordings = compared.iter().filter_map(|one| whole_program(one, shown)).collect();
-    Output { results, recommendations: choices, recordings, skipped }
+    let own = compared.iter().flat_map(|(trace, comparison)| remarks(trace, comparison));
+    let warnings = warnings.iter().cloned().chain(own).collect();
+    Output { results, recommendations: choices, recordings, skipped, warnings }
 }
 
-/// The output of `bench --json`, with `skipped` as for [`comparison_json`].
-pub fn benchmark_json(benchmark: &Benchmark, skipped: &[String]) -> String {
-    pretty(&measurements(benchmark, skipped))
+/// The output of `bench --json`, with `skipped` and `warnings` as for [`comparison_json`].
+pub fn benchmark_json(benchmark: &Benchmark, skipped: &[String], warnings: &[String]) -> String {
+    pretty(&measurements(benchmark, skipped, warnings))
 }
 
-fn measurements<'a>(benchmark: &'a Benchmark, skipped: &'a [String]) -> impl Serialize + 'a {
+fn measurements<'a>(
+    benchmark: &'a Benchmark,
+    skipped: &'a [String],
+    warnings: &[String],
+) -> impl Serialize + use<'a> {
     #[derive(Serialize)]
     struct Measured<'a> {
         #[serde(flatten)]
@@ -220,6 +256,7 @@ fn measurements<'a>(benchmark: &'a Benchmark, skipped: &'a [String]) -> impl Ser
         rounds_to_settle: Option<usize>,
         results: Vec<Row<'a>>,
         skipped: &'a [String],
+        warnings: Vec<String>,
     }
     let row = |(index, outcome): (usize, &'a Outcome)| {
         let measured = |figure: Figure| Measured {
@@ -232,35 +269,42 @@ fn measurements<'a>(benchmark: &'a Benchmark, skipped: &'a [String]) -> impl Ser
         Row { outcome, figures: benchmark.figures().map(|it| (it, measured(it))).collect() }
     };
     let results = benchmark.results.iter().enumerate().map(row).collect();
-    Output { benchmark, rounds_to_settle: benchmark.rounds_to_settle(), results, skipped }
+    let warnings = [warnings, &benchmark::warnings(benchmark)].concat();
+    Output { benchmark, rounds_to_settle: benchmark.rounds_to_settle(), results, skipped, warnings }
 }
 
 /// The output of `tune --json`.
-pub fn tuning_json(tuning: &Tuning) -> String {
+pub fn tuning_json(tuning: &Tuning, warnings: &[String]) -> String {
     #[derive(Serialize)]
-    struct Output<'a, Bench, Compare> {
+    struct Output<'a, Bench, Compare, Explain> {
         verdict: Advice,
+        warnings: &'a [String],
         held_out: bool,
         ceiling: Option<Ceiling>,
         race: &'a [Gain],
         bench: Bench,
         compare: Compare,
+        explain: Option<Explain>,
     }
+    let (trace, found) = (&tuning.compared.0, tuning.compared.1.explanation.as_ref());
     pretty(&Output {
         verdict: advice(tuning),
+        warnings,
+        explain: found.map(|found| explanation::fields(trace, found, USUAL_SITES, &[])),
         held_out: tuning.is_held_out,
         ceiling: tuning.ceiling,
         race: &tuning.gains,
-        bench: measurements(&tuning.benchmark, &tuning.skipped),
-        compare: comparison(std::slice::from_ref(&tuning.compared), &tuning.skipped, |path| {
+        bench: measurements(&tuning.benchmark, &tuning.skipped, &[]),
+        compare: comparison(std::slice::from_ref(&tuning.compared), &tuning.skipped, &[], |path| {
             path.file_name().map_or(path, Path::new)
         }),
     })
 }
 
 /// The output of `check --json`.
-pub fn staleness_json(found: Staleness, is_stale: bool) -> String {
+pub fn staleness_json(found: Staleness, is_stale: bool, warnings: &[String]) -> String {
     pretty(&json!({
+        "warnings": warnings,
         "stale": is_stale,
         "over_limit": found.is_over_limit,
         "idle_groups": found.idle_groups,

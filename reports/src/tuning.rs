@@ -2,7 +2,7 @@
 
 use heapsmith_bench::{Benchmark, Change, Outcome, OutputCheck};
 use heapsmith_runner::Preload;
-use heapsmith_simulator::{AllocatorResult, Basis};
+use heapsmith_simulator::{AllocatorResult, Basis, RemedyKind};
 use heapsmith_synth::LIBRARY_FILE;
 use heapsmith_tuning::{GENERATED, Tuning, Verdict};
 use serde::Serialize;
@@ -12,6 +12,7 @@ use crate::benchmark::{
     remedy, why_open,
 };
 use crate::design::{training_text, unpreloadable};
+use crate::explanation;
 use crate::format::text::{listed, printable, quoted};
 use crate::format::units::bytes;
 use crate::race::{ceiling_text, gains_text};
@@ -81,6 +82,7 @@ pub(crate) fn advice(tuning: &Tuning) -> Advice {
         .chain(tuning.ceiling.map(ceiling_text))
         .chain(training_text(&tuning.synthesis))
         .chain(in_replay(tuning))
+        .chain(survivors_text(tuning))
         .chain(caveats(tuning))
         .chain((offered.is_some() && run_line.is_none()).then(unpreloadable))
         .collect();
@@ -166,6 +168,19 @@ fn contrast(benchmark: &Benchmark, ours: &Outcome, theirs: &Outcome, role: &str)
         );
     }
     Some(format!("{} against {role}{}: {}.", label(ours), label(theirs), clear.join("; ")))
+}
+
+/// If what limits the generated allocator is something that no allocator can change.
+fn survivors_text(tuning: &Tuning) -> Option<String> {
+    let (trace, found) = (&tuning.compared.0, tuning.compared.1.explanation.as_ref()?);
+    let is_stuck = found.remedies.as_ref()?.advice()?.kind == RemedyKind::Move;
+    let sentences = explanation::verdict(found).join(" ");
+    is_stuck.then(|| {
+        format!(
+            "Memory is limited by survivors, at {}. {sentences}",
+            explanation::moment_text(trace, found)
+        )
+    })
 }
 
 fn in_replay(tuning: &Tuning) -> Option<String> {

@@ -13,7 +13,7 @@
 
 /* src/native/protocol.rs mirrors everything down to `struct shared`. */
 enum { BATCH = 1 << 17 };
-enum mode { PLACE, TIME_BATCH, TIME_EACH, MARK };
+enum mode { PLACE, TIME_BATCH, TIME_EACH, MARK, PURGE };
 enum function {
     MALLOC_FN,
     FREE_FN,
@@ -44,6 +44,8 @@ struct shared {
     uint64_t code_bytes;
     uint64_t clock_step_ns;
     uint64_t page_faults; /* in all batches so far */
+    uint64_t purged_copy; /* after PURGE: a process id, or 0 */
+    uint64_t purge;       /* and the `enum purge` that it used */
     struct call calls[BATCH];
     struct outcome outcomes[BATCH];
 };

@@ -5,6 +5,7 @@
 #include <link.h>
 
 #include "ordered.h"
+#include "purge.h"
 #include "timed.h"
 
 /* For dl_iterate_phdr: finds the library that has `function`. */
@@ -85,6 +86,11 @@ int main(int argument_count, char **arguments)
 
     unsigned char mode = 0;
     while (write(STDIN_FILENO, &mode, 1) == 1 && read(STDIN_FILENO, &mode, 1) == 1) {
+        end_purged_copy();
+        if (mode == PURGE) {
+            make_purged_copy();
+            continue;
+        }
         make_room_for_objects();
         uint64_t faults = page_faults();
         (mode == PLACE || mode == MARK ? replay_in_order : replay_timed)(mode);

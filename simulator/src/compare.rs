@@ -22,7 +22,10 @@ use crate::results::cycles::add_cycles;
 use crate::results::run_time::add_run_times;
 use crate::room::{HeapSize, Need, Turns, Watch, share_done};
 use crate::simulation::Simulation;
-use crate::{AccessTracer, AllocatorResult, Basis, Comparison, Contender, Machine, halo};
+use crate::{
+    AccessTracer, AllocatorResult, Basis, Comparison, Contender, Explanation, Machine, Question,
+    halo,
+};
 
 /// Hears the name of the current pass and the share of it that is done. It is never called while
 /// a batch is being timed.
@@ -48,6 +51,8 @@ pub struct Options {
     pub placement_only: bool,
     /// Search for each model's smallest heap, which takes several more replays.
     pub smallest_heap: bool,
+    /// Also explain the worst lasting waste, with all that charts need.
+    pub explains: bool,
     /// A limit for the recommendation to keep to.
     pub max_heap_bytes: Option<u64>,
 }
@@ -63,6 +68,7 @@ impl Default for Options {
             caches: true,
             placement_only: false,
             smallest_heap: false,
+            explains: false,
             max_heap_bytes: None,
         }
     }
@@ -81,6 +87,22 @@ impl Options {
             Machine::generic()
         })
     }
+}
+
+/// Of the first that can be explained, beside the others.
+fn explain(
+    trace: &Trace,
+    contenders: &[Contender],
+    results: &[AllocatorResult],
+    progress: Progress,
+) -> Result<Option<Explanation>> {
+    let sound = contenders
+        .iter()
+        .zip(results)
+        .filter(|(it, result)| it.shows_its_pages() && result.failure.is_none());
+    let sound = Vec::from_iter(sound.map(|(contender, _)| contender.clone()));
+    let answer = || Question { draws: true, ..Question::default() }.answer(trace, &sound, progress);
+    (!sound.is_empty()).then(answer).transpose()
 }
 
 /// Compares allocators on traces.
@@ -103,6 +125,9 @@ impl Comparer {
         progress: Progress,
     ) -> Result<Comparison> {
         let Options { machine, more_machines, placement_only, .. } = &self.options;
+        if *placement_only || self.options.max_heap_bytes.is_some() {
+            trace.require_whole("a footprint")?;
+        }
         let simulates = self.options.caches && !placement_only;
         let machines: Vec<&Machine> =
             [machine].into_iter().chain(more_machines).filter(|_| simulates).collect();
@@ -137,7 +162,7 @@ impl Comparer {
             results[current].is_current = true;
         }
 
-        if self.options.smallest_heap {
+        if self.options.smallest_heap && !comparison.is_of_window {
             add_smallest_heaps(trace, &turns, &assemblies, results, &|done| {
                 progress("sizing", done)
             })?;
@@ -168,6 +193,9 @@ impl Comparer {
             add_cycles(result, &machines, trace.summary().calls());
         }
         add_run_times(results, &machines);
+        if self.options.explains && !comparison.is_of_window && trace.summary().calls() > 0 {
+            comparison.explanation = explain(trace, contenders, &comparison.results, progress)?;
+        }
         Ok(comparison)
     }
 
@@ -184,7 +212,7 @@ impl Comparer {
         let mut comparison = self.compare(&lead, contenders, progress)?;
         let real: Vec<Contender> =
             contenders.iter().filter(|it| it.basis() == Basis::Measured).cloned().collect();
-        let plain = Self::new(Options { caches: false, ..self.options.clone() })?;
+        let plain = Self::new(Options { caches: false, explains: false, ..self.options.clone() })?;
         for worker in traces.filter(|_| !real.is_empty()) {
             let found = plain.compare(&worker, &real, progress)?;
             comparison.workers.push((Arc::new(worker), found));

@@ -3,6 +3,7 @@
 //! A [`Contender`] is a model or a real allocator. A [`Comparer`] first places the trace's objects
 //! with as many contenders at once as memory allows, and takes the program's accesses through the
 //! caches and TLBs of each [`Machine`]. Then it times the real ones, one at a time. Each ends as an [`AllocatorResult`].
+//! A [`Question`] about one moment gets an [`Explanation`] of the memory that is resident then.
 //!
 //! ```no_run
 //! use heapsmith_simulator::{Comparer, Contender, Options};
@@ -16,6 +17,7 @@
 
 mod compare;
 mod contender;
+mod explain;
 mod halo;
 mod machine;
 mod memory;
@@ -27,6 +29,10 @@ mod simulation;
 
 pub use compare::{Comparer, Options, Progress};
 pub use contender::{Contender, Lineup, TraceAllocator};
+pub use explain::{
+    Dissection, Explanation, Instant, Parts, PinningSite, PinningSize, PinningStack, Question,
+    Remedies, Remedy, RemedyKind,
+};
 pub use machine::Machine;
 pub use native::{AccessTracer, BuiltPeer, EncodedCall, Lanes};
 pub use passes::timeline::{Moment, Timeline};

@@ -2,6 +2,7 @@
 //!
 //! A [`Symbolizer`] names frames. [`Usage::of`] gives each call to its [`Site`], the innermost
 //! function that is not just a wrapper around the allocator, and adds up sizes and lifetimes.
+//! A [`Census`] counts by whole stacks at any moment, and [`Changes`] compare two traces.
 //! An [`Affinity`] graph says whose objects are used together, from an [`AccessSample`]. A [`Selector`]
 //! picks a component, and [`UnwindTables`] say where a call keeps its return address. A
 //! [`Binary`] says which allocator is built into it.
@@ -17,8 +18,11 @@
 
 mod affinity;
 mod built_in;
+mod census;
+mod changes;
 mod clusters;
 mod distribution;
+mod growth;
 mod places;
 mod sample;
 mod selection;
@@ -29,7 +33,10 @@ mod wrappers;
 
 pub use affinity::Affinity;
 pub use built_in::{Allocator, Binary, BuiltIn};
+pub use census::{Census, Holdings};
+pub use changes::{Change, Changes, Totals};
 pub use distribution::{Bucket, Distribution};
+pub use growth::Growth;
 pub use places::Place;
 pub use sample::{AccessSample, SampledRun, Step};
 pub use selection::{Selector, select_stacks};

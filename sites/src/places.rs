@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 /// A call in the program.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[non_exhaustive]
 pub struct Place {
     /// The function is empty if there is no symbol for it.
@@ -15,6 +15,21 @@ pub struct Place {
     pub module: String,
     /// An address within the call instruction, as `addr2line` takes it.
     pub offset: u64,
+}
+
+impl Place {
+    /// The module's file, without its folder.
+    pub fn module_name(&self) -> &str {
+        self.module.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Its function, or else its module and offset.
+    pub fn name(&self) -> String {
+        match self.location.function.as_str() {
+            "" => format!("{}+{:#x}", self.module_name(), self.offset),
+            function => function.to_owned(),
+        }
+    }
 }
 
 /// A line is one place, however often it was inlined; without lines, each instruction is one.
@@ -74,13 +89,16 @@ impl<'a> Places<'a> {
     pub fn share_a_module(&self, first: usize, second: usize) -> bool {
         self.all[first].1.module == self.all[second].1.module
     }
+}
 
-    pub fn describe(&self, place: usize) -> Place {
-        let (location, frame) = self.all[place];
-        Place {
-            location: location.cloned().unwrap_or_default(),
-            module: self.stacks.modules()[frame.module.0 as usize].path.clone(),
+/// Those of a stack, innermost first, as [`Places::of`] counts them.
+pub(crate) fn places_of(stacks: &CallStacks, stack: StackId) -> impl Iterator<Item = Place> {
+    stacks.frames_of(stack).into_iter().flat_map(move |id| {
+        let (frame, locations) = (stacks.frames()[id.0 as usize], stacks.locations(id));
+        (0..locations.len().max(1)).map(move |depth| Place {
+            location: locations.get(depth).cloned().unwrap_or_default(),
+            module: stacks.modules()[frame.module.0 as usize].path.clone(),
             offset: frame.offset,
-        }
-    }
+        })
+    })
 }

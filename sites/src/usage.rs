@@ -1,11 +1,12 @@
 //! Adds up a trace's calls by site.
 
 use anyhow::{Context, Result};
-use heapsmith_trace::{Event, ObjectId, StackId, Trace};
+use heapsmith_trace::{CallStacks, Event, ObjectId, StackId, Trace};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::places::Places;
+use crate::growth::{Growth, History};
+use crate::places::{Places, places_of};
 use crate::wrappers::{SizeRange, Wrappers};
 use crate::{Distribution, Place, Symbolizer};
 
@@ -24,6 +25,10 @@ pub struct Site {
     pub bytes: u64,
     /// The bytes of its blocks that were live when the whole heap peaked.
     pub bytes_at_peak: u64,
+    /// The bytes of its blocks that were never freed.
+    pub final_bytes: u64,
+    /// How those came about, if there are any.
+    pub growth: Option<Growth>,
     /// The bytes of all its anonymous mappings, reservations aside.
     pub mapped_bytes: u64,
     /// Of its blocks, in bytes.
@@ -45,6 +50,9 @@ pub struct Usage {
     /// The requested bytes that were never freed.
     pub final_live_bytes: u64,
     site_of_stack: Vec<u32>,
+    stacks: CallStacks,
+    /// By stack: how many of its places lie within wrappers.
+    wrapped_places: Vec<u16>,
 }
 
 struct StackUse {
@@ -66,11 +74,13 @@ impl Usage {
 
         let (mut site_of_stack, mut site_at) =
             (vec![0; stacks.stack_count()], FxHashMap::default());
-        let mut busiest: Vec<&StackUse> = Vec::new();
+        let (mut busiest, mut wrapped_places): (Vec<&StackUse>, _) =
+            (Vec::new(), vec![0; stacks.stack_count()]);
         for used in &used {
-            let site = *site_at
-                .entry(wrappers.outside(used.stack).first().copied())
-                .or_insert(busiest.len());
+            let outside = wrappers.outside(used.stack);
+            wrapped_places[used.stack.0 as usize] =
+                (places.of(used.stack).len() - outside.len()) as u16;
+            let site = *site_at.entry(outside.first().copied()).or_insert(busiest.len());
             site_of_stack[used.stack.0 as usize] = site as u32;
             match busiest.get_mut(site) {
                 Some(busiest) if busiest.calls < used.calls => *busiest = used,
@@ -78,21 +88,37 @@ impl Usage {
                 None => busiest.push(used),
             }
         }
-        let describe = |used: &StackUse| {
-            let shown = wrappers.outside(used.stack).into_iter().take(1 + SHOWN_CALLERS);
-            Site { stack: shown.map(|place| places.describe(place)).collect(), ..Site::default() }
-        };
-        let mut usage = Self {
-            sites: busiest.into_iter().map(describe).collect(),
-            site_of_stack,
-            ..Self::default()
-        };
+        let mut usage = Self { site_of_stack, stacks, wrapped_places, ..Self::default() };
+        let describe =
+            |used: &StackUse| Site { stack: usage.shown_stack(used.stack), ..Site::default() };
+        usage.sites = busiest.into_iter().map(describe).collect();
         usage.final_live_bytes = add_up(trace, &usage.site_of_stack, &mut usage.sites)?;
         for site in &usage.sites {
             usage.sizes.include(&site.sizes);
             usage.lifetimes.include(&site.lifetimes);
         }
         Ok(usage)
+    }
+
+    /// A stack's site, and then all its callers.
+    pub fn whole_stack(&self, stack: StackId) -> impl Iterator<Item = Place> {
+        let wrapped = self.wrapped_places.get(stack.0 as usize);
+        let known = wrapped.map(|&wrapped| places_of(&self.stacks, stack).skip(wrapped.into()));
+        known.into_iter().flatten()
+    }
+
+    /// As much of that as a [`Site`] has.
+    pub fn shown_stack(&self, stack: StackId) -> Vec<Place> {
+        self.whole_stack(stack).take(1 + SHOWN_CALLERS).collect()
+    }
+
+    /// The build id of the module at this path; empty if it has none.
+    pub fn build_id(&self, path: &str) -> &str {
+        self.stacks.modules().iter().find(|it| it.path == path).map_or("", |it| &it.build_id)
+    }
+
+    pub(crate) fn has_build(&self, id: &str) -> bool {
+        !id.is_empty() && self.stacks.modules().iter().any(|module| module.build_id == id)
     }
 
     /// The index of the site that a stack in one of the trace's events belongs to.
@@ -135,6 +161,7 @@ struct Tally<'a> {
     /// By object.
     blocks: Vec<Block>,
     calls: u64,
+    history: History,
 }
 
 impl Tally<'_> {
@@ -167,8 +194,9 @@ fn add_up(trace: &Trace, site_of_stack: &[u32], sites: &mut [Site]) -> Result<u6
         return Ok(0);
     }
     let site_of = |stack: StackId| site_of_stack.get(stack.0 as usize).copied().unwrap_or(0);
-    let mut tally = Tally { live_bytes: vec![0; sites.len()], sites, blocks: Vec::new(), calls: 0 };
-    let (mut events, summary) = (trace.events().with_mappings(), trace.summary());
+    let (mut events, summary) = (trace.events().with_mappings().with_time(), trace.summary());
+    let (live_bytes, history) = (vec![0; sites.len()], History::new(summary));
+    let mut tally = Tally { live_bytes, sites, blocks: Vec::new(), calls: 0, history };
     loop {
         let no_room = || {
             format!("{}: there is not enough memory for its live objects", trace.path().display())
@@ -188,9 +216,14 @@ fn add_up(trace: &Trace, site_of_stack: &[u32], sites: &mut [Site]) -> Result<u6
                     let mapped = &mut tally.sites[site_of(stack) as usize].mapped_bytes;
                     return *mapped = mapped.saturating_add(size);
                 }
+                Event::Time { microseconds, .. } => {
+                    tally.history.reach_time(microseconds);
+                    return tally.history.note(tally.calls, &tally.live_bytes);
+                }
                 _ => return,
             }
             tally.calls += 1;
+            tally.history.note(tally.calls, &tally.live_bytes);
             if tally.calls == summary.calls_at_peak {
                 tally
                     .sites
@@ -200,6 +233,10 @@ fn add_up(trace: &Trace, site_of_stack: &[u32], sites: &mut [Site]) -> Result<u6
             }
         })?;
         if count < BATCH {
+            for (index, (site, &bytes)) in tally.sites.iter_mut().zip(&tally.live_bytes).enumerate()
+            {
+                (site.final_bytes, site.growth) = (bytes, tally.history.growth(index, bytes));
+            }
             return Ok(events.live_bytes());
         }
     }

@@ -10,8 +10,13 @@ use crate::places::Places;
 
 /// The standard libraries of C++ and Rust, and C's functions that return a new string.
 static LIBRARY: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"^(operator new|(\S+ )?(std|__gnu_cxx)::|<*(&|&mut )?(alloc|core|std|hashbrown|__rustc)[:\[]|<(&|&mut )?([A-Z]|[uif]\d+|[ui]size|char|str|\[T\]) as (alloc|core)::|__(rust|rdl|rg)_|_*(GI_+)?(v?asprintf|getdelim|getline))";
+    let pattern = r"^(operator new|(\S+ )?(std|__gnu_cxx)::|<*(&|&mut )?(alloc|core|std|hashbrown|__rustc)[:\[]|<(&|&mut |\*const |\*mut )?([A-Z]|[uif]\d+|[ui]size|bool|char|str|\[[^\]]*\])(>::| as (<|alloc\b|core\b|std\b))|.* as alloc(\[\w+\])?::[a-z_:]*(Spec|ToString|ToOwned)|__(rust|rdl|rg)_|_*(GI_+)?(v?asprintf|getdelim|getline))";
     Regex::new(pattern).expect("the pattern is valid")
+});
+/// Rust's, which also has methods on types of the program's own.
+static LIBRARY_FILE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^/rustc/\w+/library/|^/rust/deps/|/rustlib/src/rust/library/")
+        .expect("the pattern is valid")
 });
 /// Such as `zmalloc`, `sqlite3DbReallocOrFree` and `g_strndup`, but not `preallocate`.
 static ALLOCATING: LazyLock<Regex> = LazyLock::new(|| {
@@ -55,6 +60,7 @@ impl<'a> Wrappers<'a> {
         let by_name = |place: usize| {
             let function = places.function(place);
             LIBRARY.is_match(function)
+                || LIBRARY_FILE.is_match(places.file(place))
                 || ALLOCATING.is_match(own_name(function))
                 || also.iter().any(|name| name == function || name == own_name(function))
         };
@@ -164,6 +170,11 @@ mod tests {
             "<u64 as core::fmt::Display>::fmt",
             "<&mut alloc::string::String as core::fmt::Write>::write_fmt",
             "__GI___strdup",
+            "<str>::repeat",
+            "<[u8]>::repeat",
+            "<[_]>::concat::<str>",
+            "<u8 as <[_]>::to_vec_in::ConvertVec>::to_vec::<alloc::alloc::Global>",
+            "<app::Name as alloc::string::SpecToString>::spec_to_string",
         ] {
             assert!(is_wrapper(name), "{name}");
         }
@@ -174,6 +185,8 @@ mod tests {
             "Table<MallocPolicy>::grow(std::string)",
             "<app::Node as core::clone::Clone>::clone",
             "malloc_tests::run",
+            "<str as app::Parse>::parse",
+            "<app::Tree>::grow",
             "allocate_nodes",
             "small_allocs",
             "",

@@ -34,7 +34,7 @@ pub use emit::files::{
 pub use emit::target::Target;
 pub use heapsmith_choice::Goal;
 pub use layout::{Figures, Judged, Kinds, Layout, LayoutOptions};
-pub use pipeline::{Request, Selected, Selection, Synthesis};
+pub use pipeline::{Request, Selected, Selection, Synthesis, require_heaps};
 pub use profile::Profile;
 pub use program::Program;
 pub use replay::callers::Identity;

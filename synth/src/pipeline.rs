@@ -70,8 +70,9 @@ pub struct Synthesis {
 }
 
 /// Fails unless the traces of each program show its heap. Short workers may do so only together.
-pub(crate) fn require_heaps(traces: &[Trace]) -> Result<()> {
+pub fn require_heaps(traces: &[Trace]) -> Result<()> {
     for trace in traces.iter().filter(|trace| trace.share().leads) {
+        trace.require_whole("a design")?;
         let workers_calls = trace.share().program_calls.saturating_sub(trace.summary().calls());
         if let Some(reason) =
             trace.why_it_misses_the_heap()?.filter(|_| workers_calls < LEAST_CALLS)
@@ -135,6 +136,20 @@ fn starts<'a>(
     let finalists = finalists.map(|(number, it)| (format!("finalist {number}"), &it.design));
     let others = groups.chain(finalists).filter(|&(_, design)| design != first);
     [("the search's design".to_owned(), first)].into_iter().chain(others).collect()
+}
+
+impl Selected {
+    /// Why the `design` that came of the chosen finalist is what it is, a sentence for each part.
+    pub fn reasons_for(&self, design: &Design) -> Vec<String> {
+        let finalist = &self.search.finalists[self.chosen];
+        let (whole, start) = (finalist.estimate, finalist.held_out_estimate);
+        let held_out = format!(
+            "Made without the last quarter of each trace, it would take {:.2} times the time and {:.2} times the memory (estimated).",
+            start.ns_per_call / whole.ns_per_call,
+            start.weighed_bytes() / whole.weighed_bytes()
+        );
+        self.search.profile.reasons_for(design).into_iter().chain([held_out]).collect()
+    }
 }
 
 impl Design {

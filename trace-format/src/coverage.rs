@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Trace};
+use crate::{Error, Problem, Trace, Window};
 
 /// A C library, a language's runtime or a kernel makes a few hundred calls for any program.
 pub const LEAST_CALLS: u64 = 1000;
@@ -48,7 +49,24 @@ impl fmt::Display for Miss {
     }
 }
 
+/// What it hides, as a clause.
+impl fmt::Display for Window {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            out,
+            "it is a window on a running process, and lacks the heap that was there before, in {} of resident memory",
+            ByteSize(self.earlier_resident_bytes)
+        )
+    }
+}
+
 impl Trace {
+    /// Fails for a window. `purpose` is what would need the whole heap, such as "a design".
+    pub fn require_whole(&self, purpose: &'static str) -> Result<(), Error> {
+        let refusal = |window| Err(Problem::Window { window, purpose }.in_file(self.path()));
+        self.origin().window.map_or(Ok(()), refusal)
+    }
+
     /// Why nothing can be learnt from it about its program's heap; `None` if something can.
     pub fn why_it_misses_the_heap(&self) -> Result<Option<String>, Error> {
         let (summary, calls) = (self.summary(), self.summary().calls());

@@ -52,6 +52,17 @@ pub enum Problem {
     /// The trace is sound, but this process may not have the memory that it takes.
     #[error("{NO_MEMORY}")]
     OutOfMemory,
+    /// The trace is sound, but not enough for what is asked of it.
+    #[error("{window}; {purpose} needs the whole heap, so record the program from its start")]
+    Window {
+        /// What it lacks.
+        window: crate::Window,
+        /// What was asked.
+        purpose: &'static str,
+    },
+    /// A [`When`](crate::When) lies outside the trace.
+    #[error("{0}")]
+    NoSuchMoment(String),
     /// A log cannot be imported. The text gives the cause, and the line if there is one.
     #[error("{0}")]
     Log(String),

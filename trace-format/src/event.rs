@@ -189,6 +189,17 @@ pub struct Origin {
     /// When it started, counted from the start of that recording.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_microseconds: Option<u64>,
+    /// Set if the trace is only a stretch from the middle of the process's life.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<Window>,
+}
+
+/// What is known of a process at the moment when a window on it opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Window {
+    /// Its anonymous resident memory, none of which the trace accounts for.
+    pub earlier_resident_bytes: u64,
 }
 
 impl Origin {

@@ -38,6 +38,7 @@ mod stack_table;
 mod stacks;
 mod staged;
 mod varint;
+mod when;
 mod writer;
 
 pub use access_reader::Accesses;
@@ -45,7 +46,7 @@ pub use accesses::{Access, AccessBatch, MAX_ACCESS_BYTES, Run};
 pub use container::MAGIC;
 pub use coverage::{LEAST_CALLS, Miss};
 pub use error::{Error, Problem};
-pub use event::{Event, MappingId, ObjectId, Origin, Request, Summary, ThreadId};
+pub use event::{Event, MappingId, ObjectId, Origin, Request, Summary, ThreadId, Window};
 pub use export::export;
 pub use family::{LONGEST_STEM_BYTES, Relative, Share, recording_microseconds};
 pub use import::{ImportOptions, Imported, LogFormat, import};
@@ -55,4 +56,5 @@ pub use stacks::{
     CallStacks, Frame, FrameId, Location, MAX_STACK_DEPTH, Module, ModuleId, StackId,
 };
 pub use staged::{StagedFile, abandon_staged_files, check_writable, undivided, write_folder};
+pub use when::When;
 pub use writer::TraceWriter;

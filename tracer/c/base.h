@@ -31,6 +31,16 @@
 #define IN_DYNAMORIO 0
 #endif
 
+/* 1 in the two libraries that record only while a window is open. */
+#ifndef WINDOWS
+#define WINDOWS 0
+#endif
+
+/* 1 in the one of those that is loaded into a running process. */
+#ifndef JOINED
+#define JOINED 0
+#endif
+
 #define EXPORTED __attribute__((visibility("default")))
 #define COLD __attribute__((cold, noinline))
 #define HOT inline __attribute__((always_inline))

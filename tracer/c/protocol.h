@@ -24,6 +24,16 @@ struct settings {
     _Alignas(64) _Atomic uint32_t presence;
 };
 
+/* A paused process watches the entry for its id in a file of these, which lies beside its library. */
+enum { SWITCHES = 4096 };
+#define SWITCHES_FILE "switches"
+
+struct window_switch {
+    _Atomic uint32_t serial; /* heapsmith changes it last, for each window */
+    int32_t process_id;
+    char folder[248];
+};
+
 /* Another thread may get an address the moment it is released. So a release is logged before
  * the real call and an acquisition after it; realloc and mremap do both, and are logged twice. */
 enum record_kind {
@@ -87,9 +97,10 @@ struct record {
 
 enum ring_flag {
     RING_FORKED = 1,
-    RING_THREADED = 2, /* a second thread has logged a call */
-    RING_REPORTED = 4, /* calls came through the linked library */
-    RING_NO_STACKS = 8 /* this C library cannot give them */
+    RING_THREADED = 2,  /* a second thread has logged a call */
+    RING_REPORTED = 4,  /* calls came through the linked library */
+    RING_NO_STACKS = 8, /* this C library cannot give them */
+    RING_GAVE_UP = 16   /* a window's process would wait no longer for room */
 };
 
 enum { MOST_RECORDS = 1 << 17, FEWEST_RECORDS = 1 << 9 };

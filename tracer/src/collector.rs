@@ -46,6 +46,8 @@ pub(crate) struct Collected {
     /// Processes whose traces could not be written to their ends.
     pub write_errors: Vec<(usize, Error)>,
     pub stacks_unavailable: bool,
+    /// A window's process has closed its ring, since that stayed full.
+    pub was_given_up: bool,
 }
 
 struct Source {
@@ -70,25 +72,30 @@ struct Collector<'a> {
     start: Instant,
     latest_listing: Instant,
     options: &'a Options,
+    joined: Option<&'a Origin>,
     finisher: Finisher,
     alarm: &'a dyn Fn(Alarm),
 }
 
-/// Runs until the command `has_ended`.
+/// Runs until the command `has_ended`. For a window, `joined` is its process, which will be the first.
 pub(crate) fn collect(
     folder: &Path,
     outputs: Outputs,
     options: &Options,
+    joined: Option<&Origin>,
     has_ended: &AtomicBool,
     alarm: &dyn Fn(Alarm),
 ) -> Result<Collected> {
     let collected = Collected {
-        processes: Vec::new(),
+        processes: Vec::from_iter(
+            joined.cloned().map(|origin| Process { origin, ..Process::default() }),
+        ),
         outputs,
         launched: BTreeSet::new(),
         failed_processes: 0,
         write_errors: Vec::new(),
         stacks_unavailable: false,
+        was_given_up: false,
     };
     let mut collector = Collector {
         collected,
@@ -99,6 +106,7 @@ pub(crate) fn collect(
         start: Instant::now(),
         latest_listing: Instant::now(),
         options,
+        joined,
         finisher: Finisher::start(),
         alarm,
     };
@@ -113,7 +121,7 @@ pub(crate) fn collect(
         }
         let Collected { processes, outputs, .. } = &mut collector.collected;
         if (flush || records > 0 && outputs.shows_none())
-            && let Some(index) = meant(processes)
+            && let Some(index) = joined.map_or_else(|| meant(processes), |_| Some(0))
         {
             // Tried again at the end, when a failure counts.
             let _ = outputs.show(index);
@@ -149,7 +157,7 @@ impl Collector<'_> {
         }
         rings.sort();
         for name in rings {
-            if self.collected.processes.is_empty() {
+            if self.sources.is_empty() {
                 // Each ring needs a descriptor. The program has started, and keeps its own limit.
                 let _ = getrlimit(RLIMIT_NOFILE)
                     .and_then(|(_, most)| setrlimit(RLIMIT_NOFILE, most, most));
@@ -170,6 +178,18 @@ impl Collector<'_> {
         (origin.parent_id, origin.recording) = (Some(ring.parent_id()), Some(self.id.clone()));
         origin.executable = Some(ring.executable().to_string_lossy().into_owned());
         origin.start_microseconds = Some((start - self.start).as_micros() as u64);
+        origin.window = self.joined.and_then(|joined| joined.window);
+        if self.joined.is_some() && !origin.forked {
+            processes[0].origin.recording = origin.recording;
+            let start = self.start;
+            return self.sources.push(Source {
+                process: 0,
+                ring,
+                start,
+                latest_look: 0,
+                numbering: None,
+            });
+        }
         let same_id = self.by_id.insert(ring.process_id(), processes.len());
         let predecessor = same_id.filter(|_| !origin.forked);
         if let Some(predecessor) = predecessor {
@@ -211,7 +231,10 @@ impl Collector<'_> {
                 self.sources.push(source);
             } else if let Some(Numbering { mut writer, .. }) = source.numbering {
                 writer.set_allocator(source.ring.allocator());
-                if !gone {
+                let gave_up = source.ring.has(Flag::GaveUp);
+                self.collected.was_given_up |= gave_up;
+                // A process is meant to outlive a window.
+                if gave_up || !gone && self.joined.is_none() {
                     writer.mark_truncated();
                     self.collected.processes[source.process].summary.truncated = true;
                 }
@@ -250,7 +273,7 @@ impl Collector<'_> {
         let Some(numbering) = &mut source.numbering else { return drained };
         let settle = if last { Numbering::reach_latest_look } else { Numbering::settle };
         let drained = drained.and_then(|count| settle(numbering).map(|()| count));
-        if !last {
+        if !last && self.joined.is_none() {
             numbering.look_at_large_blocks(source.ring.process_id());
         }
         process.summary = numbering.writer.summary().clone();

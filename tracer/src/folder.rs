@@ -30,7 +30,8 @@ pub(crate) struct Folder {
 
 impl Folder {
     pub fn create(options: &Options) -> Result<Self> {
-        let folder = Self::fill(options).context("cannot make a temporary folder (see TMPDIR)")?;
+        let folder = Self::within(&tempfile::env::temp_dir(), options, (LIBRARY_FILE, LIBRARY))
+            .context("cannot make a temporary folder (see TMPDIR)")?;
         ensure!(
             heapsmith_runner::Preload::can_name(folder.path()),
             "{}, such as {}; set TMPDIR to another",
@@ -40,8 +41,9 @@ impl Folder {
         Ok(folder)
     }
 
-    fn fill(options: &Options) -> io::Result<Self> {
-        let outer = TempDir::with_prefix("heapsmith-")?;
+    /// `library` is the name and the content of a recorder.
+    pub fn within(parent: &Path, options: &Options, library: (&str, &[u8])) -> io::Result<Self> {
+        let outer = TempDir::with_prefix_in("heapsmith-", parent)?;
         let inner = tempfile::Builder::new().prefix("").rand_bytes(20).tempdir_in(&outer)?;
         let words = [
             PROTOCOL,
@@ -51,7 +53,7 @@ impl Folder {
         ];
         let mut settings = words.map(u32::to_ne_bytes).concat();
         settings.resize(PRESENCE_OFFSET + size_of::<libc::pthread_mutex_t>(), 0);
-        for (name, bytes) in [(LIBRARY_FILE, LIBRARY), (SETTINGS_FILE, &settings)] {
+        for (name, bytes) in [library, (SETTINGS_FILE, &settings)] {
             let mut file = File::create_new(inner.path().join(name))?;
             file.write_all(bytes)?;
             file.set_permissions(Permissions::from_mode(0o644))?;
@@ -101,7 +103,7 @@ impl Folder {
         let settings = MmapRaw::map_raw(&file)?;
         let mutex = settings.as_mut_ptr().wrapping_add(PRESENCE_OFFSET).cast();
         let mut attributes = MaybeUninit::uninit();
-        // SAFETY: `fill` made the file long enough for an aligned mutex at this offset, nobody else
+        // SAFETY: `within` made the file long enough for an aligned mutex at this offset, nobody else
         // writes to it, and the attributes are initialised before they are used.
         let errors = unsafe {
             [

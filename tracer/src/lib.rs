@@ -36,6 +36,7 @@ mod ring;
 mod stacks;
 mod tools;
 mod verdict;
+mod window;
 
 pub use diagnosis::needs_dynamorio;
 pub use guest::{
@@ -48,3 +49,4 @@ pub use options::Options;
 pub use record::{record, record_redirected, record_with};
 pub use recording::{OtherTrace, Recording};
 pub use tools::{Clang, DynamoRio, Language, Notify, RECEIPT_VARIABLE};
+pub use window::{Service, preload_paused, record_window};

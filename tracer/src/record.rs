@@ -94,7 +94,7 @@ pub fn record_redirected(
             has_ended.store(true, Ordering::Release);
             ending
         });
-        let collected = collect(folder.path(), outputs, options, &has_ended, &alarm);
+        let collected = collect(folder.path(), outputs, options, None, &has_ended, &alarm);
         drop(presence);
         (runner.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), collected)
     });
@@ -113,17 +113,18 @@ pub fn record_redirected(
             std::env::temp_dir().display()
         )));
     };
-    store(collected, chosen, ending, output, options)
+    let warnings = judge(&collected, &collected.processes[chosen], options)?;
+    store(collected, chosen, ending, warnings, output, options)
 }
 
-fn store(
+pub(crate) fn store(
     mut collected: Collected,
     chosen: usize,
     ending: Ending,
+    warnings: Vec<String>,
     output: &Path,
     options: &Options,
 ) -> Result<Recording> {
-    let warnings = judge(&collected, &collected.processes[chosen], options)?;
     collected.write_errors.retain(|(process, _)| options.other_traces || *process == chosen);
     collected.write_errors.sort_by_key(|(process, _)| *process == chosen);
     let Collected { processes, mut outputs, failed_processes, mut write_errors, .. } = collected;
@@ -138,11 +139,14 @@ fn store(
         outputs.keep(options.other_traces)?;
         let path = if process == chosen { output } else { &error.path };
         let kept = Trace::open(path).map_or(0, |trace| trace.summary().calls());
+        let fate = match processes[chosen].origin.window {
+            Some(_) => "the process runs on".to_owned(),
+            None => format!("the program ran to its end ({})", ending.status),
+        };
         bail!(
-            "{}: {}; the program ran to its end ({}), and the file has its first {kept} calls{}",
+            "{}: {}; {fate}, and the file has its first {kept} calls{}",
             path.display(),
             error.problem,
-            ending.status,
             old.unwrap_or_default()
         );
     }
@@ -161,5 +165,6 @@ fn store(
         summary: processes[chosen].summary.clone(),
         other_traces,
         warnings,
+        window: processes[chosen].origin.window,
     })
 }

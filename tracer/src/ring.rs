@@ -59,6 +59,7 @@ pub(crate) enum Flag {
     Threaded = 2,
     Reported = 4,
     NoStacks = 8,
+    GaveUp = 16,
 }
 
 /// One step of a call, as the traced process saw it.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use heapsmith_bench::Measurement;
 use heapsmith_simulator::{Comparer, Contender, Options, Progress};
 use heapsmith_trace::Trace;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A heap of this size fits a core's second-level cache, so where its objects lie hardly matters.
 const CACHED_HEAP_BYTES: u64 = 1 << 20;
@@ -14,7 +14,7 @@ const CACHED_HEAP_BYTES: u64 = 1 << 20;
 const NEGLIGIBLE: f64 = 0.02;
 
 /// Estimated from one replay on glibc, beside one real run.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Ceiling {
     /// Of the program's CPU time: its calls, and the page faults of its heap.

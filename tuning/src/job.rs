@@ -5,19 +5,20 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use heapsmith_bench::{Benchmark, Plan};
+use heapsmith_bench::{Benchmark, Measurement, Plan};
 use heapsmith_simulator::{Basis, Comparer, Contender, Lineup, Options, Progress};
 use heapsmith_synth::{
     Design, LIBRARY_FILE, Request, Requirements, Selection, Synthesis, Target, check_folder,
-    generate,
+    generate, require_heaps,
 };
 use heapsmith_trace::Trace;
-use heapsmith_tracer::{Accesses, Recording, Tracer};
+use heapsmith_tracer::{Accesses, Tracer};
 use tempfile::TempDir;
 
 use crate::race::Race;
 use crate::tuning::ALLOCATOR_FOLDER;
-use crate::{Ceiling, GENERATED, Gain, TRACE_FILE, Tuning};
+use crate::unfinished::{Raced, Unfinished};
+use crate::{Ceiling, GENERATED, Gain, Identity, TRACE_FILE, Tuning};
 
 /// The usual measure of a small heap.
 const USUAL_MODEL: &str = "tlsf";
@@ -41,6 +42,8 @@ pub struct Job {
     pub tracer: Tracer,
     /// Which of its memory accesses are recorded.
     pub accesses: Accesses,
+    /// With one, each step's work is kept in the folder, and a job with the same goes on from there.
+    pub identity: Option<Identity>,
 }
 
 /// In the order in which they are taken.
@@ -65,8 +68,8 @@ pub enum Event<'a> {
     Progress(&'static str, f64),
     /// Something that the user should know now.
     Notice(&'a str),
-    /// The program has been recorded.
-    Recorded(&'a Recording),
+    /// The step has been taken by an earlier job, which was cut short.
+    Resumed,
     /// What there is to gain is known.
     Ceiling(Ceiling),
 }
@@ -80,9 +83,15 @@ pub struct Designed {
     pub gains: Vec<Gain>,
     /// None if the trace could not be replayed.
     pub ceiling: Option<Ceiling>,
+    reasons: Vec<String>,
     lineup: Lineup,
     race_time: Duration,
     work: TempDir,
+}
+
+/// None if the search was an earlier job's.
+fn reasons_for(synthesis: &Synthesis, design: &Design) -> Vec<String> {
+    synthesis.selected.iter().flat_map(|selected| selected.reasons_for(design)).collect()
 }
 
 impl Designed {
@@ -107,12 +116,12 @@ impl Job {
             peers: Vec::new(),
             tracer: Tracer::Preload,
             accesses: Accesses::None,
+            identity: None,
         }
     }
 
     /// The steps up to the end of the race.
     pub fn design(&self, notify: &dyn Fn(Event)) -> Result<Designed> {
-        let progress = &|pass, done| notify(Event::Progress(pass, done));
         check_folder(&self.folder, Target::Linux)?;
         let mut lineup = Lineup::named(&self.peers, Design::contender)?;
         if self.peers.is_empty() {
@@ -123,39 +132,101 @@ impl Job {
         lineup.skipped.iter().for_each(|reason| notify(Event::Notice(reason)));
         let work = TempDir::with_prefix("heapsmith-")
             .context("cannot make a temporary folder (see TMPDIR)")?;
-        let [trace, allocator] = [TRACE_FILE, ALLOCATOR_FOLDER].map(|name| work.path().join(name));
+        let mut unfinished = Unfinished::new(&self.folder, self.identity.as_ref());
 
         notify(Event::Step(Step::Record));
         // A command that fails, or a metric that is not found, should not show only in the last step.
         notify(Event::Busy("trying"));
         let trial = self.plan.try_out(&Contender::current())?;
-        notify(Event::Busy("recording"));
-        self.record(&trace, notify)?;
-        let recorded = Trace::open(&trace)?.with_workers()?;
-        let busiest = recorded.iter().max_by_key(|it| it.summary().calls());
-        let busiest = busiest.filter(|it| it.summary().calls() > 0);
-        let ceiling = busiest.map(|it| Ceiling::of(it, &trial, progress)).transpose()?.flatten();
+        if unfinished.resume(self.plan.input.bytes(), work.path())? {
+            notify(Event::Resumed);
+            unfinished.state.recording_warnings.iter().for_each(|it| notify(Event::Notice(it)));
+        } else {
+            self.record_and_weigh(work.path(), &trial, &mut unfinished, notify)?;
+        }
+        let ceiling = unfinished.state.ceiling;
         ceiling.into_iter().for_each(|it| notify(Event::Ceiling(it)));
 
         notify(Event::Step(Step::Design));
+        let recorded = Trace::open(&work.path().join(TRACE_FILE))?.with_workers()?;
         let traces = if self.training.is_empty() { &recorded } else { &self.training };
-        let mut synthesis = self.synthesize(traces, progress)?;
+        let mut synthesis = self.first_design(traces, &mut unfinished, notify)?;
 
         notify(Event::Step(Step::Race));
+        match &unfinished.state.race {
+            Some(raced) => {
+                notify(Event::Resumed);
+                synthesis.take(Design::from_toml(&raced.winner)?);
+            }
+            None => self.race(&mut synthesis, traces, &lineup, &mut unfinished, notify)?,
+        }
+        generate(&synthesis.design, Target::Linux, &work.path().join(ALLOCATOR_FOLDER))?;
+        let Raced { gains, time: race_time, .. } = unfinished.state.race.expect("it has been run");
+        let reasons = unfinished.state.reasons;
+        Ok(Designed { synthesis, gains, ceiling, reasons, lineup, race_time, work })
+    }
+
+    fn record_and_weigh(
+        &self,
+        work: &Path,
+        trial: &Measurement,
+        unfinished: &mut Unfinished,
+        notify: &dyn Fn(Event),
+    ) -> Result<()> {
+        notify(Event::Busy("recording"));
+        unfinished.state.recording_warnings = self.record(&work.join(TRACE_FILE), notify)?;
+        let recorded = Trace::open(&work.join(TRACE_FILE))?.with_workers()?;
+        require_heaps(if self.training.is_empty() { &recorded } else { &self.training })?;
+        let busiest = recorded.iter().max_by_key(|it| it.summary().calls());
+        let weigh =
+            |trace| Ceiling::of(trace, trial, &|pass, done| notify(Event::Progress(pass, done)));
+        unfinished.state.ceiling =
+            busiest.filter(|it| it.summary().calls() > 0).map(weigh).transpose()?.flatten();
+        unfinished.keep_traces(work)
+    }
+
+    fn first_design(
+        &self,
+        traces: &[Trace],
+        unfinished: &mut Unfinished,
+        notify: &dyn Fn(Event),
+    ) -> Result<Synthesis> {
+        let starts = unfinished.starts()?;
+        if let Some((_, first)) = starts.first() {
+            notify(Event::Resumed);
+            let mut synthesis = Synthesis::of(first.clone(), &self.requirements, &[])?;
+            synthesis.processes =
+                traces.iter().map(|it| (it.path().to_owned(), it.share())).collect();
+            synthesis.starts = starts;
+            return Ok(synthesis);
+        }
+        let synthesis =
+            self.synthesize(traces, &|pass, done| notify(Event::Progress(pass, done)))?;
+        unfinished.state.reasons = reasons_for(&synthesis, &synthesis.starts[0].1);
+        unfinished.keep_starts(&synthesis.starts)?;
+        Ok(synthesis)
+    }
+
+    fn race(
+        &self,
+        synthesis: &mut Synthesis,
+        traces: &[Trace],
+        lineup: &Lineup,
+        unfinished: &mut Unfinished,
+        notify: &dyn Fn(Event),
+    ) -> Result<()> {
+        let progress = &|pass, done| notify(Event::Progress(pass, done));
         let (start, peers) = (Instant::now(), &Vec::from_iter(lineup.real()));
         let (plan, budget) = (&self.plan, self.plan.budget.mul_f64(RACE_SHARE));
-        let (design, gains) =
-            Race { plan, budget, synthesis: &synthesis, traces, peers, progress }.run()?;
-        generate(&design, Target::Linux, &allocator)?;
+        let (design, gains) = Race { plan, budget, synthesis, traces, peers, progress }.run()?;
+        if design != synthesis.starts[0].1 {
+            unfinished.state.reasons = reasons_for(synthesis, &design);
+        }
+        unfinished.state.race =
+            Some(Raced { winner: design.to_toml(), gains, time: start.elapsed().min(budget) });
+        unfinished.keep_allocator(&design)?;
         synthesis.take(design);
-        Ok(Designed {
-            synthesis,
-            gains,
-            ceiling,
-            lineup,
-            race_time: start.elapsed().min(budget),
-            work,
-        })
+        Ok(())
     }
 
     fn synthesize(&self, traces: &[Trace], progress: Progress) -> Result<Synthesis> {
@@ -170,18 +241,19 @@ impl Job {
         request.run(traces, Vec::new(), progress)
     }
 
-    /// All work is done in a temporary folder, so that an error leaves the output as it was.
+    /// An error or an interruption leaves an earlier result as it was.
     pub fn run(mut self, notify: &dyn Fn(Event)) -> Result<Tuning> {
         let progress = &|pass, done| notify(Event::Progress(pass, done));
         let designed = self.design(notify)?;
         let generated = Contender::library(GENERATED, &designed.library())?;
-        let Designed { synthesis, gains, ceiling, mut lineup, race_time, work } = designed;
+        let Designed { synthesis, gains, ceiling, reasons, mut lineup, race_time, work } = designed;
         lineup.contenders.insert(0, generated);
         self.plan.budget -= race_time;
 
         notify(Event::Step(Step::Replay));
         let traces = Trace::open(&work.path().join(TRACE_FILE))?.with_workers()?;
         let mut options = Options::default();
+        options.explains = true;
         options.machine = options.usual_machine(&traces[..1], &|text| notify(Event::Notice(text)));
         let compared =
             Comparer::new(options)?.compare_program(traces, &lineup.contenders, progress)?;
@@ -203,6 +275,7 @@ impl Job {
             benchmark,
             compared,
             synthesis,
+            reasons,
             gains,
             ceiling,
             skipped,
@@ -212,7 +285,8 @@ impl Job {
         })
     }
 
-    fn record(&self, trace: &Path, notify: &dyn Fn(Event)) -> Result<()> {
+    /// Returns its warnings.
+    fn record(&self, trace: &Path, notify: &dyn Fn(Event)) -> Result<Vec<String>> {
         let plan = &self.plan;
         let mut command = Command::new(&plan.command[0]);
         plan.situate(&mut command).args(&plan.command[1..]);
@@ -230,12 +304,13 @@ impl Job {
         let warn = |warning: &str| notify(Event::Notice(warning));
         let recording =
             heapsmith_tracer::record_redirected(command, redirect, trace, &options, &warn)?;
-        notify(Event::Recorded(&recording));
+        let warnings = recording.all_warnings();
+        warnings.iter().for_each(|warning| warn(warning));
         ensure!(
             recording.status.success() || plan.allows_failure,
             "the command failed while it was recorded ({}); `heapsmith record` shows its output",
             recording.status
         );
-        Ok(())
+        Ok(warnings)
     }
 }

@@ -21,6 +21,7 @@ mod job;
 mod odds;
 mod race;
 mod tuning;
+mod unfinished;
 mod verdict;
 
 pub use ceiling::Ceiling;
@@ -28,4 +29,5 @@ pub use guest::{GuestFigure, GuestJob, GuestOutcome, GuestTuning, GuestVerdict, 
 pub use job::{Designed, Event, Job, Step};
 pub use race::Gain;
 pub use tuning::{GENERATED, TRACE_FILE, Tuning};
+pub use unfinished::{Identity, UNFINISHED_FOLDER};
 pub use verdict::Verdict;

@@ -12,7 +12,7 @@ use heapsmith_simulator::{Contender, Progress};
 use heapsmith_synth::{Choice, Design, LIBRARY_FILE, Synthesis, Target, generate};
 use heapsmith_trace::Trace;
 use rayon::prelude::*;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::odds::{Belief, Change, Record, Scale, beliefs, less, mean_of, noise, plus};
@@ -26,7 +26,7 @@ const MOST_ROUNDS: usize = 60;
 const BEHIND: f64 = 1.5;
 
 /// What one change did by itself, over the search's design. Chance flatters those that were taken.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Gain {
     /// In a few words.
@@ -91,21 +91,27 @@ impl Race<'_> {
 
     /// Returns the design that won, and what each change did.
     pub fn run(&self) -> Result<(Design, Vec<Gain>)> {
-        (self.progress)("compiling", 0.0);
         let (first, traces) = (self.design_with(&[]), self.traces);
         let starts = (1..self.synthesis.starts.len()).map(Change::Start);
         let changes = Choice::ALL.map(Change::Choice).into_iter().chain(starts);
         let designs: Vec<(Change, Design)> =
             changes.map(|it| (it, self.design_with(&[it]))).filter(|it| it.1 != first).collect();
-        let runner = |(change, design)| {
-            let record = Record { change, laps: Vec::new() };
-            Ok(allowed(design, traces)?.map(|entrant| Runner { entrant, record, failure: None }))
+        let runner = |(change, design): &(Change, Design)| {
+            let record = Record { change: *change, laps: Vec::new() };
+            Ok(allowed(design.clone(), traces)?.map(|entrant| Runner {
+                entrant,
+                record,
+                failure: None,
+            }))
         };
-        let (first, runners) = rayon::join(
-            || compiled(&first),
-            || designs.into_par_iter().map(runner).collect::<Result<Vec<_>>>(),
-        );
-        let (first, mut runners) = (first?, Vec::from_iter(runners?.into_iter().flatten()));
+        (self.progress)("compiling", 0.0);
+        let (first, mut runners, at_once) =
+            (compiled(&first)?, Vec::new(), 2 * rayon::current_num_threads());
+        for (index, some) in designs.chunks(at_once).enumerate() {
+            (self.progress)("compiling", (1 + index * at_once) as f64 / (1 + designs.len()) as f64);
+            let more: Vec<Option<Runner>> = some.par_iter().map(runner).collect::<Result<_>>()?;
+            runners.extend(more.into_iter().flatten());
+        }
 
         let mut heats = Heats::new(self.plan, (runners.len() + 1).max(self.peers.len() + 2))?;
         let start = Instant::now();

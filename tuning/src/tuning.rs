@@ -26,6 +26,8 @@ pub struct Tuning {
     pub compared: (Trace, Comparison),
     /// The design of the generated allocator, and how it was chosen.
     pub synthesis: Synthesis,
+    /// Why the design is what it is, a sentence for each part.
+    pub reasons: Vec<String>,
     /// What each change to the search's design did in the race.
     pub gains: Vec<Gain>,
     /// None if the trace could not be replayed.
@@ -43,7 +45,11 @@ impl Tuning {
     /// Writes the trace with those of its workers, the very allocator that was measured, and `reports` by relative path and
     /// content. If any but a worker's trace cannot be written, none is.
     pub fn publish(&self, reports: Vec<(String, String)>) -> Result<()> {
-        publish(&self.folder, self.work.path(), &self.compared.0, reports)
+        undivided(|| {
+            publish(&self.folder, self.work.path(), &self.compared.0, reports)?;
+            crate::unfinished::remove(&self.folder);
+            Ok(())
+        })
     }
 }
 

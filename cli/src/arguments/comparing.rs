@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::Args;
 
-use super::{Processes, Reading};
+use super::{Processes, Reading, values};
 
 #[derive(Args)]
 pub struct CompareArguments {
@@ -24,7 +24,7 @@ pub struct CompareArguments {
     #[arg(long, conflicts_with = "placement_only")]
     pub trace_allocators: bool,
     /// Timed replays of each real allocator [default: 5]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = values::at_least::<NonZero<usize>, 1>)]
     pub rounds: Option<NonZero<usize>>,
     /// Leave out the timed replays
     #[arg(long, conflicts_with = "rounds")]
@@ -36,7 +36,7 @@ pub struct CompareArguments {
     #[arg(long)]
     pub smallest_heap: bool,
     /// Also recommend the fastest allocator that needs no more than this, as in 64MiB
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
     pub max_heap: Option<ByteSize>,
     /// Print JSON
     #[arg(long)]
@@ -64,7 +64,7 @@ pub struct PlaceArguments {
     #[arg(long, value_name = "NAME")]
     pub allocator: String,
     /// Where a model's heap starts [default: 0x100000000000]
-    #[arg(long, value_name = "ADDRESS", value_parser = clap_num::maybe_hex::<u64>)]
+    #[arg(long, value_name = "ADDRESS", value_parser = values::address)]
     pub base: Option<u64>,
     #[command(flatten)]
     pub reading: Reading,

@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use heapsmith_synth::Goal;
 
-use super::{Processes, Reading};
+use super::{Processes, Reading, values};
 
 #[derive(Args)]
 pub struct SynthArguments {
@@ -25,7 +25,7 @@ pub struct SynthArguments {
     #[arg(long, ignore_case = true)]
     pub target: Option<Target>,
     /// The most memory that it may take on these traces, such as 64MiB; without --goal, the best for speed that keeps to it
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
     pub max_heap: Option<ByteSize>,
     /// Encode free lists, add guard pages, and stop at a double or invalid free
     #[arg(long)]
@@ -69,13 +69,13 @@ pub struct SearchArguments {
     #[arg(long, value_name = "T.hst")]
     pub held_out: Vec<PathBuf>,
     /// The same traces and seed give the same finalists [default: 0]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = values::at_least::<u64, 0>)]
     pub seed: Option<u64>,
     /// Take the estimator's choice, so that the C is the same on every run
     #[arg(long)]
     pub no_timing: bool,
     /// Take this finalist, as an earlier run numbered it, with no timing
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = values::at_least::<NonZero<usize>, 1>)]
     pub finalist: Option<NonZero<usize>>,
     /// For Linux: real allocators to time beside the finalists, as for `compare` [default: those installed]
     #[arg(long, value_name = "A,B", conflicts_with_all = ["no_timing", "finalist"])]
@@ -96,7 +96,7 @@ pub struct LayoutArguments {
     #[arg(long, value_name = "COMPONENT")]
     pub pool: Vec<String>,
     /// Fill this much fast memory with the most used objects; not for Linux
-    #[arg(long, value_name = "SIZE", conflicts_with = "groups")]
+    #[arg(long, value_name = "SIZE", conflicts_with = "groups", value_parser = values::size)]
     pub dram: Option<ByteSize>,
     /// How the allocator knows its callers [default: marks off Linux and for the llvm tracer, else addresses]
     #[arg(long, ignore_case = true)]
@@ -123,10 +123,10 @@ pub struct CheckArguments {
     #[arg(value_name = "T.hst", required = true)]
     pub traces: Vec<PathBuf>,
     /// How much more time than a fresh design it may take
-    #[arg(long, value_name = "PERCENT", default_value_t = 25)]
+    #[arg(long, value_name = "PERCENT", default_value_t = 25, value_parser = values::at_least::<u32, 0>)]
     pub time_tolerance: u32,
     /// How much more memory
-    #[arg(long, value_name = "PERCENT", default_value_t = 5)]
+    #[arg(long, value_name = "PERCENT", default_value_t = 5, value_parser = values::at_least::<u32, 0>)]
     pub memory_tolerance: u32,
     /// Print JSON
     #[arg(long)]

@@ -9,7 +9,7 @@ Exit codes:
   0  Success. `record` exits as its program did.
   1  An error.
   2  Wrong usage.
-  3  `check` found the design stale.
+  3  `check` found the design stale, or `diff` the heap grown.
   4  `bench` or `tune` flagged an allocator.";
 
 /// Each starts with its command.
@@ -25,12 +25,18 @@ const EXAMPLES: &[&str] = &[
     "record -o app.hst -- ./app input",
     "record -o redis.hst --drive 'redis-benchmark -p 6399 -q -t set' -- redis-server --bind 127.0.0.1 --port 6399 --save ''",
     "record --accesses sampled -o app.hst -- ./app input",
+    "record --pid 1234 --duration 30s -o window.hst",
+    "record --paused -- redis-server redis.conf",
     "recorder --target unikraft -o recorder",
     "cc -O2 app.c -o app",
     "c++ --marks allocator/heapsmith_marks.txt -O2 app.cpp -o app",
     "doctor --build",
     "import heaptrack.app.1234.zst -o app.hst",
     "export app.hst -o app.txt",
+    "export app.hst --format pprof --at end -o heap.pb.gz",
+    "explain app.hst --report why.html",
+    "explain app.hst --at 90s --allocators jemalloc,glibc --json",
+    "diff yesterday.hst today.hst --threshold 10%",
     "info app.hst --top 20 --wrapper my_alloc",
     "compare app.hst --max-heap 64MiB --report report.html",
     "compare app.hst --allocators glibc,tlsf,lib:./mine.so --machine host,host+vm",

@@ -3,10 +3,12 @@
 mod comparing;
 mod designing;
 mod examples;
+mod explaining;
 mod papers;
 mod recording;
 mod running;
 mod traces;
+pub mod values;
 
 use std::path::PathBuf;
 
@@ -14,6 +16,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub use self::comparing::*;
 pub use self::designing::*;
+pub use self::explaining::*;
 pub use self::papers::*;
 pub use self::recording::*;
 pub use self::running::*;
@@ -30,7 +33,14 @@ pub struct Arguments {
 impl Arguments {
     /// With the examples.
     pub fn grammar() -> clap::Command {
-        examples::added_to(Self::command())
+        // A negative number is then refused for what it is, and not as an unknown option.
+        let with_negatives = |option: clap::Arg| {
+            let takes_value = option.get_long().is_some() && option.get_action().takes_values();
+            if takes_value { option.allow_negative_numbers(true) } else { option }
+        };
+        examples::added_to(
+            Self::command().mut_subcommands(|command| command.mut_args(with_negatives)),
+        )
     }
 
     /// Exits after `--help` or a wrong usage.
@@ -47,7 +57,7 @@ pub enum Command {
     Bench(BenchArguments),
     /// Record, generate, compare and verify, on a built-in SQLite workload
     Demo(DemoArguments),
-    /// Run a program and store its allocator calls as a trace
+    /// Store the allocator calls of a program, or of a running process, as a trace
     Record(RecordArguments),
     /// Write the recorder as a library to link in, for static programs, custom allocators and guests
     Recorder(RecorderArguments),
@@ -60,10 +70,14 @@ pub enum Command {
     Doctor(DoctorArguments),
     /// Turn another tool's log, or exported text, into a trace
     Import(ImportArguments),
-    /// Write a trace as text, for scripts and bug reports
+    /// Write a trace as text, or for pprof, flame graphs or Perfetto
     Export(ExportArguments),
     /// Check a trace and show its totals, top allocation sites, sizes and lifetimes
     Info(InfoArguments),
+    /// Split resident memory into its parts, name the sites that pin it, and say what would help
+    Explain(ExplainArguments),
+    /// Show which sites changed between two traces, and exit with 3 if the heap has grown too much
+    Diff(DiffArguments),
     /// Replay traces on several allocators, show memory, latency and misses, and recommend one
     Compare(CompareArguments),
     /// List the allocators that `compare` takes, with their parameters

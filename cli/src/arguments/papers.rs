@@ -9,6 +9,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use heapsmith_papers::{Experiment, Pattern};
 use strum::VariantNames;
 
+use super::values;
+
 fn one_of<T>() -> impl TypedValueParser<Value = T>
 where
     T: VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
@@ -26,22 +28,22 @@ pub struct GenerateArguments {
     #[arg(short, long, value_name = "T.hst")]
     pub output: PathBuf,
     /// How many take turns
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = values::at_least::<u32, 0>)]
     pub threads: Option<u32>,
     /// Objects for each thread, in each round
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = values::at_least::<u64, 0>)]
     pub count: Option<u64>,
     /// Of each object, as in 1300 or 4KiB
-    #[arg(long)]
+    #[arg(long, value_parser = values::size)]
     pub size: Option<ByteSize>,
     /// Ask for this alignment
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
     pub align: Option<ByteSize>,
     /// How often the pattern repeats
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = values::at_least::<u64, 0>)]
     pub rounds: Option<u64>,
     /// For the random choices
-    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = values::at_least::<u64, 0>)]
     pub seed: u64,
     /// Use mmap and munmap in place of malloc and free
     #[arg(long)]

@@ -3,11 +3,12 @@
 use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{ArgGroup, Args, ValueEnum};
 use heapsmith_trace::MAX_STACK_DEPTH;
 
-use super::Target;
+use super::{Target, values};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("waits").args(["drive", "tracer"]).multiple(true)))]
@@ -22,7 +23,7 @@ pub struct RecordArguments {
     #[arg(long, conflicts_with = "stack_depth")]
     pub no_stacks: bool,
     /// The most frames to keep of each call stack [default: 64]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=MAX_STACK_DEPTH as i64))]
+    #[arg(long, value_name = "N", value_parser = values::within::<u16, 0, { MAX_STACK_DEPTH as u64 }>)]
     pub stack_depth: Option<u16>,
     /// Let malloc_usable_size report the allocator's slack, not the requested size
     #[arg(long)]
@@ -40,14 +41,36 @@ pub struct RecordArguments {
     #[arg(long, value_name = "PROBE", requires = "drive")]
     pub ready: Option<String>,
     /// How long a server may take to become ready and to stop, or a guest to boot [default: 30]
-    #[arg(long, value_name = "SECONDS", requires = "waits")]
+    #[arg(long, value_name = "SECONDS", requires = "waits", value_parser = values::seconds)]
     pub patience: Option<u64>,
     /// How records leave a guest [default: port]
     #[arg(long, ignore_case = true, requires = "tracer")]
     pub channel: Option<Channel>,
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true)]
+    #[arg(required_unless_present = "pid", trailing_var_arg = true)]
     pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub window: Window,
+}
+
+const OF_WHOLE_RUNS: [&str; 7] =
+    ["real_usable_size", "tracer", "accesses", "drive", "ready", "patience", "channel"];
+
+#[derive(Args)]
+#[command(next_help_heading = "A running service")]
+pub struct Window {
+    /// Record a window on this process, and leave it running
+    #[arg(long, conflicts_with = "command", conflicts_with_all = OF_WHOLE_RUNS, value_parser = values::within::<u32, 1, { i32::MAX as u64 }>)]
+    pub pid: Option<u32>,
+    /// How long the window stays open, as in 30s [default: until Ctrl-C]
+    #[arg(long, value_name = "TIME", conflicts_with = "command", value_parser = values::duration)]
+    pub duration: Option<Duration>,
+    /// Join a process that has a seccomp filter, which must allow opening, locking, renaming and mapping files
+    #[arg(long, conflicts_with = "command")]
+    pub trust_seccomp: bool,
+    /// Become the program, with an idle recorder in it; `record --pid` then needs no ptrace
+    #[arg(long, conflicts_with_all = OF_WHOLE_RUNS, conflicts_with_all = ["pid", "output", "one_trace", "no_stacks", "stack_depth"])]
+    pub paused: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -115,10 +138,10 @@ pub struct LeastRamArguments {
     #[arg(long, value_name = "CLIENT")]
     pub check: Option<String>,
     /// How long one boot may take to pass [default: 60]
-    #[arg(long, value_name = "SECONDS")]
+    #[arg(long, value_name = "SECONDS", value_parser = values::seconds)]
     pub patience: Option<u64>,
     /// A size passes only if this many boots in a row do
-    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(long, value_name = "N", default_value = "1", value_parser = values::at_least::<NonZero<u32>, 1>)]
     pub boots: NonZero<u32>,
     /// Print JSON
     #[arg(long)]

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use clap::{ArgGroup, Args, ValueEnum};
 use heapsmith_synth::Goal;
 
-use super::{Accesses, Channel, Reporting, alignment_parser, goal_parser};
+use super::{Accesses, Channel, Reporting, alignment_parser, goal_parser, values};
 
 #[derive(Args)]
 pub struct DemoArguments {
@@ -59,7 +59,7 @@ pub struct TuneArguments {
     #[arg(long, value_name = "A,B,...")]
     pub allocators: Vec<String>,
     /// The most memory that it may take on the trace, such as 64MiB
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
     pub max_heap: Option<ByteSize>,
     /// Generate it as `synth --harden` does
     #[arg(long)]
@@ -103,7 +103,7 @@ pub struct Guest {
     #[arg(long, ignore_case = true, requires = "tracer")]
     pub channel: Option<Channel>,
     /// A size of RAM passes only if this many boots in a row do [default: 1]
-    #[arg(long, value_name = "N", requires = "tracer")]
+    #[arg(long, value_name = "N", requires = "tracer", value_parser = values::at_least::<NonZero<u32>, 1>)]
     pub boots: Option<NonZero<u32>>,
 }
 
@@ -132,25 +132,31 @@ pub struct Running {
     #[arg(long, value_name = "PROBE", requires = "drive")]
     pub ready: Option<String>,
     /// How long a server may take to become ready and to stop, or a guest to pass [default: 30, and 60]
-    #[arg(long, value_name = "SECONDS", requires = "waits")]
+    #[arg(long, value_name = "SECONDS", requires = "waits", value_parser = values::seconds)]
     pub patience: Option<u64>,
     /// Take a figure from the client's or program's output: the last match, or its first group
     #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
     pub metric: Option<String>,
+    /// What to call that figure [default: the words of the REGEX]
+    #[arg(long, value_name = "NAME", requires = "metric")]
+    pub metric_name: Option<String>,
+    /// Its unit, such as ms
+    #[arg(long, value_name = "UNIT", requires = "metric")]
+    pub metric_unit: Option<String>,
     /// That figure is a cost, such as a latency
     #[arg(long, requires = "metric")]
     pub lower_is_better: bool,
     /// Timed runs on each allocator [default: as many as fit into --seconds, from 6 to 200]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
+    #[arg(long, value_name = "N", value_parser = values::at_least::<u32, 2>)]
     pub rounds: Option<u32>,
     /// About how long all timed runs may take [default: 20 for bench, 120 for tune]
-    #[arg(long, value_name = "N", conflicts_with = "rounds")]
+    #[arg(long, value_name = "N", conflicts_with = "rounds", value_parser = values::at_least::<u32, 0>)]
     pub seconds: Option<u32>,
     /// Whether a round's runs are all under way at once, and take short turns, which cancels most noise
     #[arg(long, ignore_case = true, value_name = "WHEN", default_value = "auto")]
     pub turns: Turns,
     /// Untimed runs on each allocator
-    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(long, value_name = "N", default_value = "1", value_parser = values::at_least::<NonZero<usize>, 1>)]
     pub warmup: NonZero<usize>,
     /// Go on even if the command's exit status is not 0
     #[arg(long)]

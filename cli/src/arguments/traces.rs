@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use heapsmith_trace::{LogFormat, Trace};
+use clap::{Args, ValueEnum};
+use heapsmith_trace::{LogFormat, Trace, When};
+
+use super::values;
 
 #[derive(Args)]
 pub struct ImportArguments {
@@ -18,7 +20,7 @@ pub struct ImportArguments {
     #[arg(long, value_name = "NAME", ignore_case = true, value_parser = log_format())]
     pub format: Option<LogFormat>,
     /// Which of the log's processes to keep [default: the one with the most calls]
-    #[arg(long, value_name = "PID")]
+    #[arg(long, value_name = "PID", value_parser = values::at_least::<u32, 0>)]
     pub process: Option<u32>,
     /// Take the likeliest reading of interleaved or missing calls, instead of refusing the log
     #[arg(long)]
@@ -36,11 +38,40 @@ fn log_format() -> impl TypedValueParser<Value = LogFormat> {
 pub struct ExportArguments {
     #[arg(value_name = "T.hst")]
     pub trace: PathBuf,
-    /// Where to write the text [default: standard output]
+    /// Where to write it [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// Which tool it is for
+    #[arg(long, ignore_case = true, default_value = "text")]
+    pub format: ExportFormat,
+    /// For pprof and folded: a time such as 90s, the number of a call, peak or end [default: peak; for totals, end]
+    #[arg(long, value_name = "WHEN")]
+    pub at: Option<When>,
+    /// For folded: what a stack counts for [default: live-bytes]
+    #[arg(long, ignore_case = true)]
+    pub weight: Option<Weight>,
     #[command(flatten)]
     pub reading: Reading,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum ExportFormat {
+    /// Every event, for scripts and `import`
+    Text,
+    /// A heap profile
+    Pprof,
+    /// A line for each stack, for flame graphs
+    Folded,
+    /// Live bytes over time, and heap dumps
+    Perfetto,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Weight {
+    LiveBytes,
+    LiveBlocks,
+    AllocatedBytes,
+    AllocatedBlocks,
 }
 
 #[derive(Args)]
@@ -48,7 +79,7 @@ pub struct InfoArguments {
     #[arg(value_name = "T.hst")]
     pub trace: PathBuf,
     /// How many sites to show by each measure
-    #[arg(long, value_name = "N", default_value_t = 10)]
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = values::at_least::<usize, 0>)]
     pub top: usize,
     /// Look through this function too, to its callers; may be repeated
     #[arg(long = "wrapper", value_name = "FUNCTION")]

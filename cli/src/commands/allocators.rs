@@ -3,12 +3,12 @@
 use std::io::{self, ErrorKind};
 
 use anyhow::Result;
-use heapsmith_reports::{RealAllocator, allocators_json, allocators_text};
+use heapsmith_reports::{RealAllocator, allocators_json, allocators_text, window_remark};
 use heapsmith_simulator::{Basis, Comparer, Contender, Options};
 use heapsmith_synth::Design;
 
 use crate::arguments::{AllocatorsArguments, PlaceArguments};
-use crate::output::print;
+use crate::output::{print, warn};
 use crate::process::out_of_memory;
 
 pub fn list(arguments: &AllocatorsArguments) -> Result<()> {
@@ -25,6 +25,7 @@ pub fn place(arguments: &PlaceArguments) -> Result<()> {
     out_of_memory::end_with_an_error();
     let (trace, contender) =
         (arguments.reading.open(&arguments.trace)?, Design::contender(&arguments.allocator)?);
+    window_remark(&trace).iter().for_each(|remark| warn(remark));
     let outcome = Comparer::new(Options::default())?.write_addresses(
         &trace,
         &contender,

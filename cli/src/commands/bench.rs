@@ -13,7 +13,7 @@ use crate::arguments::{BenchArguments, Running, Turns};
 use crate::commands::compare::lineup;
 use crate::commands::record;
 use crate::output::progress::with_progress;
-use crate::output::{print, tell};
+use crate::output::{print, tell, warn, warnings};
 use crate::process::exit;
 
 pub fn run(arguments: &BenchArguments) -> Result<ExitCode> {
@@ -34,13 +34,21 @@ pub fn run(arguments: &BenchArguments) -> Result<ExitCode> {
     };
 
     let found = with_progress(|progress| Benchmark::run(&plan, &contenders, progress))?;
-    print(&if arguments.json { benchmark_json(&found, &skipped) } else { benchmark_text(&found) })?;
+    print(&if arguments.json {
+        benchmark_json(&found, &skipped, &warnings())
+    } else {
+        benchmark_text(&found)
+    })?;
     arguments.reporting.write(|| Report::of_benchmark(&found))?;
     Ok(exit_code(&found))
 }
 
 pub fn metric(given: &Running) -> Result<Option<Metric>> {
-    given.metric.as_deref().map(|pattern| Metric::new(pattern, given.lower_is_better)).transpose()
+    let Some(pattern) = &given.metric else { return Ok(None) };
+    let mut metric = Metric::new(pattern, given.lower_is_better)?;
+    (metric.name, metric.unit) =
+        (given.metric_name.clone().or(metric.name), given.metric_unit.clone());
+    Ok(Some(metric))
 }
 
 pub fn plan(given: &Running) -> Result<Plan> {
@@ -60,7 +68,7 @@ pub fn plan(given: &Running) -> Result<Plan> {
         plan.turning != Turning::Always || (plan.drive.is_none() && plan.metric.is_none()),
         "--turns always does not suit --drive or --metric, whose clocks would count the pauses"
     );
-    plan.warn = tell;
+    plan.warn = warn;
     Ok(plan)
 }
 

@@ -9,7 +9,7 @@ use heapsmith_synth::{Design, Staleness};
 use crate::arguments::CheckArguments;
 use crate::commands::synth::has_extension;
 use crate::output::progress::with_progress;
-use crate::output::{print, tell};
+use crate::output::{print, warn, warnings};
 use crate::process::exit::STALE;
 
 pub fn run(arguments: &CheckArguments) -> Result<ExitCode> {
@@ -25,7 +25,6 @@ pub fn run(arguments: &CheckArguments) -> Result<ExitCode> {
         Staleness::of(&design, &traces, &|done| progress("searching", done))
     })?;
     let is_stale = found.is_stale(arguments.time_tolerance, arguments.memory_tolerance);
-    print(&if arguments.json { staleness_json(found, is_stale) } else { staleness_text(found) })?;
     let design = arguments.design.display();
     if found.foreign_traces > 0 {
         let which = match traces.as_slice() {
@@ -34,12 +33,17 @@ pub fn run(arguments: &CheckArguments) -> Result<ExitCode> {
             }
             _ => format!("{} of these traces", found.foreign_traces),
         };
-        tell(&format!(
+        warn(&format!(
             "{design} was made for another program than that of {which}; \
              if the program has only changed, run `heapsmith synth` on these traces"
         ));
     } else if is_stale {
-        tell(&format!("{design} has gone stale; run `heapsmith synth` on these traces"));
+        warn(&format!("{design} has gone stale; run `heapsmith synth` on these traces"));
     }
+    print(&if arguments.json {
+        staleness_json(found, is_stale, &warnings())
+    } else {
+        staleness_text(found)
+    })?;
     Ok(ExitCode::from(if is_stale { STALE } else { 0 }))
 }

@@ -12,7 +12,7 @@ use heapsmith_tracer::DynamoRio;
 
 use crate::arguments::{CompareArguments, MachineArguments};
 use crate::output::progress::with_progress;
-use crate::output::{print, tell};
+use crate::output::{print, tell, warn, warnings};
 use crate::process::out_of_memory;
 
 pub fn run(arguments: &CompareArguments) -> Result<()> {
@@ -21,13 +21,14 @@ pub fn run(arguments: &CompareArguments) -> Result<()> {
     arguments.reporting.check()?;
     let mut options = Options::default();
     options.rounds = arguments.rounds.unwrap_or(options.rounds);
+    options.explains = arguments.reporting.is_wanted();
     options.timing = !arguments.no_timing;
     options.placement_only = arguments.placement_only;
     options.max_heap_bytes = arguments.max_heap.map(|size| size.as_u64());
     options.smallest_heap =
         !arguments.placement_only || arguments.smallest_heap || arguments.max_heap.is_some();
     options.more_machines = match &arguments.machines[..] {
-        [] => vec![options.usual_machine(&traces, &tell)],
+        [] => vec![options.usual_machine(&traces, &warn)],
         lists => parse_machines(lists)?,
     };
     options.machine = options.more_machines.remove(0);
@@ -46,7 +47,7 @@ pub fn run(arguments: &CompareArguments) -> Result<()> {
         .collect::<Result<_>>()?;
 
     print(&if arguments.json {
-        comparison_json(&compared, &skipped)
+        comparison_json(&compared, &skipped, &warnings())
     } else {
         comparison_text(&compared)
     })?;
@@ -84,6 +85,6 @@ pub fn show_machine(arguments: &MachineArguments) -> Result<()> {
 /// Those that `--allocators` names. A default that is skipped is reported.
 pub fn lineup(lists: &[String]) -> Result<Lineup> {
     let lineup = Lineup::named(lists, Design::contender)?;
-    lineup.skipped.iter().for_each(|reason| tell(reason));
+    lineup.skipped.iter().for_each(|reason| warn(reason));
     Ok(lineup)
 }

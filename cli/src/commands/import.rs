@@ -1,7 +1,8 @@
 //! `heapsmith import`.
 
 use anyhow::Result;
-use heapsmith_trace::{ImportOptions, Imported};
+use heapsmith_reports::window_remark;
+use heapsmith_trace::{ImportOptions, Imported, Trace};
 
 use crate::arguments::ImportArguments;
 use crate::output::tell;
@@ -16,5 +17,6 @@ pub fn run(arguments: &ImportArguments) -> Result<()> {
     let (calls, format, output) = (summary.calls(), format.name(), arguments.output.display());
     tell(&format!("imported {calls} calls from the {format} log into {output}"));
     remarks.iter().for_each(|remark| tell(remark));
+    window_remark(&Trace::open(&arguments.output)?).iter().for_each(|remark| tell(remark));
     Ok(())
 }

@@ -6,6 +6,8 @@ mod check;
 mod compare;
 mod demo;
 mod demo_workload;
+mod diff;
+mod explain;
 mod export;
 mod import;
 mod info;
@@ -38,6 +40,8 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Import(arguments) => import::run(&arguments).map(done),
         Command::Export(arguments) => export::run(&arguments).map(done),
         Command::Info(arguments) => info::run(&arguments).map(done),
+        Command::Explain(arguments) => explain::run(&arguments).map(done),
+        Command::Diff(arguments) => diff::run(&arguments),
         Command::Compare(arguments) => compare::run(&arguments).map(done),
         Command::Allocators(arguments) => allocators::list(&arguments).map(done),
         Command::Place(arguments) => allocators::place(&arguments).map(done),

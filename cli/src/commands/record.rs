@@ -1,12 +1,15 @@
 //! `heapsmith record` and `heapsmith recorder`.
 
+use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use heapsmith_reports::command_line;
 use heapsmith_tracer::{
-    Accesses, Channel, Drive, DynamoRio, GuestKind, Options, Recording, Tracer, needs_dynamorio,
+    Accesses, Channel, Drive, DynamoRio, GuestKind, Options, Recording, Service, Tracer,
+    needs_dynamorio, preload_paused, record_window,
 };
 
 use crate::arguments::{self, RecordArguments, RecorderArguments, Target};
@@ -18,13 +21,32 @@ use crate::process::supervision::prepare;
 const OTHER_TRACES_NAMED: usize = 4;
 
 pub fn run(arguments: RecordArguments) -> Result<ExitCode> {
-    let mut command = Command::new(&arguments.command[0]);
-    command.args(&arguments.command[1..]);
     let mut options = Options::default();
     options.stack_depth =
         if arguments.no_stacks { 0 } else { arguments.stack_depth.unwrap_or(options.stack_depth) };
     options.real_usable_size = arguments.real_usable_size;
     options.other_traces = !arguments.one_trace;
+    if let Some(id) = arguments.window.pid {
+        let mut service = Service::find(id)?;
+        service.trusts_seccomp = arguments.window.trust_seccomp;
+        let duration = arguments.window.duration.unwrap_or(Duration::MAX);
+        report(
+            &record_window(&service, duration, &arguments.output, &options, &tell)?,
+            &arguments.output,
+        );
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut command = Command::new(&arguments.command[0]);
+    command.args(&arguments.command[1..]);
+    if arguments.window.paused {
+        preload_paused(&mut command)?;
+        tell(&format!(
+            "paused; open a window with: heapsmith record --pid {} --duration 30s",
+            std::process::id()
+        ));
+        return Err(command.exec())
+            .with_context(|| format!("cannot run `{}`", arguments.command[0].display()));
+    }
     (options.tracer, options.accesses) = method(arguments.tracer, arguments.accesses);
     // The program may come after a wrapper, or inside a shell's command.
     let mut words = arguments.command.iter().flat_map(|word| parts_of(word));
@@ -41,18 +63,18 @@ pub fn run(arguments: RecordArguments) -> Result<ExitCode> {
     options.drive = arguments.drive.map(|it| drive(&it, arguments.ready, arguments.patience));
     build_tracer(options.tracer);
     let recording = heapsmith_tracer::record_with(command, &arguments.output, &options, &tell)?;
+    report(&recording, &arguments.output);
+    Ok(end_as(recording.status))
+}
 
+fn report(recording: &Recording, output: &Path) {
     let (calls, program) = (recording.summary.calls(), command_line(&recording.command));
     let accesses = match recording.summary.accesses {
         0 => String::new(),
         count => format!(" and {count} accesses"),
     };
-    tell(&format!(
-        "recorded {calls} calls{accesses} of `{program}` in {}",
-        arguments.output.display()
-    ));
-    remarks(&recording).for_each(|remark| tell(&remark));
-    Ok(end_as(recording.status))
+    tell(&format!("recorded {calls} calls{accesses} of `{program}` in {}", output.display()));
+    remarks(recording).for_each(|remark| tell(&remark));
 }
 
 /// Builds what `tracer` needs, if that is possible and has not been done.
@@ -104,7 +126,7 @@ pub fn method(
     (tracer, accesses.unwrap_or(usual))
 }
 
-pub fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
+fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
     let other_traces = &recording.other_traces;
     let others = other_traces.iter().take(OTHER_TRACES_NAMED).map(|other| {
         format!(
@@ -115,29 +137,7 @@ pub fn remarks(recording: &Recording) -> impl Iterator<Item = String> {
     });
     let unnamed = other_traces.len().saturating_sub(OTHER_TRACES_NAMED);
     let more = format!("{unnamed} more traces lie beside those; --one-trace keeps none");
-    others.chain((unnamed > 0).then_some(more)).chain(warnings(recording))
-}
-
-pub fn warnings(recording: &Recording) -> impl Iterator<Item = String> {
-    let Recording { summary, failed_processes, .. } = recording;
-    let remarks = [
-        (
-            *failed_processes > 0,
-            format!(
-                "{failed_processes} went unrecorded: TMPDIR is full, or `ulimit -f` is under 24 KiB"
-            ),
-        ),
-        (summary.truncated, "the trace is truncated: its process outlived the recording".into()),
-        (
-            summary.unknown_blocks > 0,
-            format!(
-                "{} calls were on blocks from outside the trace, such as a forked child inherits or an unreported function makes",
-                summary.unknown_blocks
-            ),
-        ),
-    ];
-    let remarks = remarks.into_iter().filter_map(|(applies, remark)| applies.then_some(remark));
-    remarks.chain(recording.warnings.clone()).chain(recording.trouble.clone())
+    others.chain((unnamed > 0).then_some(more)).chain(recording.all_warnings())
 }
 
 pub fn write_library(arguments: &RecorderArguments) -> Result<()> {

@@ -10,12 +10,12 @@ use heapsmith_reports::{
 use heapsmith_synth::{Requirements, Target};
 use heapsmith_trace::Trace;
 use heapsmith_tracer::GuestCheck;
-use heapsmith_tuning::{Event, GuestJob, Job, Step};
+use heapsmith_tuning::{Event, GuestJob, Identity, Job, Step};
 
 use crate::arguments::{GuestTarget, Reading, TuneArguments};
 use crate::commands::{bench, record};
-use crate::output::print;
 use crate::output::progress::Indicator;
+use crate::output::{guard, print, warnings};
 use crate::process::{exit, out_of_memory};
 
 pub const REPORT_FILE: &str = "report.html";
@@ -27,6 +27,7 @@ pub fn run(arguments: &TuneArguments) -> Result<ExitCode> {
     requirements.hardened = arguments.harden;
     requirements.alignment = arguments.alignment.unwrap_or(requirements.alignment);
     let training = Trace::whole_programs(Reading::default().open_all(&arguments.train)?)?;
+    training.iter().try_for_each(|trace| trace.require_whole("a design"))?;
     match &arguments.guest.build {
         Some(build) => tune_guest(arguments, build, requirements, training),
         None => tune_program(arguments, requirements, training),
@@ -44,12 +45,15 @@ fn tune_program(
     }
     (job.training, job.peers) = (training, arguments.allocators.clone());
     (job.tracer, job.accesses) = record::method(None, arguments.accesses);
+    let words = Vec::from_iter(std::env::args_os().skip(1).filter(|word| word != "--json"));
+    let text = format!("{:?} {words:?}", std::env::current_dir()?);
+    job.identity = Some(Identity { text, files: guard::inputs_of_tuning(arguments) });
     let tuning = {
-        let indicator = Indicator::default();
+        let indicator = Indicator::also_for_logs();
         job.run(&|event| show(event, &indicator))?
     };
-    let json = tuning_json(&tuning);
-    tuning.publish(files(&Report::of_tuning(&tuning)?, &json)?)?;
+    let json = tuning_json(&tuning, &warnings());
+    tuning.publish(files(Report::of_tuning(&tuning)?, &json)?)?;
     conclude(arguments, json, &verdict_text(&tuning))?;
     Ok(bench::exit_code(&tuning.benchmark))
 }
@@ -77,16 +81,17 @@ fn tune_guest(
     job.rounds = running.rounds.map(|rounds| rounds as usize);
     job.budget = running.seconds.map_or(job.budget, |seconds| Duration::from_secs(seconds.into()));
     let tuning = {
-        let indicator = Indicator::default();
+        let indicator = Indicator::also_for_logs();
         job.run(&|event| show(event, &indicator))?
     };
-    let json = guest_tuning_json(&tuning);
-    tuning.publish(files(&Report::of_guest_tuning(&tuning)?, &json)?)?;
+    let json = guest_tuning_json(&tuning, &warnings());
+    tuning.publish(files(Report::of_guest_tuning(&tuning)?, &json)?)?;
     conclude(arguments, json, &guest_verdict_text(&tuning))?;
     Ok(ExitCode::from(if tuning.generated.flag.is_some() { exit::FLAGGED } else { 0 }))
 }
 
-fn files(report: &Report, json: &str) -> Result<Vec<(String, String)>> {
+fn files(report: Report, json: &str) -> Result<Vec<(String, String)>> {
+    let report = report.with_warnings(warnings());
     let texts = [(REPORT_FILE.into(), report.html()), (RESULTS_FILE.into(), json.to_owned())];
     Ok(texts.into_iter().chain(report.files()?).collect())
 }
@@ -113,9 +118,7 @@ fn show(event: Event, indicator: &Indicator) {
         Event::Ceiling(ceiling) => indicator.tell(&ceiling_text(ceiling)),
         Event::Busy(work) => indicator.spin(work),
         Event::Progress(pass, done) => indicator.advance(pass, done),
-        Event::Notice(message) => indicator.tell(message),
-        Event::Recorded(recording) => {
-            record::warnings(recording).for_each(|it| indicator.tell(&it))
-        }
+        Event::Notice(message) => indicator.warn(message),
+        Event::Resumed => indicator.tell("    taken from the run that was cut short"),
     }
 }

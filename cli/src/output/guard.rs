@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use heapsmith_synth::{LIBRARY_FILE, MARKS_FILE};
 use heapsmith_trace::Trace;
-use heapsmith_tuning::TRACE_FILE;
+use heapsmith_tuning::{TRACE_FILE, UNFINISHED_FOLDER};
 
-use crate::arguments::{Command, Reporting, Running};
+use crate::arguments::{Command, Reporting, Running, TuneArguments};
 use crate::commands::synth::has_extension;
 use crate::commands::tune::{REPORT_FILE, RESULTS_FILE};
 use crate::output::claim::{Claim, resolved};
@@ -130,21 +130,28 @@ fn is_unrunnable(program: &OsStr) -> bool {
     program.as_bytes().contains(&b'/') && which::which(program).is_err()
 }
 
+pub fn inputs_of_tuning(it: &TuneArguments) -> Vec<PathBuf> {
+    Inputs::of_runs(&it.running, &it.allocators).files(&it.train).named_in(&it.guest.build).0
+}
+
 /// The claim must last as long as the command.
 pub fn check(command: &Command) -> Result<Option<Claim>> {
     let trace = match command {
         // It will fail for that, before it writes anything.
-        Command::Record(it) if is_unrunnable(&it.command[0]) => None,
+        Command::Record(it) if it.command.first().is_some_and(|it| is_unrunnable(it)) => None,
+        Command::Record(it) if it.window.paused => None,
         Command::Record(it) => {
             Inputs::of_run(&it.command, [&it.drive, &it.ready]).spare(&it.output)?;
             spare_other_kinds(&it.output, "a trace", &heapsmith_trace::MAGIC, "hst")?;
             Some(it.output.clone())
         }
         Command::Tune(it) => {
-            let inputs = Inputs::of_runs(&it.running, &it.allocators).files(&it.train);
-            let inputs = inputs.named_in(&it.guest.build);
-            inputs.spare_in(&it.output, &[TRACE_FILE, REPORT_FILE, RESULTS_FILE, "design.toml"])?;
-            inputs.spare_in(&it.output, &ALLOCATOR_FILES)?;
+            let inputs = Inputs(inputs_of_tuning(it));
+            for folder in [it.output.clone(), it.output.join(UNFINISHED_FOLDER)] {
+                inputs
+                    .spare_in(&folder, &[TRACE_FILE, REPORT_FILE, RESULTS_FILE, "design.toml"])?;
+                inputs.spare_in(&folder, &ALLOCATOR_FILES)?;
+            }
             inputs.spare_exports(&it.output)?;
             Some(it.output.join(TRACE_FILE))
         }
@@ -158,6 +165,13 @@ pub fn check(command: &Command) -> Result<Option<Claim>> {
         Command::Compare(it) => {
             let inputs = Inputs::new().files(&it.traces).named_in(&it.allocators);
             inputs.named_in(&it.machines).spare_reports(&it.reporting)?;
+            None
+        }
+        Command::Explain(it) => {
+            Inputs::new()
+                .files([&it.trace])
+                .named_in(&it.allocators)
+                .spare_reports(&it.reporting)?;
             None
         }
         Command::Synth(it) => {

@@ -13,6 +13,10 @@ fn unwritable(path: &Path) -> String {
 }
 
 impl Reporting {
+    pub fn is_wanted(&self) -> bool {
+        self.report.is_some() || self.export.is_some()
+    }
+
     /// Fails now, rather than after the work.
     pub fn check(&self) -> Result<()> {
         if let Some(path) = &self.report {
@@ -23,10 +27,10 @@ impl Reporting {
 
     /// The report is made only if it is wanted.
     pub fn write(&self, make: impl FnOnce() -> Result<Report>) -> Result<()> {
-        if self.report.is_none() && self.export.is_none() {
+        if !self.is_wanted() {
             return Ok(());
         }
-        let report = make()?;
+        let report = make()?.with_warnings(super::warnings());
         if let Some(path) = &self.report {
             let page = StagedFile::containing(path, report.html().as_bytes());
             page.and_then(StagedFile::commit).with_context(|| unwritable(path))?;

@@ -8,7 +8,7 @@ use nix::sys::resource::{Resource, setrlimit};
 
 use crate::output::tell;
 
-/// `check` found the design stale.
+/// `check` found the design stale, or `diff` the heap grown.
 pub const STALE: u8 = 3;
 /// An allocator did not take over, or changed what the program did.
 pub const FLAGGED: u8 = 4;

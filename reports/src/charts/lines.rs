@@ -46,3 +46,19 @@ pub(crate) fn lines(plots: &[Plot]) -> Result<String> {
         Ok(())
     })
 }
+
+/// Each line has the top of its band, and lies above the one before.
+pub(crate) fn stacked(Plot { x, y, lines }: &Plot) -> Result<String> {
+    svg(PANEL_HEIGHT, |area| {
+        let (plot, legend) = area.split_horizontally(WIDTH - LEGEND_WIDTH / 2);
+        let mut axes = axes(&plot, x, y)?;
+        for (middle, Line { label, colour, points }) in (24..).step_by(22).zip(lines.iter().rev()) {
+            let floor = [points.last(), points.first()].into_iter().flatten().map(|it| (it.0, 0.0));
+            let outline = Vec::from_iter(points.iter().copied().chain(floor));
+            axes.draw_series([Polygon::new(outline, colour.filled())])?;
+            legend.draw(&PathElement::new([(0, middle), (22, middle)], colour.stroke_width(12)))?;
+            write(&legend, label, (28, middle), HPos::Left)?;
+        }
+        Ok(())
+    })
+}

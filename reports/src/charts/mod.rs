@@ -2,6 +2,7 @@
 
 mod axis;
 mod bars;
+mod flames;
 mod lines;
 mod palette;
 mod scatter;
@@ -15,8 +16,9 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 pub(crate) use self::axis::Axis;
 pub(crate) use self::bars::{Bars, bars};
-pub(crate) use self::lines::{Line, Plot, lines};
-pub(crate) use self::palette::{NEUTRAL, Palette};
+pub(crate) use self::flames::flames;
+pub(crate) use self::lines::{Line, Plot, lines, stacked};
+pub(crate) use self::palette::{COLOURS, NEUTRAL, colour_of, panels};
 pub(crate) use self::scatter::{Point, scatter};
 pub(crate) use self::strips::{Strip, strips};
 use crate::format::text::printable;

@@ -29,7 +29,7 @@ pub fn comparison_text(compared: &[Compared]) -> String {
         let mut text =
             format!("{}: {}\n", printable(&trace.path().to_string_lossy()), headline(summary));
         text.extend(tables(summary, comparison).iter().map(Table::for_terminal));
-        for remark in remarks(summary, comparison) {
+        for remark in remarks(trace, comparison) {
             let _ = write!(text, "\n{}\n", printable(&remark));
         }
         text.extend(

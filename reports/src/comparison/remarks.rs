@@ -1,16 +1,18 @@
 //! The sentences under a comparison's tables.
 
 use heapsmith_simulator::{AllocatorResult, Basis, Comparison};
-use heapsmith_trace::Summary;
+use heapsmith_trace::Trace;
 
 use crate::format::units::{bytes, count};
+use crate::window_remark;
 
 /// So many are seldom all alive at once.
 const MANY_THREADS: u32 = 64;
 const NOTABLE_BYTES: u64 = 1 << 20;
 
 /// Who gave up, and what limits the figures.
-pub(crate) fn remarks(summary: &Summary, comparison: &Comparison) -> Vec<String> {
+pub(crate) fn remarks(trace: &Trace, comparison: &Comparison) -> Vec<String> {
+    let summary = trace.summary();
     let failures = comparison.results.iter().filter_map(|result| {
         let (name, held, failure) =
             (&result.allocator, bytes(result.peak_footprint_bytes), result.failure.as_ref()?);
@@ -79,8 +81,11 @@ pub(crate) fn remarks(summary: &Summary, comparison: &Comparison) -> Vec<String>
     let truncated = summary
         .truncated
         .then(|| "The trace is truncated: the program ran on past its end.".to_owned());
-    failures
-        .chain(components)
+    let window = window_remark(trace).map(|remark| {
+        remark + " So no footprint is given, and the times are those of a heap that starts empty."
+    });
+    (window.into_iter().chain(failures))
+        .chain(components.filter(|_| !comparison.is_of_window))
         .chain(
             [accesses, mappings, reserved, walks, tiers, never_frees, threads, exits, truncated]
                 .into_iter()

@@ -46,7 +46,7 @@ pub(crate) fn tables(summary: &Summary, comparison: &Comparison) -> Vec<Table> {
             ]
             .map(String::from)
             .into(),
-            rows: rows(&|result| Some(memory_cells(result))),
+            rows: rows(&|result| (!comparison.is_of_window).then(|| memory_cells(result))),
             note: "The mean is over time, or over calls if the trace has no clock. The lower bound is the peak of aligned live bytes. Fragmentation and free memory are taken when live bytes peak.",
         },
         Table {
@@ -78,7 +78,7 @@ pub(crate) fn tables(summary: &Summary, comparison: &Comparison) -> Vec<Table> {
         .collect()
 }
 
-fn basis_cell(basis: Basis) -> Cell {
+pub(crate) fn basis_cell(basis: Basis) -> Cell {
     if basis == Basis::Measured { "measured" } else { "simulated" }.into()
 }
 

@@ -20,7 +20,7 @@ pub(crate) fn replayed(
 
 /// Its table, and a label and a sentence for each recommendation. `None` for a single process.
 pub(crate) fn whole_program(compared: &Compared) -> Option<(Table, Vec<(&'static str, String)>)> {
-    let whole = compared.1.whole_program(&compared.0)?;
+    let whole = compared.1.whole_program(&compared.0).filter(|it| !it.is_of_window)?;
     let row = |result: &AllocatorResult| {
         let time = result.latency_ns.as_ref().map(|latency| Cell::number(latency.mean, 1));
         let memory = [result.peak_footprint_bytes, result.mean_footprint_bytes].map(Cell::bytes);

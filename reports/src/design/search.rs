@@ -59,23 +59,8 @@ pub(super) fn search_text(
     }
 
     text += "\nWhy this design:\n";
-    text.extend(design_reasons(selected, design).iter().map(|reason| format!("- {reason}\n")));
+    text.extend(selected.reasons_for(design).iter().map(|reason| format!("- {reason}\n")));
     text + "\n"
-}
-
-/// Why the `design` that came of the chosen finalist is what it is, a sentence for each part.
-pub(crate) fn design_reasons(
-    Selected { search, chosen, .. }: &Selected,
-    design: &Design,
-) -> Vec<String> {
-    let finalist = &search.finalists[*chosen];
-    let (whole, start) = (finalist.estimate, finalist.held_out_estimate);
-    let held_out = format!(
-        "Made without the last quarter of each trace, it would take {:.2} times the time and {:.2} times the memory (estimated).",
-        start.ns_per_call / whole.ns_per_call,
-        start.weighed_bytes() / whole.weighed_bytes()
-    );
-    search.profile.reasons_for(design).into_iter().chain([held_out]).collect()
 }
 
 /// How far a stored design is behind fresh ones.

@@ -8,14 +8,14 @@ use heapsmith_sites::{Distribution, Usage};
 use super::Chart;
 use crate::benchmark::{label, unit};
 use crate::charts::{
-    Axis, Bars, Line, NEUTRAL, Palette, Plot, Point, Strip, bars, lines, scatter, strips,
+    Axis, Bars, Line, NEUTRAL, Plot, Point, Strip, bars, colour_of, lines, panels, scatter, strips,
 };
 use crate::format::units::{MIB, bytes};
 use crate::trace::usage::ranges;
 
 const TIME: &str = "time, in allocator calls";
 
-fn chart<Part>(
+pub(super) fn chart<Part>(
     name: &'static str,
     caption: &str,
     parts: &[Part],
@@ -26,11 +26,11 @@ fn chart<Part>(
 }
 
 /// The current allocator has the colour of the one that it is.
-pub(super) fn colour_key(outcome: &Outcome) -> &str {
+fn colour_key(outcome: &Outcome) -> &str {
     outcome.same_as.as_ref().unwrap_or(&outcome.allocator)
 }
 
-pub(super) fn whole_program(benchmark: &Benchmark, palette: &Palette) -> Result<Option<Chart>> {
+pub(super) fn whole_program(benchmark: &Benchmark) -> Result<Option<Chart>> {
     let speed = benchmark.speed_figure();
     let point = |outcome: &Outcome| {
         let interval = |figure: Figure| {
@@ -40,7 +40,7 @@ pub(super) fn whole_program(benchmark: &Benchmark, palette: &Palette) -> Result<
         let (x, y) = (interval(speed)?, interval(Figure::PeakMemory)?);
         Some(Point {
             label: label(outcome),
-            colour: palette.colour(colour_key(outcome)),
+            colour: colour_of(colour_key(outcome)),
             is_filled: true,
             x,
             y,
@@ -70,7 +70,6 @@ pub(super) fn sizes_and_lifetimes(usage: &Usage) -> Result<Option<Chart>> {
 pub(super) struct Replayed<'a> {
     results: Vec<&'a AllocatorResult>,
     live_bytes: &'a [Sample],
-    palette: &'a Palette,
 }
 
 fn label_with_basis(result: &AllocatorResult) -> String {
@@ -86,21 +85,18 @@ fn in_mib(samples: &[Sample]) -> Vec<(f64, f64)> {
 }
 
 impl<'a> Replayed<'a> {
-    pub fn new(comparison: &'a Comparison, palette: &'a Palette) -> Self {
+    pub fn new(comparison: &'a Comparison) -> Self {
         let results = comparison.results.iter().filter(|result| result.failure.is_none());
-        Self { results: results.collect(), live_bytes: &comparison.live_bytes, palette }
+        Self { results: results.collect(), live_bytes: &comparison.live_bytes }
     }
 
     /// No two lines of one have the same colour.
     fn panels(&self, points: impl Fn(&AllocatorResult) -> Vec<(f64, f64)>) -> Vec<Vec<Line>> {
         let line = |result: &&AllocatorResult| {
-            let (colour, points) = (self.palette.colour(&result.allocator), points(result));
+            let (colour, points) = (colour_of(&result.allocator), points(result));
             (!points.is_empty()).then(|| Line { label: label_with_basis(result), colour, points })
         };
-        let panel = |result: &AllocatorResult| self.palette.panel(&result.allocator);
-        let panels = self.results.chunk_by(|one, other| panel(one) == panel(other));
-        let panels = panels.map(|results| results.iter().filter_map(line).collect::<Vec<_>>());
-        panels.filter(|lines| !lines.is_empty()).collect()
+        panels(self.results.iter().filter_map(line), |line| line.colour)
     }
 
     fn time_axis(&self) -> Axis {
@@ -115,7 +111,7 @@ impl<'a> Replayed<'a> {
             };
             Some(Point {
                 label: label_with_basis(result),
-                colour: self.palette.colour(&result.allocator),
+                colour: colour_of(&result.allocator),
                 is_filled: result.basis == Basis::Measured,
                 x: [end(f64::min), latency.mean, end(f64::max)],
                 y: [result.peak_footprint_bytes as f64 / MIB; 3],
@@ -191,11 +187,7 @@ impl<'a> Replayed<'a> {
     pub fn misses(&self) -> Result<Option<Chart>> {
         let panel = |what: &'static str, misses: fn(Misses) -> Option<u64>| {
             let row = |it: &&AllocatorResult| {
-                Some((
-                    it.allocator.clone(),
-                    self.palette.colour(&it.allocator),
-                    misses(it.misses?)?,
-                ))
+                Some((it.allocator.clone(), colour_of(&it.allocator), misses(it.misses?)?))
             };
             Bars {
                 headings: ["allocator", what],
@@ -213,7 +205,7 @@ impl<'a> Replayed<'a> {
 
     pub fn heap_maps(&self) -> Result<Option<Chart>> {
         let strip = |result: &&'a AllocatorResult| {
-            let (map, colour) = (result.heap_map.as_ref()?, self.palette.colour(&result.allocator));
+            let (map, colour) = (result.heap_map.as_ref()?, colour_of(&result.allocator));
             Some(Strip {
                 label: label_with_basis(result),
                 colour,

@@ -5,19 +5,16 @@ use heapsmith_tracer::Clock;
 use heapsmith_tuning::{GuestFigure, GuestOutcome, GuestTuning};
 
 use super::{Block, Chart, Report, classes_table, heading, method};
-use crate::charts::{Bars, Palette, bars};
+use crate::charts::{Bars, bars, colour_of};
 use crate::design::layout_text;
-use crate::design::search::design_reasons;
 use crate::guest::{build_line, findings, headline, table};
 use crate::{command_line, design_text};
 
 fn chart(tuning: &GuestTuning) -> Result<Chart> {
     let outcomes = [&tuning.current, &tuning.generated];
-    let palette = Palette::of(outcomes.iter().map(|it| it.allocator));
     let panel = |unit, value: &dyn Fn(&GuestOutcome) -> Option<u64>| {
-        let row = |it: &GuestOutcome| {
-            Some((it.allocator.into(), palette.colour(it.allocator), value(it)?))
-        };
+        let row =
+            |it: &GuestOutcome| Some((it.allocator.into(), colour_of(it.allocator), value(it)?));
         Bars { headings: ["allocator", unit], rows: outcomes.into_iter().filter_map(row).collect() }
     };
     let (unit, scale) = match tuning.clock {
@@ -64,9 +61,7 @@ impl Report {
             Block::Table(table(tuning)),
             heading("The design"),
             Block::Text(format!("It has {}.", design_text(design, synthesis.requirements.target))),
-            Block::List(
-                synthesis.selected.iter().flat_map(|it| design_reasons(it, design)).collect(),
-            ),
+            Block::List(synthesis.selected.iter().flat_map(|it| it.reasons_for(design)).collect()),
         ]);
         blocks.extend(
             synthesis.layout.iter().map(|it| Block::Code(layout_text(it).trim_end().into())),

@@ -56,7 +56,11 @@ fn block_html((index, block): (usize, &Block)) -> String {
             )
         }
         Block::Chart(chart) => {
-            format!("<figure>\n{}{}</figure>\n", chart.svg, element("figcaption", &chart.caption))
+            format!(
+                "<figure>\n<div class=wide>{}</div>\n{}</figure>\n",
+                chart.svg,
+                element("figcaption", &chart.caption)
+            )
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A report: one list of blocks, which becomes a page and separate files.
 
+mod explanation;
 mod figures;
 mod guest;
 mod html;
@@ -9,14 +10,13 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use heapsmith_bench::Benchmark;
-use heapsmith_simulator::Machine;
+use heapsmith_simulator::{Explanation, Machine};
 use heapsmith_synth::{Design, Synthesis, Target};
+use heapsmith_trace::Trace;
 use heapsmith_tuning::Tuning;
 
 use crate::benchmark::{self, command_text};
-use crate::charts::Palette;
 use crate::design::layout_text;
-use crate::design::search::design_reasons;
 use crate::format::table::{Cell, Table};
 use crate::race::gains_table;
 use crate::tuning::advice;
@@ -54,13 +54,9 @@ fn heading(text: &str) -> Block {
     Block::Heading(text.into())
 }
 
-fn replayed_names(compared: &[Compared]) -> impl Iterator<Item = &str> {
-    compared.iter().flat_map(|(_, found)| &found.results).map(|result| result.allocator.as_str())
-}
-
-fn whole_program(benchmark: &Benchmark, palette: &Palette) -> Result<Vec<Block>> {
+fn whole_program(benchmark: &Benchmark) -> Result<Vec<Block>> {
     let mut blocks = vec![heading("The whole program")];
-    blocks.extend(figures::whole_program(benchmark, palette)?.map(Block::Chart));
+    blocks.extend(figures::whole_program(benchmark)?.map(Block::Chart));
     blocks.extend(benchmark::tables(benchmark).into_iter().map(Block::Table));
     blocks.extend(benchmark::remarks(benchmark).into_iter().map(Block::Text));
     Ok(blocks)
@@ -109,19 +105,38 @@ fn benchmark_facts(benchmark: &Benchmark) -> impl Iterator<Item = String> {
 impl Report {
     /// For `compare`. It reads the traces again, for their sites.
     pub fn of_comparisons(compared: &[Compared]) -> Result<Self> {
-        let (palette, mut blocks) = (Palette::of(replayed_names(compared)), Vec::new());
+        let mut blocks = Vec::new();
         for one in compared {
             blocks.extend(replay::recommendation(one));
-            blocks.extend(replay::sections(one, &palette)?);
+            blocks.extend(replay::sections(one)?);
         }
         blocks.extend(method(replay::facts(compared)));
         Ok(Self { title: "Allocators compared".into(), blocks })
     }
 
+    /// For `explain`.
+    pub fn of_explanation(trace: &Trace, found: &Explanation) -> Result<Self> {
+        let mut blocks = explanation::section(trace, found)?;
+        blocks.extend(method([
+            format!("Command: {}", crate::command_line(&trace.origin().command)),
+            "Measured: the memory of real allocators, which replay the trace's calls and touch every page of each block.".into(),
+        ]));
+        Ok(Self { title: format!("The memory of {}", trace.path().display()), blocks })
+    }
+
+    /// Adds what the console warned of, as the second section.
+    pub fn with_warnings(mut self, warnings: Vec<String>) -> Self {
+        if !warnings.is_empty() {
+            let second = self.blocks.iter().skip(1).position(|it| matches!(it, Block::Heading(_)));
+            let index = second.map_or(self.blocks.len(), |index| index + 1);
+            self.blocks.splice(index..index, [heading("Warnings"), Block::List(warnings)]);
+        }
+        self
+    }
+
     /// For `bench`.
     pub fn of_benchmark(benchmark: &Benchmark) -> Result<Self> {
-        let palette = Palette::of(benchmark.results.iter().map(figures::colour_key));
-        let mut blocks = whole_program(benchmark, &palette)?;
+        let mut blocks = whole_program(benchmark)?;
         blocks.extend(method(benchmark_facts(benchmark)));
         Ok(Self { title: format!("Allocators for {}", program_name(benchmark)), blocks })
     }
@@ -129,9 +144,7 @@ impl Report {
     /// For `tune`.
     pub fn of_tuning(tuning: &Tuning) -> Result<Self> {
         let (compared, verdict) = (std::slice::from_ref(&tuning.compared), advice(tuning));
-        let Synthesis { design, selected, layout, .. } = &tuning.synthesis;
-        let benched = tuning.benchmark.results.iter().map(figures::colour_key);
-        let palette = Palette::of(replayed_names(compared).chain(benched));
+        let Synthesis { design, layout, .. } = &tuning.synthesis;
         let mut blocks = vec![
             heading("Verdict"),
             Block::Lead(verdict.headline.clone()),
@@ -140,12 +153,12 @@ impl Report {
         for (what, line) in verdict.instructions() {
             blocks.extend([Block::Text(what.into()), Block::Code(line.into())]);
         }
-        blocks.extend(whole_program(&tuning.benchmark, &palette)?);
-        blocks.extend(replay::sections(&tuning.compared, &palette)?);
+        blocks.extend(whole_program(&tuning.benchmark)?);
+        blocks.extend(replay::sections(&tuning.compared)?);
         blocks.extend([
             heading("The design"),
             Block::Text(format!("It has {}.", design_text(design, Target::Linux))),
-            Block::List(selected.iter().flat_map(|it| design_reasons(it, design)).collect()),
+            Block::List(tuning.reasons.clone()),
             Block::Table(gains_table(&tuning.gains)),
         ]);
         blocks.extend(layout.iter().map(|it| Block::Code(layout_text(it).trim_end().into())));

@@ -2,17 +2,18 @@
 
 use anyhow::Result;
 use heapsmith_sites::Usage;
+use heapsmith_trace::When;
 
 use super::figures::{self, Replayed};
-use super::{Block, heading};
-use crate::charts::Palette;
+use super::{Block, Chart, explanation, heading};
 use crate::comparison::miss_tables::object_accesses;
 use crate::comparison::recommendation::recommendation_lines;
 use crate::comparison::remarks::remarks;
 use crate::comparison::tables::{headline, tables};
 use crate::comparison::whole;
+use crate::profiles::weighed_stacks;
 use crate::trace::usage::sites_table;
-use crate::{Compared, command_line};
+use crate::{Compared, Weight, command_line};
 
 const SITES_BY_EACH_MEASURE: usize = 8;
 
@@ -27,12 +28,9 @@ pub(super) fn recommendation(compared @ (trace, comparison): &Compared) -> Vec<B
     blocks
 }
 
-pub(super) fn sections(
-    compared @ (trace, comparison): &Compared,
-    palette: &Palette,
-) -> Result<Vec<Block>> {
+pub(super) fn sections(compared @ (trace, comparison): &Compared) -> Result<Vec<Block>> {
     let (summary, usage) = (trace.summary(), Usage::of(trace, &[])?);
-    let (replayed, tables) = (Replayed::new(comparison, palette), tables(summary, comparison));
+    let (replayed, tables) = (Replayed::new(comparison), tables(summary, comparison));
     let named = |names: &[&str]| -> Vec<Block> {
         tables
             .iter()
@@ -46,25 +44,46 @@ pub(super) fn sections(
         Block::Text("The trace has no call stacks, so it does not show who allocated.".into()),
         Block::Table,
     );
-    let sections = [
+    let at_peak = weighed_stacks(trace, When::Peak, Weight::LiveBytes)?;
+    let flames = explanation::flame_graph("stacks", "Live bytes at their peak", &usage, &at_peak)?;
+    let on_memory = [
         ("Speed against memory", vec![replayed.speed_against_memory()?], Vec::new()),
         ("Memory", vec![replayed.footprint()?, replayed.fragmentation()?], named(&["memory"])),
         ("Heaps at the peak", vec![replayed.heap_maps()?], Vec::new()),
+    ];
+    let others = [
         ("Latency", vec![replayed.latency()?], named(&["latency", "start-up"])),
-        ("Caches and TLBs", vec![replayed.misses()?], named(&["misses", "cost", "misses-by-site"])),
-        ("What the program asks for", vec![figures::sizes_and_lifetimes(&usage)?], vec![sites]),
+        (
+            "Caches and TLBs",
+            vec![replayed.misses()?],
+            named(&["misses", "cost", "run-time", "misses-by-site"]),
+        ),
+        (
+            "What the program asks for",
+            vec![figures::sizes_and_lifetimes(&usage)?, flames],
+            vec![sites],
+        ),
     ];
 
     let command = command_line(&trace.origin().command);
     let mut blocks =
         vec![heading("The trace"), Block::Code(command), Block::Text(headline(summary) + ".")];
-    blocks.extend(remarks(summary, comparison).into_iter().map(Block::Text));
+    blocks.extend(remarks(trace, comparison).into_iter().map(Block::Text));
     blocks.extend(whole::whole_program(compared).map(|(table, _)| Block::Table(table)));
-    for (title, charts, rest) in sections {
-        let body: Vec<Block> = charts.into_iter().flatten().map(Block::Chart).chain(rest).collect();
-        blocks.extend((!body.is_empty()).then(|| heading(title)).into_iter().chain(body));
+    blocks.extend(on_memory.into_iter().filter(|_| !comparison.is_of_window).flat_map(section));
+    if let Some(found) = &comparison.explanation {
+        blocks.extend(explanation::section(trace, found)?);
     }
+    blocks.extend(others.into_iter().flat_map(section));
     Ok(blocks)
+}
+
+/// Nothing if it has neither charts nor tables.
+fn section(
+    (title, charts, rest): (&str, Vec<Option<Chart>>, Vec<Block>),
+) -> impl Iterator<Item = Block> + use<> {
+    let body: Vec<Block> = charts.into_iter().flatten().map(Block::Chart).chain(rest).collect();
+    (!body.is_empty()).then(|| heading(title)).into_iter().chain(body)
 }
 
 /// Which figures are measured and which simulated.

@@ -14,10 +14,20 @@ use crate::format::units::{bytes, count, duration};
 pub fn info_text(trace: &Trace, usage: &Usage, processes: &[Relative], top: usize) -> String {
     trace_text(trace, usage)
         + &processes_text(processes, top)
+        + &window_remark(trace).map(|remark| format!("\n{remark}\n")).unwrap_or_default()
         + &usage_text(trace.summary(), usage, top)
 }
 
-fn time_text(microseconds: u64) -> String {
+/// What the trace hides, if it is a window.
+pub fn window_remark(trace: &Trace) -> Option<String> {
+    let (name, window) = (printable(&trace.path().to_string_lossy()), trace.origin().window?);
+    Some(format!(
+        "{name}: {window}. Its figures are of the blocks that were made in it. \
+         Frees of older ones are not subtracted, so blocks that only replace those look like growth."
+    ))
+}
+
+pub(crate) fn time_text(microseconds: u64) -> String {
     duration(microseconds as f64 * 1000.0)
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt::Write;
 
-use heapsmith_sites::{Bucket, Distribution, Place, Site, Usage};
+use heapsmith_sites::{Bucket, Distribution, Growth, Place, Site, Usage};
 use heapsmith_trace::Summary;
 
 use crate::format::table::{Cell, Table, aligned};
@@ -13,11 +13,14 @@ use crate::format::units::count;
 const LONGEST_FUNCTION: usize = 70;
 const BAR_WIDTH: f64 = 40.0;
 
+const NEVER_FREED: &str = "bytes never freed";
+
 type Measure = fn(&Site) -> u64;
-const RANKINGS: [(&str, Measure); 4] = [
+const RANKINGS: [(&str, Measure); 5] = [
     ("calls", |site| site.calls),
     ("bytes", |site| site.bytes),
     ("share of the peak", |site| site.bytes_at_peak),
+    (NEVER_FREED, |site| site.final_bytes),
     ("bytes mapped outside malloc", |site| site.mapped_bytes),
 ];
 
@@ -50,6 +53,7 @@ pub(crate) fn usage_text(summary: &Summary, usage: &Usage, most: usize) -> Strin
                 let (site, amount) = (&usage.sites[site], measure(&usage.sites[site]));
                 let shown = if rank == 0 { Cell::count(amount) } else { Cell::bytes(amount) };
                 let [size, lifetime] = typical(site);
+                let lifetime = if title == NEVER_FREED { growth_cell(site) } else { lifetime };
                 vec![
                     shown,
                     Cell::percent(amount as f64 / whole),
@@ -63,7 +67,7 @@ pub(crate) fn usage_text(summary: &Summary, usage: &Usage, most: usize) -> Strin
                 if rank == 0 { "calls" } else { "bytes" },
                 "share",
                 "median size",
-                "median life",
+                if title == NEVER_FREED { "growth" } else { "median life" },
                 "site < its usual caller",
             ];
             section(&mut text, &format!("Top sites by {title}"), &header, &rows);
@@ -92,12 +96,25 @@ fn section(text: &mut String, title: &str, header: &[&str], rows: &[Vec<Cell>]) 
 /// The `most` first by any measure.
 pub(crate) fn sites_table(usage: &Usage, most: usize) -> Table {
     let row = |site: &Site| {
-        let totals =
-            [Cell::count(site.calls), Cell::bytes(site.bytes), Cell::bytes(site.bytes_at_peak)];
+        let totals = [
+            Cell::count(site.calls),
+            Cell::bytes(site.bytes),
+            Cell::bytes(site.bytes_at_peak),
+            Cell::bytes(site.final_bytes),
+            growth_cell(site),
+        ];
         [site_text(&site.stack).into()].into_iter().chain(totals).chain(typical(site)).collect()
     };
-    let header =
-        ["site < its usual caller", "calls", "in all", "at the peak", "median size", "median life"];
+    let header = [
+        "site < its usual caller",
+        "calls",
+        "in all",
+        "at the peak",
+        "never freed",
+        "growth",
+        "median size",
+        "median life",
+    ];
     Table {
         name: "sites",
         title: "Top allocation sites".into(),
@@ -105,6 +122,12 @@ pub(crate) fn sites_table(usage: &Usage, most: usize) -> Table {
         rows: top_sites(usage, most).into_iter().map(row).collect(),
         note: "Sizes are in bytes and lives in allocator calls, both up to the next power of two.",
     }
+}
+
+fn growth_cell(site: &Site) -> Cell {
+    Cell::or_absent(
+        site.growth.map(|it| if it == Growth::Steady { "steady" } else { "one-time" }.into()),
+    )
 }
 
 fn typical(site: &Site) -> [Cell; 2] {
@@ -142,7 +165,7 @@ pub(crate) fn site_text(stack: &[Place]) -> String {
     }
 }
 
-fn place_text(place: &Place) -> String {
+pub(crate) fn place_text(place: &Place) -> String {
     let last_part = |path: &str| printable(path.rsplit('/').next().unwrap_or_default());
     let at = match place.location.line {
         0 => format!("{}+{:#x}", last_part(&place.module), place.offset),

@@ -212,6 +212,11 @@ impl Contender {
         }
     }
 
+    /// Whether it can be [explained](crate::Question::answer).
+    pub(crate) fn shows_its_pages(&self) -> bool {
+        matches!(self.implementation, Implementation::Native(_) | Implementation::Model(_))
+    }
+
     pub(crate) fn runs_real_code(&self) -> bool {
         matches!(self.implementation, Implementation::Native(_) | Implementation::Halo(_))
     }

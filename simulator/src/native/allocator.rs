@@ -7,10 +7,12 @@ use heapsmith_models::{
     Allocator, Backing, Block, Call, CallKind, Cause, Footprint, Observer, Stop, slot_of,
 };
 use heapsmith_trace::Summary;
-use procfs::process::{MemoryPageFlags, PageInfo, PageMap, Process, VmFlags};
+use procfs::process::{Process, VmFlags};
 
 use super::own_accesses::{OwnAccesses, report_call};
+use super::residence::{PURGES, Residence};
 use super::{AccessTracer, BATCH, EncodedCall, Lanes, Launcher, Library, Mode, Replayer};
+use crate::machine::PAGE_BYTES;
 
 /// Whether the system gives transparent huge pages `always`, on `madvise` or `never`.
 fn gives_huge_pages(when: &str) -> bool {
@@ -33,7 +35,7 @@ fn block_of((address, bytes): Entry) -> Option<Block> {
 
 pub(crate) struct NativeAllocator {
     replayer: Replayer,
-    page_map: PageMap,
+    pub residence: Residence,
     /// Private memory of a replayer that has no allocator at work.
     baseline_bytes: u64,
     blocks: Vec<Entry>,
@@ -44,6 +46,14 @@ pub(crate) struct NativeAllocator {
     huge_pages: Vec<Range<u64>>,
     /// The resident bytes at which to look for those again.
     next_look_bytes: u64,
+}
+
+/// A copy of an allocator that has been asked to return its free memory.
+pub(crate) struct Purged {
+    /// What was called for that.
+    pub call: &'static str,
+    pub footprint_bytes: u64,
+    pub residence: Residence,
 }
 
 /// A second replayer, whose addresses and accesses go to the observer. Its memory is no measure,
@@ -107,10 +117,10 @@ impl NativeAllocator {
         bare.exchange(Mode::Place, &[]).map_err(|stop| stop.cause)?;
         let mut replayer = launcher.launch(library)?;
         replayer.take_next_cpu();
-        let page_map = Process::new(replayer.process_id() as i32)?.pagemap()?;
+        let residence = Residence::of(replayer.process_id())?;
         Ok(Self {
             replayer,
-            page_map,
+            residence,
             baseline_bytes: bare.header().resident_bytes,
             blocks: Vec::new(),
             traced: traced.map(|(replayer, own)| Traced { replayer, own, blocks: Vec::new() }),
@@ -133,6 +143,26 @@ impl NativeAllocator {
             traced.own.take();
         }
         self.replayer.exchange(Mode::Place, calls).map_err(|stop| stop.cause)
+    }
+
+    /// None if it has no call for that. The copy lasts until the replay goes on. This also brings its
+    /// own footprint up to the latest time.
+    pub fn purged(&mut self) -> Result<Option<Purged>> {
+        self.tell(&[])?;
+        self.replayer.exchange(Mode::Purge, &[]).map_err(|stop| stop.cause)?;
+        let header = self.replayer.header();
+        let Some(&call) = PURGES.get(header.purge as usize).filter(|_| header.purged_copy != 0)
+        else {
+            return Ok(None);
+        };
+        let residence = Residence::of(header.purged_copy as u32)?;
+        let footprint_bytes = residence.private_bytes()?.saturating_sub(self.baseline_bytes);
+        Ok(Some(Purged { call, footprint_bytes, residence }))
+    }
+
+    /// What lies before each block. Only glibc's is known.
+    pub fn header_bytes(&self) -> u64 {
+        if self.replayer.header().replaced_functions == 0 { 8 } else { 0 }
     }
 
     pub fn code_bytes(&self) -> Option<u64> {
@@ -204,11 +234,6 @@ impl Allocator for NativeAllocator {
     }
 
     fn holds_page(&mut self, address: u64) -> bool {
-        match self.page_map.get_info((address / procfs::page_size()) as usize) {
-            Ok(PageInfo::MemoryPage(flags)) => {
-                flags.contains(MemoryPageFlags::PRESENT) && !flags.contains(MemoryPageFlags::FILE)
-            }
-            _ => false,
-        }
+        self.residence.holds(address / PAGE_BYTES..address / PAGE_BYTES + 1)[0]
     }
 }

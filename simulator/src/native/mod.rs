@@ -7,9 +7,10 @@ mod launcher;
 mod own_accesses;
 mod protocol;
 mod replayer;
+mod residence;
 mod schedule;
 
-pub(crate) use allocator::{NativeAllocator, resident_noise};
+pub(crate) use allocator::{NativeAllocator, Purged, resident_noise};
 pub use built_peers::BuiltPeer;
 pub use encoding::{EncodedCall, Lanes};
 pub(crate) use launcher::{KNOWN_LIBRARIES, Launcher, Library};

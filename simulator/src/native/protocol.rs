@@ -15,6 +15,8 @@ pub(crate) enum Mode {
     TimeEach,
     /// Report addresses, and write to [`Header::marker`] before and after each call.
     Mark,
+    /// Make no call, but a [`Header::purged_copy`], which lasts until the next exchange.
+    Purge,
 }
 
 /// Bits of [`Header::replaced_functions`].
@@ -45,6 +47,10 @@ pub(crate) struct Header {
     pub clock_step_ns: u64,
     /// In all batches so far.
     pub page_faults: u64,
+    /// A stopped child whose allocator has returned all that it will, or 0 if it cannot be asked to.
+    pub purged_copy: u64,
+    /// How it was asked.
+    pub purge: u64,
 }
 
 #[repr(C)]

@@ -37,7 +37,7 @@ pub(crate) struct Batches<'a> {
 
 /// What happens between calls.
 #[derive(Clone, Copy)]
-enum Interlude {
+pub(crate) enum Interlude {
     Mapping(MappingCall),
     ThreadEnd(u32),
     /// From the first time to the second, in nanoseconds.
@@ -97,6 +97,10 @@ impl<'a> Batches<'a> {
         events
     }
 
+    pub fn end_ns(&self) -> u64 {
+        self.events.end_ns()
+    }
+
     pub fn largest_reservation_bytes(&self) -> u64 {
         self.interludes.largest_reserved
     }
@@ -138,19 +142,26 @@ impl Batch {
         Ok(byte_nanoseconds)
     }
 
+    /// Its calls in runs, each with what happens after it.
+    pub fn stretches(&self) -> impl Iterator<Item = (&[Call], Option<Interlude>)> {
+        let ends = self.interludes.iter().map(|&(end, interlude)| (end, Some(interlude)));
+        ends.chain([(self.calls.len(), None)]).scan(0, |start, (end, interlude)| {
+            Some((&self.calls[std::mem::replace(start, end)..end], interlude))
+        })
+    }
+
     /// Visits the batch as a replay in C takes it.
     pub fn encode(&self, lanes: &mut Lanes, mut visit: impl FnMut(EncodedCall)) {
-        let mut done = 0;
-        for &(end, interlude) in &self.interludes {
-            self.calls[done..end].iter().for_each(|call| visit(lanes.encode(call)));
+        for (calls, interlude) in self.stretches() {
+            calls.iter().for_each(|call| visit(lanes.encode(call)));
             match interlude {
-                Interlude::ThreadEnd(thread) => lanes.end(thread).into_iter().for_each(&mut visit),
-                Interlude::Time(_, now_ns) => visit(EncodedCall::time(now_ns)),
-                Interlude::Mapping(_) => {}
+                Some(Interlude::ThreadEnd(thread)) => {
+                    lanes.end(thread).into_iter().for_each(&mut visit)
+                }
+                Some(Interlude::Time(_, now_ns)) => visit(EncodedCall::time(now_ns)),
+                Some(Interlude::Mapping(_)) | None => {}
             }
-            done = end;
         }
-        self.calls[done..].iter().for_each(|call| visit(lanes.encode(call)));
     }
 
     /// Calls up to the end of this batch.

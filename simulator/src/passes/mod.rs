@@ -4,7 +4,7 @@ pub(crate) mod addresses;
 pub(crate) mod batches;
 pub(crate) mod placement;
 pub(crate) mod placer;
-mod relay;
+pub(crate) mod relay;
 pub(crate) mod smallest_heap;
 pub(crate) mod start_up;
 pub(crate) mod timeline;

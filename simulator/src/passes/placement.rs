@@ -104,6 +104,8 @@ pub(crate) fn place(
         live_bytes,
         workers: Vec::new(),
         max_heap_bytes: None,
+        is_of_window: trace.origin().window.is_some(),
+        explanation: None,
         largest_reservation_bytes: batches.largest_reservation_bytes(),
     })
 }

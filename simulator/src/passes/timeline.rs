@@ -78,6 +78,11 @@ impl<'a> Timeline<'a> {
         Ok(count)
     }
 
+    /// The time at the end of the trace, by its clock or else by its calls.
+    pub(crate) fn end_ns(&self) -> u64 {
+        self.end_ns
+    }
+
     /// Requested bytes that are live after the events read so far.
     pub fn live_bytes(&self) -> u64 {
         self.events.live_bytes()

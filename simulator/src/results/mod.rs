@@ -35,6 +35,10 @@ pub struct Comparison {
     pub max_heap_bytes: Option<u64>,
     /// The largest mapping that the program made with no access rights. No figure includes those.
     pub largest_reservation_bytes: u64,
+    /// Whether the trace is a window, so that no figure of memory holds for its process.
+    pub is_of_window: bool,
+    /// Of the worst lasting waste, if that was asked for.
+    pub explanation: Option<crate::Explanation>,
 }
 
 /// Where footprint and latency figures come from.

@@ -177,7 +177,7 @@ impl Comparison {
         let findings = [
             (Criterion::Speed, speed.best(&results)),
             (Criterion::TailLatency, Measure::TailNs.best(&results)),
-            (Criterion::Memory, memory.best(&results)),
+            (Criterion::Memory, memory.best(&results).filter(|_| !self.is_of_window)),
             (Criterion::StartUp, Measure::StartUpNs.best(&results)),
             (Criterion::MaxHeap, limited),
         ];

@@ -14,7 +14,13 @@ impl Comparison {
         let workers = self.workers.iter().map(|(trace, comparison)| (&**trace, comparison));
         let parts: Vec<_> = [(trace, self)].into_iter().chain(workers).collect();
         let results = self.results.iter().filter_map(|result| joined(result, &parts)).collect();
-        let whole = Self { results, live_bytes: Vec::new(), workers: Vec::new(), ..*self };
+        let whole = Self {
+            results,
+            live_bytes: Vec::new(),
+            workers: Vec::new(),
+            explanation: None,
+            ..*self
+        };
         (!self.workers.is_empty()).then_some(whole)
     }
 

@@ -78,6 +78,11 @@ impl HeapSize {
         self.for_each_object(BLOCK_ENTRY)
     }
 
+    /// An explanation needs each object's block, size and stack.
+    pub fn explanation(self) -> Need {
+        self.for_each_object(40)
+    }
+
     /// Recorded accesses need each object's address and site.
     pub fn accesses(self) -> Need {
         self.for_each_object(12)

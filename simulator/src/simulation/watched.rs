@@ -17,7 +17,12 @@ const SAMPLING_BIAS: f64 = 0.02;
 /// A line that is seen again was mostly in use meanwhile, so few of the doubted hits are false.
 const SHARE_OF_FALSE_HITS: f64 = 0.25;
 /// The intervals of these counts proved too narrow. Nine errors in ten were within these shares.
-const LEAST_ERRORS: [(Counter, f64); 2] = [(Counter::DtlbMisses, 0.15), (Counter::LlcMisses, 0.6)];
+const LEAST_ERRORS: [(Counter, f64); 4] = [
+    (Counter::L1Misses, 0.08),
+    (Counter::L2Misses, 0.25),
+    (Counter::DtlbMisses, 0.15),
+    (Counter::LlcMisses, 0.6),
+];
 
 pub(super) struct Watched {
     pub hierarchy: Hierarchy,

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use heapsmith_models::{Call, CallKind};
-use heapsmith_simulator::{EncodedCall, Lanes, Moment, Timeline};
+use heapsmith_simulator::{EncodedCall, Instant, Lanes, Moment, Timeline};
 use heapsmith_trace::{Event, Trace};
 
 use crate::emit::compiler::Built;
@@ -33,6 +33,8 @@ pub(crate) struct Calls<'a> {
     /// It has no name, so an interrupt leaves nothing behind.
     stored: Option<File>,
     contexts: Option<ContextOf<'a>>,
+    /// Where the replay ends, if before the trace does.
+    until: Option<Instant>,
 }
 
 /// Numbers an allocation's context from 1; 0 for none.
@@ -54,11 +56,19 @@ pub(crate) fn setting(name: &str, numbers: impl IntoIterator<Item = impl Display
     format!("{name}={}", numbers.join(" "))
 }
 
-fn write_calls(trace: &Trace, contexts: Option<&ContextOf>, mut out: impl Write) -> Result<()> {
-    let mut lanes = Lanes::new(trace.summary());
+fn write_calls(
+    trace: &Trace,
+    contexts: Option<&ContextOf>,
+    until: Option<Instant>,
+    mut out: impl Write,
+) -> Result<()> {
+    let (mut lanes, mut calls) = (Lanes::new(trace.summary()), 0);
+    let (last_call, last_ns) = until.map_or((u64::MAX, u64::MAX), |it| (it.calls, it.nanoseconds));
     let mut encode = |moment: Moment| -> Option<EncodedCall> {
         let event = match moment {
-            Moment::Time(nanoseconds) => return Some(EncodedCall::time(nanoseconds)),
+            Moment::Time(nanoseconds) => {
+                return (nanoseconds <= last_ns).then(|| EncodedCall::time(nanoseconds));
+            }
             Moment::Event(event) => event,
         };
         let (call, thread) = match event {
@@ -70,9 +80,13 @@ fn write_calls(trace: &Trace, contexts: Option<&ContextOf>, mut out: impl Write)
                 (Call::new(CallKind::Realloc, object.0, size), thread)
             }
             Event::Free { object, thread, .. } => (Call::new(CallKind::Free, object.0, 0), thread),
-            Event::ThreadEnd { thread, .. } => return lanes.end(thread.0),
+            Event::ThreadEnd { thread, .. } if calls <= last_call => return lanes.end(thread.0),
             _ => return None,
         };
+        calls += 1;
+        if calls > last_call {
+            return None;
+        }
         let context = contexts.map_or(0, |context_of| context_of(&event));
         Some(lanes.encode(&call.made_by(thread.0, 0)).in_context(context))
     };
@@ -92,7 +106,7 @@ impl<'a> Calls<'a> {
     pub fn in_contexts(trace: &'a Trace, contexts: Option<ContextOf<'a>>) -> Result<Self> {
         let store = || -> Result<File> {
             let file = tempfile::tempfile()?;
-            write_calls(trace, contexts.as_ref(), &file).map(|()| file)
+            write_calls(trace, contexts.as_ref(), None, &file).map(|()| file)
         };
         let stored = (trace.summary().calls() <= MOST_STORED_CALLS).then(store).transpose();
         let context = || {
@@ -101,7 +115,11 @@ impl<'a> Calls<'a> {
                 trace.path().display()
             )
         };
-        Ok(Self { trace, stored: stored.with_context(context)?, contexts })
+        Ok(Self { trace, stored: stored.with_context(context)?, contexts, until: None })
+    }
+
+    pub fn until(self, instant: Instant) -> Self {
+        Self { stored: None, until: Some(instant), ..self }
     }
 
     /// With the class of each of the calls' contexts, from context 0 on; 0 for the usual one.
@@ -125,8 +143,10 @@ impl<'a> Calls<'a> {
             .stderr(Stdio::piped())
             .spawn()
             .context("cannot run the allocator here; HOSTCC must build for this machine")?;
-        let written =
-            child.stdin.take().map(|pipe| write_calls(self.trace, self.contexts.as_ref(), pipe));
+        let written = child
+            .stdin
+            .take()
+            .map(|pipe| write_calls(self.trace, self.contexts.as_ref(), self.until, pipe));
         let output = child.wait_with_output()?;
         ensure!(
             output.status.success(),

@@ -8,7 +8,7 @@ use anyhow::Result;
 use heapsmith_models::{
     Allocator, Backing, Block, Call, CallKind, Cause, Footprint, Observer, Stop, slot_of,
 };
-use heapsmith_simulator::{Contender, TraceAllocator};
+use heapsmith_simulator::{Contender, Instant, TraceAllocator};
 use heapsmith_trace::Trace;
 use rustc_hash::FxHashSet;
 
@@ -23,6 +23,12 @@ const HUGE_PAGES: u64 = 1 << 47;
 const PAGE_BYTES: u64 = 4096;
 
 impl Design {
+    /// What it would have resident on Linux at one moment of `trace`, with its groups. It is simulated.
+    pub fn resident_bytes_at(&self, trace: &Trace, instant: Instant) -> Result<u64> {
+        let calls = matching::calls(self, Target::Linux, trace)?.until(instant);
+        Estimator::compile(self, Target::Linux)?.final_bytes(self, &calls, &EACH_ITS_OWN_CLASS)
+    }
+
     /// As [`Contender::parse`], and also `design:PATH`, for a `design.toml` or its folder.
     pub fn contender(name: &str) -> Result<Contender> {
         let Some((_, path)) =

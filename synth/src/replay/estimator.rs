@@ -163,6 +163,11 @@ impl Estimator {
         Ok(Cost::over(&traces.iter().map(estimate).collect::<Result<Vec<_>>>()?))
     }
 
+    /// `classes` are as for [`place`](Self::place).
+    pub fn final_bytes(&self, design: &Design, calls: &Calls, classes: &[u8]) -> Result<u64> {
+        Ok(calls.totals(&mut self.command(design, calls, classes)?)?["final_bytes"])
+    }
+
     /// Whether partly used spans waste much of the heap, on average or at the end.
     pub fn is_fragmented(&self, design: &Design, calls: &Calls) -> Result<bool> {
         const LEAST_BYTES: u64 = 1 << 20;

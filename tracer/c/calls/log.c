@@ -4,6 +4,7 @@
 #include "../system/own_memory.h"
 #include "../ring/ring.h"
 #include "../ring/settings.h"
+#include "../ring/window.h"
 #include "unwinder.h"
 
 #include <pthread.h>
@@ -96,7 +97,7 @@ INTERNAL HOT bool is_paused(void)
 
 INTERNAL bool hides_slack(void)
 {
-    return find_settings() && !find_settings()->real_usable_size;
+    return !WINDOWS && find_settings() && !find_settings()->real_usable_size;
 }
 
 #if LINKED
@@ -110,10 +111,18 @@ EXPORTED const struct recorder heapsmith_preloaded_recorder_1 = {log_reported_ca
 static void attach_child(void)
 {
     unwind_after_fork();
+#if WINDOWS
+    window_after_fork();
+#endif
     ring_attach();
 }
 
-#if !IN_DYNAMORIO
+#if WINDOWS
+__attribute__((constructor)) static void follow_forks(void)
+{
+    pthread_atfork(NULL, NULL, attach_child);
+}
+#elif !IN_DYNAMORIO
 /* A program that never allocates thus still shows that the recorder was loaded. */
 __attribute__((constructor)) static void start_recording(void)
 {

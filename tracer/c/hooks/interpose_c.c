@@ -65,12 +65,12 @@ INTERNAL HOT void note_free(void *block)
         return note_allocation(kind, fresh, size, alignment, asker); \
     } while (0)
 
-EXPORTED void *ENTRY(malloc)(size_t size)
+GATED(void *, malloc, REAL(malloc), (size_t size), (size))
 {
     ALLOCATE(RECORD_MALLOC, REAL(malloc)(size), size, 0, CALLER);
 }
 
-EXPORTED void *ENTRY(calloc)(size_t count, size_t size)
+GATED(void *, calloc, REAL(calloc), (size_t count, size_t size), (count, size))
 {
     ALLOCATE(RECORD_CALLOC, REAL(calloc)(count, size), count * size, 0, CALLER);
 }
@@ -126,7 +126,7 @@ static HOT void release(void *block, const struct caller *caller)
     leave_allocator();
 }
 
-EXPORTED void ENTRY(free)(void *block)
+GATED(void, free, is_early(block) ? NULL : REAL(free), (void *block), (block))
 {
     release(block, CALLER);
 }
@@ -179,7 +179,8 @@ static void *reallocate(void *block, size_t size, const struct caller *caller)
     return NULL;
 }
 
-EXPORTED void *ENTRY(realloc)(void *block, size_t size)
+GATED(void *, realloc, is_early(block) ? NULL : REAL(realloc), (void *block, size_t size),
+      (block, size))
 {
     return reallocate(block, size, CALLER);
 }
@@ -194,6 +195,8 @@ EXPORTED void *ENTRY(reallocarray)(void *block, size_t count, size_t size)
     return reallocate(block, total, CALLER);
 }
 
+/* A service's own accounts must not change from one window to the next. */
+#if !WINDOWS
 EXPORTED size_t ENTRY(malloc_usable_size)(void *block)
 {
     if (!block || is_early(block) || !resolve())
@@ -206,8 +209,9 @@ EXPORTED size_t ENTRY(malloc_usable_size)(void *block)
         sizes_start();
     return requested < usable ? requested : usable;
 }
+#endif
 
-#if !LINKED
+#if !LINKED && !WINDOWS
 /* A generated library that replaces malloc comes after the recorder, and so cannot pass calls on to
  * it. A program may reach that library by its prefixed names too. */
 #ifndef __clang__

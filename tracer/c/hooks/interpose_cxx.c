@@ -1,33 +1,14 @@
-/* Every form of C++ new and delete, under its Itanium ABI name, so that no C++ compiler is needed.
+/* C++ new and delete.
  *
  * Each forwards to the definition that the program would have used, which keeps new-handlers,
  * exceptions and the program's own replacements working. The C++ runtime's definitions end in
  * malloc and free and are logged there. An allocator's own, such as jemalloc's, are logged here. */
 #include "interpose_c.h"
+#include "operators.h"
 #include "real.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
-
-/* clang-format off */
-#define FAMILY(NEW, DELETE, new, delete)                                                            \
-    NEW(new##m, (size_t size), (size), 0, false)                                                    \
-    NEW(new##mRKSt9nothrow_t, (size_t size, void *tag), (size, tag), 0, true)                       \
-    NEW(new##mSt11align_val_t, (size_t size, size_t align), (size, align), align, false)            \
-    NEW(new##mSt11align_val_tRKSt9nothrow_t,                                                        \
-        (size_t size, size_t align, void *tag), (size, align, tag), align, true)                    \
-    DELETE(delete##Pv, (void *block), (block))                                                      \
-    DELETE(delete##Pvm, (void *block, size_t size), (block, size))                                  \
-    DELETE(delete##PvRKSt9nothrow_t, (void *block, void *tag), (block, tag))                        \
-    DELETE(delete##PvSt11align_val_t, (void *block, size_t align), (block, align))                  \
-    DELETE(delete##PvmSt11align_val_t,                                                              \
-           (void *block, size_t size, size_t align), (block, size, align))                          \
-    DELETE(delete##PvSt11align_val_tRKSt9nothrow_t,                                                 \
-           (void *block, size_t align, void *tag), (block, align, tag))
-
-/* The plain forms, and then those for arrays. */
-#define OPERATORS(NEW, DELETE) FAMILY(NEW, DELETE, _Znw, _Zdl) FAMILY(NEW, DELETE, _Zna, _Zda)
-/* clang-format on */
 
 #define DECLARE_OPERATOR(name, ...) void *name;
 static struct {
@@ -43,8 +24,8 @@ __attribute__((constructor)) static void find_operators(void)
         return;
     resolve();
     change_pauses(1); /* A failed dlsym allocates its message. */
-#define FIND_OPERATOR(name, ...) operators.name = dlsym(RTLD_NEXT, #name);
-    if (dlsym(RTLD_NEXT, "_Znwm")) {
+#define FIND_OPERATOR(name, ...) operators.name = next_definition(#name);
+    if (next_definition("_Znwm")) {
         OPERATORS(FIND_OPERATOR, FIND_OPERATOR)
     }
     while (dlerror())
@@ -82,7 +63,7 @@ static COLD void *late_operator(const char *name, bool may_fail)
 
 /* `new` can throw, so it sets no flag that would need clearing. */
 #define DEFINE_NEW(name, parameters, arguments, alignment, may_fail)        \
-    EXPORTED void *name parameters                                          \
+    GATED(void *, name, operators.name, parameters, arguments)              \
     {                                                                       \
         __typeof__(&name) function = operator_at(&operators.name);          \
         if (!function) {                                                    \
@@ -100,7 +81,7 @@ static COLD void *late_operator(const char *name, bool may_fail)
     }
 
 #define DEFINE_DELETE(name, parameters, arguments)                                 \
-    EXPORTED void name parameters                                                  \
+    GATED(void, name, operators.name, parameters, arguments)                       \
     {                                                                              \
         __typeof__(&name) function = operator_at(&operators.name);                 \
         if (!function) {                                                           \

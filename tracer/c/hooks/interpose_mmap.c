@@ -85,7 +85,9 @@ EXPORTED void *ENTRY(mremap)(void *address, size_t old_size, size_t size, int fl
     return moved;
 }
 
+#if !JOINED
 EXPORTED int ENTRY(mlockall)(int flags)
 {
     return lock_program_memory(flags);
 }
+#endif

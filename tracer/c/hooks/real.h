@@ -4,6 +4,7 @@
 #define HEAPSMITH_REAL_H
 
 #include "../calls/log.h"
+#include "../ring/window.h"
 
 #include <malloc.h>
 #include <stdlib.h>
@@ -36,8 +37,25 @@ struct real_functions {
     OPTIONAL_FUNCTIONS(DECLARE_POINTER)
 };
 INTERNAL const struct real_functions *real_functions(void);
+/* What the program would have called by this name, or NULL. */
+INTERNAL void *next_definition(const char *name);
 #define LOG log_call
 #define HIDES_SLACK hides_slack
+#endif
+
+/* Starts the definition of a busy entry point. Between windows it jumps to `real`, if that is not NULL,
+ * without the frame that CALLER forces on its body. */
+#if WINDOWS
+#define GATED(type, name, real, parameters, arguments)                                \
+    static __attribute__((noinline)) type watched_##name parameters;                  \
+    EXPORTED type name parameters                                                     \
+    {                                                                                 \
+        __typeof__(&name) function = is_dormant() ? (__typeof__(&name))(real) : NULL; \
+        return (function ? function : watched_##name)arguments;                       \
+    }                                                                                 \
+    static type watched_##name parameters
+#else
+#define GATED(type, name, real, parameters, arguments) EXPORTED type ENTRY(name) parameters
 #endif
 
 /* Bracket a call of the real allocator: what that calls in turn is not the program's doing, but

@@ -71,17 +71,29 @@ static int survey_module(struct dl_phdr_info *module, size_t size, void *in_libc
     return 0;
 }
 
-/* The first call precedes any second thread: creating one allocates. */
+#if !JOINED
+INTERNAL void *next_definition(const char *name)
+{
+    return dlsym(RTLD_NEXT, name);
+}
+#endif
+
+/* The first call precedes any second thread, since creating one allocates. In a process that is
+ * joined, it precedes any hook. */
 static COLD bool resolve_slowly(void)
 {
     if (resolving)
         return false;
     resolving = true;
-#define RESOLVE(name) real.name = (__typeof__(real.name))dlsym(RTLD_NEXT, #name);
+#define RESOLVE(name) real.name = (__typeof__(real.name))next_definition(#name);
     ESSENTIAL_FUNCTIONS(RESOLVE)
     OPTIONAL_FUNCTIONS(RESOLVE)
-    dl_iterate_phdr(survey_module, dlsym(RTLD_NEXT, "gnu_get_libc_version"));
-    return resolved = true;
+    dl_iterate_phdr(survey_module, next_definition("gnu_get_libc_version"));
+    resolved = true;
+#if WINDOWS
+    window_watch();
+#endif
+    return true;
 }
 
 INTERNAL HOT bool resolve(void)

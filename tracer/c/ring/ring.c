@@ -3,6 +3,7 @@
 #include "../system/own_memory.h"
 #include "settings.h"
 #include "thread_ends.h"
+#include "window.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -44,19 +45,35 @@ static void describe_process(struct ring *ring)
     ring->flags = ring_maker ? RING_FORKED : 0;
 }
 
-/* Takes the largest ring that fits. The room is claimed now, because a file size limit would
- * raise SIGXFSZ in the program, and a full disk SIGBUS. */
-static struct ring *map_ring(int file)
+static size_t ring_bytes(size_t records)
+{
+    return sizeof(struct ring) + records * sizeof(struct record);
+}
+
+/* Later, a file size limit would raise SIGXFSZ in the program, and a full disk SIGBUS. */
+static bool claim_room(int file, size_t bytes)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_FSIZE, &limit);
+    return bytes <= limit.rlim_cur && syscall(SYS_ftruncate, file, 0L) == 0 &&
+           posix_fallocate(file, 0, (off_t)bytes) == 0;
+}
+
+/* Takes the largest ring that fits. */
+static struct ring *map_ring(int file)
+{
+    /* A later window's ring takes the place of the one before. */
+    if (WINDOWS && process.ring) {
+        size_t bytes = ring_bytes(1ul << process.records_log2);
+        bool is_mapped =
+            claim_room(file, bytes) && map_over(process.ring, bytes, PROT_READ | PROT_WRITE, file);
+        madvise(process.ring, bytes, MADV_DONTFORK);
+        return is_mapped ? process.ring : NULL;
+    }
     size_t most = 1ul << affordable_log2(__builtin_ctz(MOST_RECORDS), sizeof(struct record));
     for (size_t records = most; records >= FEWEST_RECORDS; records /= 2) {
-        size_t bytes = sizeof(struct ring) + records * sizeof(struct record);
-        if (bytes > limit.rlim_cur || syscall(SYS_ftruncate, file, 0L) != 0 ||
-            posix_fallocate(file, 0, (off_t)bytes) != 0)
-            continue;
-        struct ring *ring = map_own_memory(bytes, file);
+        size_t bytes = ring_bytes(records);
+        struct ring *ring = claim_room(file, bytes) ? map_own_memory(bytes, file) : NULL;
         if (!ring)
             continue;
         madvise(ring, bytes, MADV_DONTFORK);
@@ -88,6 +105,60 @@ static struct ring *create_ring(void)
     return rename(draft, name) == 0 ? ring : NULL;
 }
 
+#if WINDOWS
+INTERNAL bool ring_enter(void)
+{
+    if (process.recording)
+        return true;
+    bool is_wiped = madvise(&process, sizeof process, MADV_WIPEONFORK) == 0;
+    struct ring *ring = is_wiped ? create_ring() : NULL;
+    if (!ring)
+        return false;
+    /* A forked child has its parent's number. */
+    if (!process.ring)
+        thread_number = 0;
+    ring->flags |= process.threads > 1 ? RING_THREADED : 0;
+    process.ring = ring;
+    return process.recording = true;
+}
+
+INTERNAL void ring_leave(void)
+{
+    process.recording = false;
+    ring_maker = 0;
+    if (process.ring)
+        map_over(process.ring, ring_bytes(1ul << process.records_log2), PROT_READ | PROT_WRITE, -1);
+}
+
+INTERNAL HOT bool ring_is_closed(void)
+{
+    return process.recording && process.ring->closed;
+}
+
+INTERNAL HOT bool ring_attach(void)
+{
+    return (process.recording && !ring_is_closed() && heapsmith_is_present()) || window_follow();
+}
+
+/* A service must not hang on a heapsmith that has been stopped, or on an earlier window's ring. */
+static COLD bool wait_for_room(uint64_t position)
+{
+    enum { MOST_NAPS = 1000 };
+    struct ring *ring = process.ring;
+    int saved_errno = errno, naps = 0;
+    bool goes_on;
+    while ((goes_on = heapsmith_is_present() && !ring->closed && position < ring->reserved) &&
+           (position - ring->drained) >> process.records_log2) {
+        if (++naps > MOST_NAPS) {
+            ring->flags |= RING_GAVE_UP;
+            ring->closed = true;
+        }
+        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+    errno = saved_errno;
+    return goes_on;
+}
+#else
 static COLD bool attach_slowly(void)
 {
     /* A signal handler that allocated now would wait for its own thread. */
@@ -118,6 +189,20 @@ INTERNAL HOT bool ring_attach(void)
            (process.attachment == SETTLED ? process.recording : attach_slowly());
 }
 
+/* Returns false if heapsmith has gone; the program then runs on unrecorded. */
+static COLD bool wait_for_room(uint64_t position)
+{
+    int saved_errno = errno;
+    while (process.recording && (position - process.ring->drained) >> process.records_log2) {
+        if (process.ring->closed || !heapsmith_is_present())
+            process.recording = false;
+        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 100000}, NULL);
+    }
+    errno = saved_errno;
+    return process.recording;
+}
+#endif
+
 INTERNAL HOT uint64_t ring_identity(void)
 {
     return process.identity;
@@ -138,19 +223,6 @@ INTERNAL void ring_name_allocator(const char *path)
         memcpy(process.ring->allocator, allocator_name, sizeof allocator_name);
 }
 #endif
-
-/* Returns false if heapsmith has gone; the program then runs on unrecorded. */
-static COLD bool wait_for_room(uint64_t position)
-{
-    int saved_errno = errno;
-    while (process.recording && (position - process.ring->drained) >> process.records_log2) {
-        if (process.ring->closed || !heapsmith_is_present())
-            process.recording = false;
-        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 100000}, NULL);
-    }
-    errno = saved_errno;
-    return process.recording;
-}
 
 INTERNAL void ring_end_thread(void)
 {

@@ -16,6 +16,13 @@ INTERNAL void ring_name_allocator(const char *path);
 /* Does nothing for a thread that has logged nothing. */
 INTERNAL void ring_end_thread(void);
 
+#if WINDOWS
+/* For window.c, which lets only one thread at a time call the first two. */
+INTERNAL bool ring_enter(void);
+INTERNAL void ring_leave(void);
+INTERNAL bool ring_is_closed(void);
+#endif
+
 /* These need a successful ring_attach. */
 INTERNAL void ring_append(enum record_kind kind, uint64_t address, uint64_t size, uint64_t stack,
                           uint8_t align_log2);

@@ -53,7 +53,8 @@ static void each_mapping(void (*visit)(struct mapping, struct locking *), struct
         uintptr_t start = strtoul(line, &rest, 16);
         if (*rest == '-') {
             mapping = (struct mapping){start, strtoul(rest + 1, NULL, 16),
-                                       strstr(line, "/libheapsmith_record.so") != NULL};
+                                       strstr(line, "/libheapsmith_record.so") ||
+                                           strstr(line, "/heapsmith/paused-")};
             may_be_own = !strchr(line, '/') || strstr(line, "/heapsmith-");
         } else if (strncmp(line, "VmFlags:", 8) == 0 && (intptr_t)mapping.start >= 0) {
             mapping.is_own |= may_be_own && strstr(line, " rr") && strstr(line, " dd");

@@ -24,6 +24,13 @@ static inline void *map_memory(size_t size, int protection, int flags, int file)
     return memory == MAP_FAILED ? NULL : memory;
 }
 
+/* Puts `file`, or zeros if that is -1, in the place of other memory, all in one step. */
+static inline bool map_over(void *start, size_t size, int protection, int file)
+{
+    int flags = MAP_FIXED | (file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED);
+    return (void *)syscall(SYS_mmap, start, size, protection, flags, file, 0L) == start;
+}
+
 /* Both fill `out`, without a terminator, and return the length: 0 if the path is too long. */
 #if IN_DYNAMORIO
 /* The kernel takes DynamoRIO for the executable. */

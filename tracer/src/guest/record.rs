@@ -275,6 +275,7 @@ pub(crate) fn record_guest(
     let Ending { status, trouble } = ending.with_context(kept)?;
     let command = origin.command;
     Ok(Recording {
+        window: None,
         status,
         trouble,
         command,

@@ -213,7 +213,7 @@ impl GuestJob {
                 "cannot record the image that was built with the recorder in ${LIBRARY_VARIABLE}"
             )
         })?;
-        notify(Event::Recorded(&recording));
+        recording.all_warnings().iter().for_each(|it| notify(Event::Notice(it)));
         Ok((Trace::open(&trace)?, image))
     }
 
