@@ -19,7 +19,9 @@ fi
 packages="bsdutils chromium clang cmake curl fonts-dejavu-core g++ gcc-aarch64-linux-gnu git groff-base heaptrack
     libc6-dev-arm64-cross libclang-rt-dev libgoogle-perftools-dev libjemalloc-dev libmimalloc-dev libsqlite3-dev
     libxml2-utils llvm-dev lua5.4 make memcached musl-tools nginx-light ninja-build perl picolibc-aarch64-linux-gnu
-    python3 qemu-system-arm qemu-system-x86 qemu-user redis-server shellcheck sqlite3 tcl time valgrind xz-utils zip zstd"
+    protobuf-compiler python3 qemu-system-arm qemu-system-x86 qemu-user redis-server shellcheck sqlite3 tcl time valgrind xz-utils zip zstd"
+# For pprof.
+command -v go >/dev/null || packages="$packages golang-go"
 
 if command -v apt-get >/dev/null; then
     missing=

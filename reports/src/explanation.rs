@@ -233,8 +233,15 @@ fn advice_text(found: &Explanation) -> Option<String> {
                     none if none.is_empty() => ("Only moving them helps", String::new()),
                     some => ("Moving them helps most", format!(" Less is saved by {some}.")),
                 };
+            let is_pooled =
+                remedies.tried.iter().any(|it| it.kind == RemedyKind::Pool && !it.helps);
+            let why = if is_pooled {
+                "They survive at random, so a pool cannot keep them apart. "
+            } else {
+                ""
+            };
             format!(
-                "{how}: made again in a new heap, by a defragmenter, a reload or a restart, the live blocks take {left}.{rest}"
+                "{why}{how}: made again in a new heap, by a defragmenter, a reload or a restart, the live blocks take {left}.{rest}"
             )
         }
     })

@@ -116,7 +116,7 @@ pub(crate) fn collect(
         let flush = flushed.elapsed() >= FLUSH_INTERVAL;
         collector.find_rings(folder).context("cannot list the recorder's folder")?;
         let records = collector.drain_all(last_pass, flush);
-        if last_pass {
+        if last_pass || collector.collected.was_given_up && collector.sources.is_empty() {
             break;
         }
         let Collected { processes, outputs, .. } = &mut collector.collected;

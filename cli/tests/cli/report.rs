@@ -39,7 +39,10 @@ fn twenty_allocators_stay_legible_and_names_stay_text() {
     ));
     let shown = scratch.in_browser("r.html");
     let text = shown["text"].as_str().unwrap();
-    assert!(shown["charts"] == 6 && text.contains(name) && text.contains("=<b>x"), "{shown}");
+    assert!(
+        shown["charts"].as_u64() >= Some(9) && text.contains(name) && text.contains("=<b>x"),
+        "{shown}"
+    );
     for label in
         ["glibc", "slub (simulated)", "peak footprint, MiB", "time of one call, ns", "churn.c:"]
     {
@@ -64,4 +67,29 @@ fn its_size_does_not_follow_the_traces_length() {
         std::fs::metadata(scratch.path("r.html")).unwrap().len()
     });
     assert!(long < short * 3 / 2 && long < 300_000, "{short} {long}");
+}
+
+#[test]
+fn an_allocator_keeps_its_colour_and_a_warning_reaches_the_page_and_the_json() {
+    let scratch = Scratch::new();
+    scratch.fill_trace("t.hst", 2000, 64);
+    let colour_of_glibc = |others: &str| {
+        scratch.run(&format!(
+            "heapsmith compare t.hst --placement-only --allocators {others} --export {others} >/dev/null
+             grep -B2 '^glibc$' {others}/charts/heap-maps.svg | grep -o 'polygon.*fill=\"#[0-9A-F]*'"
+        ))
+    };
+    assert_eq!(colour_of_glibc("glibc"), colour_of_glibc("tlsf,jemalloc,glibc"));
+
+    let found = scratch.json(
+        "XDG_CACHE_HOME=$PWD heapsmith compare t.hst --placement-only --json --report r.html 2>console",
+    );
+    let (console, page) = (scratch.run("cat console"), scratch.run("cat r.html"));
+    assert!(console.contains("snmalloc is not built"), "{console}");
+    for warning in console.lines().map(|line| line.trim_start_matches("heapsmith: ")) {
+        assert!(
+            page.contains(warning)
+                && found["warnings"].as_array().unwrap().contains(&json!(warning))
+        );
+    }
 }

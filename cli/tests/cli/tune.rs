@@ -40,7 +40,7 @@ fn sqlite_gets_an_allocator_a_verdict_and_a_report() {
     let shown = scratch.in_browser("tuned/report.html");
     assert_eq!(shown["headings"][0], "Verdict");
     let charts = scratch.run("xmllint --noout tuned/charts/*.svg; ls tuned/charts").lines().count();
-    assert!(shown["charts"] == 7 && charts == 7, "{shown}");
+    assert!(shown["charts"] == charts && charts >= 10, "{shown}");
     scratch.run(
         "grep -q 'Machine: ' tuned/report.html; test -s tuned/tables/classes.md
          heapsmith info tuned/trace.hst; cc -c tuned/heapsmith_alloc.c",
@@ -195,7 +195,38 @@ fn an_interruption_at_any_step_leaves_no_process_or_file() {
             std::thread::sleep(Duration::from_millis(50));
         }
         assert_eq!(scratch.processes(), 0, "{signal} {sign}");
-        assert!(!scratch.path("out").exists());
+        assert_eq!(scratch.run("find . -path './out/*' ! -path './out/unfinished*'"), "");
         assert!(signal == "KILL" || scratch.run("ls -A tmp").is_empty(), "{signal} {sign}");
     }
+}
+
+#[test]
+fn a_job_that_was_cut_short_goes_on_and_says_what_limits_it() {
+    let scratch = Scratch::new();
+    scratch.compile("wasteful.c", "program", "-g");
+    let cut_at = |step: &str| {
+        scratch.run(&format!(
+            "echo >log; sh -c \"exec env --default-signal heapsmith $(cat arguments)\" >/dev/null 2>log &
+             until grep -q {step} log; do kill -0 $!; sleep 0.02; done
+             kill -INT $!; wait $! || true; cat log"
+        ))
+    };
+    let resumed = |log: &str| log.matches("cut short").count();
+    let arguments = "tune -o out --allocators tlsf --rounds 2 --metric '([0-9]+)' --metric-name RSS --metric-unit B --lower-is-better ./program random";
+    std::fs::write(scratch.path("arguments"), arguments).unwrap();
+    scratch.run("mkdir out; echo earlier | tee out/report.html >out/heapsmith_alloc.c");
+
+    assert_eq!(resumed(&cut_at("2/5")), 0);
+    scratch.run("touch program");
+    let log = cut_at("3/5");
+    assert!(resumed(&log) == 0 && log.contains("    searching, "), "{log}");
+    scratch.run("cp out/unfinished/trace.hst first.hst; cc -c out/unfinished/heapsmith_alloc.c");
+    assert_eq!(resumed(&cut_at("4/5")), 2);
+    assert_eq!(scratch.run("cat out/*.html out/*.c"), "earlier\nearlier\n");
+
+    let log = scratch.run(&format!("heapsmith {arguments} 2>&1; cmp first.hst out/trace.hst"));
+    assert!(resumed(&log) == 3 && !scratch.path("out/unfinished").exists(), "{log}");
+    assert!(log.contains("Memory is limited by survivors") && log.contains("make_entry"), "{log}");
+    assert!(!scratch.json("cat out/results.json")["race"].as_array().unwrap().is_empty());
+    assert!(scratch.run("cat out/charts/program.svg").contains("RSS, B, lower is better"));
 }

@@ -130,7 +130,7 @@ pub fn record_window(
         (
             children > 0,
             format!(
-                "it had {children} child processes already, each of which needs a --pid of its own"
+                "the child processes that it had already ({children}) each need a --pid of their own"
             ),
         ),
     ];

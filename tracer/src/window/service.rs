@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -126,9 +127,12 @@ impl Service {
             let inside = parent.join(folder.path().strip_prefix(&reached).ok()?);
             (inside.as_os_str().len() < FOLDER_BYTES).then_some((folder, inside))
         };
-        let is_own_user = self.process.uid()? == nix::unistd::geteuid().as_raw();
-        // Another user may be unable to enter this one's.
-        let own = is_own_user.then(|| std::path::absolute(std::env::temp_dir())).transpose()?;
+        let own = std::path::absolute(std::env::temp_dir())?;
+        let is_open =
+            |folder: &Path| fs::metadata(folder).is_ok_and(|it| it.mode() & libc::S_IXOTH != 0);
+        let may_enter =
+            self.process.uid()? == nix::unistd::geteuid().as_raw() || own.ancestors().all(is_open);
+        let own = may_enter.then_some(own);
         let parents = own.into_iter().chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
         parents.into_iter().find_map(share).with_context(|| {
             format!(

@@ -265,11 +265,23 @@ impl Visit<'_> {
         })
     }
 
+    /// Stopping it in another system call might cut a write short.
+    fn may_be_stopped(&self, thread: i32) -> bool {
+        let state =
+            fs::read_to_string(format!("/proc/{}/task/{thread}/syscall", self.service.id()));
+        let call = state.ok().and_then(|state| state.split(' ').next()?.parse::<i64>().ok());
+        call.is_none_or(|call| call == libc::SYS_futex || WAITS.contains(&call))
+    }
+
     /// Returns whether it is on its way.
     fn try_thread(&self, thread: Pid, code: u64, mut orders: Orders) -> Result<bool> {
         let held = Held::seize(thread);
         // A thread that is ending cannot be seized either.
-        let is_ending = || thread.as_raw() != self.service.id();
+        let is_ending = || {
+            let status =
+                self.service.process.task_from_tid(thread.as_raw()).and_then(|it| it.status());
+            !status.is_ok_and(|it| !it.state.starts_with(['Z', 'X']) && it.vmrss.is_some())
+        };
         let _held = match held {
             Ok(Some(held)) => held,
             Err(Errno::EPERM) if !is_ending() => return Err(why_forbidden(self.service)),
@@ -278,7 +290,7 @@ impl Visit<'_> {
         let Ok(mut registers) = ptrace::getregs(thread) else { return Ok(false) };
         // Some waits fail when their thread is stopped. This has them start again, unless a handler runs.
         if registers.rax as i64 == -i64::from(libc::EINTR)
-            && WAITS.contains(&(registers.orig_rax as i64))
+            && !matches!(registers.orig_rax as i64, ..0 | libc::SYS_close)
         {
             registers.rax = RESTART[2] as u64;
             ptrace::setregs(thread, registers)?;
@@ -324,7 +336,9 @@ pub(super) fn visit(service: &Service, library: &Path, argument: &Path) -> Resul
         );
         threads.sort_by_key(|thread| thread.state != 'S');
         for thread in threads {
-            if visit.try_thread(Pid::from_raw(thread.pid), code, orders)? {
+            if visit.may_be_stopped(thread.pid)
+                && visit.try_thread(Pid::from_raw(thread.pid), code, orders)?
+            {
                 return Ok(());
             }
         }
@@ -335,4 +349,21 @@ pub(super) fn visit(service: &Service, library: &Path, argument: &Path) -> Resul
         "no thread of process {id} came to a point where it can safely be borrowed: it is stopped or has ended, \
          or it stays inside libc or on small stacks; try again, {OR_PAUSED}"
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::remedy;
+
+    #[test]
+    fn each_ban_has_its_remedy() {
+        for (tracer, scope, words) in [
+            (7, "1", "process 7"),
+            (0, "1", "ptrace_scope=0"),
+            (0, "3", "boot"),
+            (0, "", "SYS_PTRACE"),
+        ] {
+            assert!(remedy(tracer, scope).contains(words), "{words}");
+        }
+    }
 }
