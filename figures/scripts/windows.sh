@@ -36,7 +36,7 @@ watch() {
             whole=$((whole + 1)) calls=$((calls + found))
         fi
         mkdir killed
-        TMPDIR=$work/killed timeout -s KILL "0.0$((RANDOM % 3))$((RANDOM % 9 + 1))" \
+        TMPDIR=$work/killed timeout --foreground -s KILL "0.0$((RANDOM % 3))$((RANDOM % 9 + 1))" \
             heapsmith record --pid "$process" -o killed/window.hst 2>>log || true
         rm -rf killed
     done 2>/dev/null

@@ -135,8 +135,7 @@ fn used_stacks(trace: &Trace, stack_count: usize) -> Result<Vec<StackUse>> {
             Event::Reallocate { stack, size, .. } | Event::Map { stack, size, .. } => (stack, size),
             _ => return,
         };
-        // A trace that is still being recorded has grown since its stacks were read.
-        let Some(position) = position.get_mut(stack.0 as usize) else { return };
+        let position = &mut position[stack.0 as usize];
         if *position == u32::MAX {
             *position = used.len() as u32;
             used.push(StackUse { stack, calls: 0, sizes: (size, size) });

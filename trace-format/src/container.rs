@@ -25,6 +25,8 @@ pub(crate) const STACKS: Tag = *b"STKS";
 pub(crate) const NAMES: Tag = *b"NAME";
 /// In lower case, since a reader may pass over it.
 pub(crate) const ACCESSES: Tag = *b"accs";
+/// The summary has it too, but comes only at the end.
+pub(crate) const ALLOCATOR: Tag = *b"aloc";
 pub(crate) const SUMMARY: Tag = *b"SUMM";
 
 /// `summary_offset` stays 0 until the trace is finished. That tells a recording that was

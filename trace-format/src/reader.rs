@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use crate::access_reader::interleave;
 use crate::codec::Decoder;
 use crate::container::{
-    self, ACCESSES, Chunk, EVENTS, FRAMES, HEADER_BYTES, MODULES, NAMES, ORIGIN, STACKS, SUMMARY,
-    Tag,
+    self, ACCESSES, ALLOCATOR, Chunk, EVENTS, FRAMES, HEADER_BYTES, MODULES, NAMES, ORIGIN, STACKS,
+    SUMMARY, Tag,
 };
 use crate::ledger::{Ledger, MAX_LIVE_OBJECTS, TOO_MANY_OBJECTS};
 use crate::stack_codec::{StackDecoder, count_stacks};
@@ -26,6 +26,8 @@ pub struct Trace {
     first_chunk: u64,
     /// Absent if the file has no end, in which case events run to its last whole chunk.
     summary_offset: Option<u64>,
+    /// Where those ended when it was opened. A recording that goes on would differ from pass to pass.
+    end_when_opened: Option<u64>,
     /// Events also end at a damaged chunk.
     salvaged: bool,
     /// It was opened by `salvage`, whether or not that found damage.
@@ -125,7 +127,7 @@ impl Trace {
         offset: u64,
         wanted: impl Fn(Tag) -> bool,
     ) -> Result<Option<Chunk>, Problem> {
-        if self.summary_offset == Some(offset) {
+        if self.summary_offset.or(self.end_when_opened) == Some(offset) {
             return Ok(None);
         }
         let chunk = match container::read_chunk(&self.file, offset, |tag| {
@@ -148,7 +150,9 @@ impl Trace {
         if trace.summary_offset.is_none() {
             let mut events = trace.events();
             events.read(usize::MAX, |_| ())?;
+            let end = events.next_chunk;
             trace.summary = Summary { truncated: true, ..events.decoder.ledger.summary };
+            trace.end_when_opened = Some(end);
             let (mut accesses, mut batch) = (trace.accesses(), AccessBatch::default());
             while accesses.read(&mut batch)? {}
             (trace.summary.accesses, trace.summary.skipped_accesses) =
@@ -183,6 +187,7 @@ impl Trace {
             summary,
             first_chunk,
             summary_offset,
+            end_when_opened: None,
             salvaged,
             tolerates_damage: false,
             share: None,
@@ -280,6 +285,9 @@ impl Events<'_> {
                     return Ok(true);
                 }
                 STACKS => self.decoder.last_stack += count_stacks(&chunk.payload),
+                ALLOCATOR => {
+                    self.decoder.ledger.summary.allocator = String::from_utf8(chunk.payload).ok()
+                }
                 _ => {}
             }
         }

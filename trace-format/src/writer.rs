@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::accesses::{AccessEncoder, OUTSIDE_OBJECT};
 use crate::codec::{Encoder, UNDEFINED_STACK};
-use crate::container::{self, ACCESSES, CHUNK_TARGET_BYTES, EVENTS, ORIGIN, SUMMARY};
+use crate::container::{self, ACCESSES, ALLOCATOR, CHUNK_TARGET_BYTES, EVENTS, ORIGIN, SUMMARY};
 use crate::ledger::{NO_MEMORY, Violation};
 use crate::stack_codec::StackEncoder;
 use crate::{
@@ -39,6 +39,7 @@ pub struct TraceWriter {
     accesses: AccessEncoder,
     stacks: StackTable,
     stack_encoder: StackEncoder,
+    unwritten_allocator: Option<String>,
 }
 
 impl TraceWriter {
@@ -59,6 +60,7 @@ impl TraceWriter {
             accesses: AccessEncoder::default(),
             stacks: StackTable::default(),
             stack_encoder: StackEncoder::default(),
+            unwritten_allocator: None,
         }
     }
 
@@ -229,6 +231,7 @@ impl TraceWriter {
 
     /// Sets [`Summary::allocator`].
     pub fn set_allocator(&mut self, library: Option<String>) {
+        self.unwritten_allocator.clone_from(&library);
         self.encoder.ledger.summary.allocator = library;
     }
 
@@ -307,6 +310,9 @@ impl TraceWriter {
             None => self.start(Output::Staged(StagedFile::create(&self.path)?))?,
         };
         let mut file = self.output.insert(output).file();
+        if let Some(library) = self.unwritten_allocator.take() {
+            container::write_chunk(&mut file, ALLOCATOR, library.as_bytes())?;
+        }
         self.stack_encoder.write_new(&mut self.stacks, &mut file)?;
         if !self.encoder.bytes.is_empty() {
             container::write_chunk(&mut file, EVENTS, &self.encoder.bytes)?;

@@ -19,6 +19,9 @@ EXPORTED void heapsmith_visit(const char *folder)
     }
     if (*folder)
         window_ask(folder);
-    redirect_calls(window_follow());
+    /* If a killed heapsmith has left the calls redirected, another thread may be opening the window. */
+    while (!is_dormant() && !window_follow())
+        syscall(SYS_sched_yield);
+    redirect_calls(!is_dormant());
     atomic_flag_clear(&is_busy);
 }

@@ -230,7 +230,6 @@ impl Collector<'_> {
             if !(gone || last_pass) {
                 self.sources.push(source);
             } else if let Some(Numbering { mut writer, .. }) = source.numbering {
-                writer.set_allocator(source.ring.allocator());
                 let gave_up = source.ring.has(Flag::GaveUp);
                 self.collected.was_given_up |= gave_up;
                 // A process is meant to outlive a window.
@@ -271,6 +270,9 @@ impl Collector<'_> {
         process.reports = source.ring.has(Flag::Reported);
         *stacks_unavailable |= source.ring.has(Flag::NoStacks);
         let Some(numbering) = &mut source.numbering else { return drained };
+        if (flush || last) && numbering.writer.summary().allocator.is_none() {
+            numbering.writer.set_allocator(source.ring.allocator());
+        }
         let settle = if last { Numbering::reach_latest_look } else { Numbering::settle };
         let drained = drained.and_then(|count| settle(numbering).map(|()| count));
         if !last && self.joined.is_none() {

@@ -62,6 +62,8 @@ pub enum Step {
 pub enum Event<'a> {
     /// This step begins.
     Step(Step),
+    /// A guest's step begins, which this describes.
+    GuestStep(&'static str),
     /// Work begins that cannot tell how far it is.
     Busy(&'static str),
     /// The name of a pass, and the share of it that is done.
@@ -224,7 +226,7 @@ impl Job {
         }
         unfinished.state.race =
             Some(Raced { winner: design.to_toml(), gains, time: start.elapsed().min(budget) });
-        unfinished.keep_allocator(&design)?;
+        unfinished.keep_allocator(&design, Target::Linux)?;
         synthesis.take(design);
         Ok(())
     }

@@ -45,12 +45,16 @@ impl Tuning {
     /// Writes the trace with those of its workers, the very allocator that was measured, and `reports` by relative path and
     /// content. If any but a worker's trace cannot be written, none is.
     pub fn publish(&self, reports: Vec<(String, String)>) -> Result<()> {
-        undivided(|| {
-            publish(&self.folder, self.work.path(), &self.compared.0, reports)?;
-            crate::unfinished::remove(&self.folder);
-            Ok(())
-        })
+        publish(&self.folder, self.work.path(), &self.compared.0, reports)
     }
+}
+
+/// The name and the content of each.
+pub(crate) fn files_in(folder: &Path) -> std::io::Result<Vec<(String, Vec<u8>)>> {
+    let read = |entry: fs::DirEntry| {
+        Ok((entry.file_name().to_string_lossy().into_owned(), fs::read(entry.path())?))
+    };
+    fs::read_dir(folder)?.map(|entry| read(entry?)).collect()
 }
 
 pub(crate) fn publish(
@@ -61,10 +65,7 @@ pub(crate) fn publish(
 ) -> Result<()> {
     let mut files: Vec<(String, Vec<u8>)> =
         reports.into_iter().map(|(name, text)| (name, text.into())).collect();
-    for entry in fs::read_dir(work.join(ALLOCATOR_FOLDER))? {
-        let entry = entry?;
-        files.push((entry.file_name().to_string_lossy().into_owned(), fs::read(entry.path())?));
-    }
+    files.extend(files_in(&work.join(ALLOCATOR_FOLDER))?);
     let mut traces = lead.relatives()?;
     traces.retain(|it| it.origin.executable == lead.origin().executable);
     // Numbers, not process ids, so that the next job's workers replace these.
@@ -85,6 +86,8 @@ pub(crate) fn publish(
         for number in 1..traces.len() {
             copy(number).and_then(StagedFile::commit).with_context(unwritable(number))?;
         }
-        staged.commit().with_context(unwritable(0))
+        staged.commit().with_context(unwritable(0))?;
+        crate::unfinished::remove(folder);
+        Ok(())
     })
 }

@@ -6,17 +6,16 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use heapsmith_synth::{Design, LIBRARY_FILE, MARKS_FILE, Target, generate};
+use heapsmith_synth::{Design, Target, generate};
 use heapsmith_trace::{StagedFile, undivided, write_folder};
 use serde::{Deserialize, Serialize};
 
+use crate::tuning::files_in;
 use crate::{Ceiling, Gain};
 
 /// Its name within the job's folder.
 pub const UNFINISHED_FOLDER: &str = "unfinished";
 const STATE_FILE: &str = "state.json";
-const ALLOCATOR_FILES: [&str; 5] =
-    ["design.toml", "heapsmith_alloc.c", "heapsmith_alloc.h", LIBRARY_FILE, MARKS_FILE];
 
 /// What makes a job the same as an earlier one.
 #[derive(Clone, Debug)]
@@ -39,6 +38,8 @@ fn stamp(path: &Path) -> Option<Stamp> {
 pub(crate) struct State {
     identity: String,
     files: Vec<Stamp>,
+    /// By name, so that nothing else is ever removed.
+    allocator_files: Vec<String>,
     pub recording_warnings: Vec<String>,
     pub ceiling: Option<Ceiling>,
     /// The names and the TOML of the designs to race, once there are any.
@@ -77,12 +78,17 @@ fn copy_traces(from: &Path, to: &Path) -> std::io::Result<()> {
     })
 }
 
-/// Removes only what a job puts there, and only if one has.
+fn state_in(folder: &Path) -> Option<State> {
+    serde_json::from_slice(&fs::read(folder.join(STATE_FILE)).ok()?).ok()
+}
+
+/// Removes only what a job has put there.
 pub(crate) fn remove(job_folder: &Path) {
     let folder = job_folder.join(UNFINISHED_FOLDER);
-    if fs::remove_file(folder.join(STATE_FILE)).is_ok() {
-        let files = traces_in(&folder).chain(ALLOCATOR_FILES.map(|name| folder.join(name)));
-        files.for_each(|path| drop(fs::remove_file(path)));
+    if let Some(state) = state_in(&folder) {
+        let names = state.allocator_files.iter().map(String::as_str).chain([STATE_FILE]);
+        let own = names.filter_map(|name| Some(folder.join(Path::new(name).file_name()?)));
+        traces_in(&folder).chain(own).for_each(|path| drop(fs::remove_file(path)));
         let _ = fs::remove_dir(folder);
     }
 }
@@ -101,18 +107,16 @@ impl Unfinished {
         }
     }
 
-    /// If the same job has left its traces, copies them into `work`, and takes on its state.
-    pub fn resume(&mut self, input_bytes: u64, work: &Path) -> Result<bool> {
-        self.state.identity += &format!(" <{input_bytes}");
+    /// If the same job has left its traces, copies them into `work`, and takes on its state. `input` stands
+    /// for what is known of the job only once it has started.
+    pub fn resume(&mut self, input: u64, work: &Path) -> Result<bool> {
+        self.state.identity += &format!(" <{input}");
         let Some(folder) = &self.folder else { return Ok(false) };
-        let stored =
-            fs::read(folder.join(STATE_FILE)).ok().and_then(|it| serde_json::from_slice(&it).ok());
         let is_same = |it: &State| {
             it.identity == self.state.identity
                 && it.files.iter().all(|file| self.state.files.contains(file))
-                && folder.join(crate::TRACE_FILE).exists()
         };
-        let Some(state) = stored.filter(is_same) else { return Ok(false) };
+        let Some(state) = state_in(folder).filter(is_same) else { return Ok(false) };
         copy_traces(folder, work).with_context(|| format!("cannot read {}", folder.display()))?;
         self.state = state;
         Ok(true)
@@ -144,13 +148,18 @@ impl Unfinished {
     pub fn keep_starts(&mut self, starts: &[(String, Design)]) -> Result<()> {
         self.state.starts =
             starts.iter().map(|(name, design)| (name.clone(), design.to_toml())).collect();
-        self.keep_allocator(&starts[0].1)
+        self.keep_allocator(&starts[0].1, Target::Linux)
     }
 
-    pub fn keep_allocator(&self, design: &Design) -> Result<()> {
-        // Compiling must not hold up an interruption.
-        self.folder.iter().try_for_each(|folder| generate(design, Target::Linux, folder))?;
-        self.keep(|_| Ok(()))
+    pub fn keep_allocator(&mut self, design: &Design, target: Target) -> Result<()> {
+        if self.folder.is_none() {
+            return Ok(());
+        }
+        let built = tempfile::tempdir().context("cannot make a temporary folder (see TMPDIR)")?;
+        generate(design, target, built.path())?;
+        let files = files_in(built.path())?;
+        self.state.allocator_files.extend(files.iter().map(|(name, _)| name.clone()));
+        self.keep(|folder| Ok(write_folder(folder, &files)?))
     }
 
     fn keep(&self, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {

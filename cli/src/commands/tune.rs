@@ -34,6 +34,12 @@ pub fn run(arguments: &TuneArguments) -> Result<ExitCode> {
     }
 }
 
+fn identity(arguments: &TuneArguments) -> Result<Identity> {
+    let words = Vec::from_iter(std::env::args_os().skip(1).filter(|word| word != "--json"));
+    let text = format!("{:?} {words:?}", std::env::current_dir()?);
+    Ok(Identity { text, files: guard::inputs_of_tuning(arguments) })
+}
+
 fn tune_program(
     arguments: &TuneArguments,
     requirements: Requirements,
@@ -45,9 +51,7 @@ fn tune_program(
     }
     (job.training, job.peers) = (training, arguments.allocators.clone());
     (job.tracer, job.accesses) = record::method(None, arguments.accesses);
-    let words = Vec::from_iter(std::env::args_os().skip(1).filter(|word| word != "--json"));
-    let text = format!("{:?} {words:?}", std::env::current_dir()?);
-    job.identity = Some(Identity { text, files: guard::inputs_of_tuning(arguments) });
+    job.identity = Some(identity(arguments)?);
     let tuning = {
         let indicator = Indicator::also_for_logs();
         job.run(&|event| show(event, &indicator))?
@@ -76,6 +80,7 @@ fn tune_guest(
         GuestTarget::Unikraft => Target::Unikraft,
         GuestTarget::ElfLoader => Target::ElfLoader,
     });
+    job.identity = Some(identity(arguments)?);
     job.pools = guest.pool.clone();
     job.channel = record::channel(guest.channel);
     job.rounds = running.rounds.map(|rounds| rounds as usize);
@@ -115,6 +120,7 @@ fn show(event: Event, indicator: &Indicator) {
         Event::Step(Step::Race) => indicator.tell("3/5 racing changes to it on the program"),
         Event::Step(Step::Replay) => indicator.tell("4/5 replaying the trace on each allocator"),
         Event::Step(Step::Bench) => indicator.tell("5/5 running the program on each"),
+        Event::GuestStep(text) => indicator.tell(text),
         Event::Ceiling(ceiling) => indicator.tell(&ceiling_text(ceiling)),
         Event::Busy(work) => indicator.spin(work),
         Event::Progress(pass, done) => indicator.advance(pass, done),

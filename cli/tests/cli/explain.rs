@@ -162,3 +162,18 @@ fn rusts_standard_library_is_looked_through() {
         assert_eq!(Vec::from_iter(busy.map(|site| &site["stack"][0]["function"])), ["app::banner"]);
     }
 }
+
+#[test]
+fn a_service_is_explained_while_it_is_still_recorded() {
+    let scratch = Scratch::new();
+    scratch.compile("service.c", "service", "-O2");
+    let found = scratch.json(
+        "heapsmith record env LD_PRELOAD=libjemalloc.so.2 ./service sleep >/dev/null &
+         trap 'touch stop; wait' EXIT
+         until heapsmith info trace.hst 2>&1 | grep >/dev/null leak_one; do kill -0 $!; sleep 0.1; done
+         heapsmith explain trace.hst --json --no-remedies --at end",
+    );
+    assert!(
+        found["allocator"] == "jemalloc" && found["warnings"].to_string().contains("truncated")
+    );
+}

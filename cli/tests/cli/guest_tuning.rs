@@ -31,7 +31,13 @@ fn it_counts_instructions_exactly_and_finds_the_smaller_image() {
         "printf 'guest.elf: Makefile\\n\\t%s\\n' {} >Makefile; touch guest.elf",
         BUILD.replace("$REPO", "$(REPO)")
     ));
-    let found = scratch.json(&tune("make", options, "sfxw -device isa-debug-exit"));
+    let command = tune("make", options, "sfxw -device isa-debug-exit");
+    let found = scratch.json(&format!(
+        "touch log; {command} 2>log &
+         until grep -q 4/5 log; do kill -0 $!; sleep 0.02; done
+         kill $!; wait $! || cp tuned/unfinished/trace.hst tuned/unfinished/heapsmith_alloc.c .
+         {command} 2>log; grep -q 'cut short' log; cmp trace.hst tuned/trace.hst; test ! -e tuned/unfinished"
+    ));
     assert_eq!(found, scratch.json("cat tuned/results.json"));
     assert_eq!(
         [&found["guest"]["unit"], &found["guest"]["target"]],

@@ -83,7 +83,7 @@ fn a_service_outlives_a_heapsmith_that_is_killed_or_stopped() {
         let message = with_service(
             &scratch,
             &format!("{start} ./service threads"),
-            "for delay in $(seq 0.002 0.004 0.08); do timeout -s KILL $delay heapsmith record --pid $P -o killed.hst || true; done 2>/dev/null
+            "for delay in $(seq 0.002 0.004 0.08); do timeout --foreground -s KILL $delay heapsmith record --pid $P -o killed.hst || true; done 2>/dev/null
              heapsmith record --one-trace --pid $P 2>log & R=$!
              until test -e trace.hst; do kill -0 $R; sleep 0.02; done
              kill -STOP $R

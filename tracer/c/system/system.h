@@ -28,7 +28,12 @@ static inline void *map_memory(size_t size, int protection, int flags, int file)
 static inline bool map_over(void *start, size_t size, int protection, int file)
 {
     int flags = MAP_FIXED | (file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED);
-    return (void *)syscall(SYS_mmap, start, size, protection, flags, file, 0L) == start;
+    if ((void *)syscall(SYS_mmap, start, size, protection, flags, file, 0L) == start)
+        return true;
+    /* A failure may leave a hole. */
+    if (file >= 0)
+        map_over(start, size, protection, -1);
+    return false;
 }
 
 /* Both fill `out`, without a terminator, and return the length: 0 if the path is too long. */

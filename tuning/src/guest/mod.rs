@@ -4,6 +4,7 @@ mod build;
 mod results;
 
 use std::ffi::OsString;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use heapsmith_bench::{Metric, in_shuffled_rounds};
 use heapsmith_synth::{
     HeapSize, MARKS_FILE, Request, Requirements, Selection, Synthesis, Target, WITNESS_LINE,
-    check_folder, generate, generate_witness,
+    check_folder, generate, generate_witness, require_heaps,
 };
 use heapsmith_trace::Trace;
 use heapsmith_tracer::{
@@ -24,7 +25,8 @@ pub use self::build::LIBRARY_VARIABLE;
 use self::build::{build, receipt_for};
 pub use self::results::{GuestFigure, GuestOutcome, GuestTuning, GuestVerdict};
 use crate::tuning::ALLOCATOR_FOLDER;
-use crate::{Event, GENERATED, Job, TRACE_FILE};
+use crate::unfinished::Unfinished;
+use crate::{Event, GENERATED, Identity, Job, TRACE_FILE};
 
 /// With fewer, a clock that jumps between two levels could pass for a change.
 const LEAST_ROUNDS: usize = 6;
@@ -58,6 +60,8 @@ pub struct GuestJob {
     pub rounds: Option<usize>,
     /// For all the measured boots together.
     pub budget: Duration,
+    /// As for a [`Job`]. The image on its own allocator must also come out the same.
+    pub identity: Option<Identity>,
 }
 
 impl GuestJob {
@@ -82,10 +86,11 @@ impl GuestJob {
             metric: None,
             rounds: None,
             budget: Job::USUAL_BUDGET,
+            identity: None,
         }
     }
 
-    /// All work is done in a temporary folder, so that an error leaves the output as it was.
+    /// An error or an interruption leaves an earlier result as it was.
     pub fn run(mut self, notify: &dyn Fn(Event)) -> Result<GuestTuning> {
         let (ram_mib, image_path) =
             (self.check.ram_mib(&self.qemu)?, GuestImage::path_in(&self.qemu)?);
@@ -93,9 +98,11 @@ impl GuestJob {
         let work = TempDir::with_prefix("heapsmith-")
             .context("cannot make a temporary folder (see TMPDIR)")?;
         let step = |text| {
-            notify(Event::Notice(text));
+            notify(Event::GuestStep(text));
             notify(Event::Busy("working"));
         };
+
+        let mut unfinished = Unfinished::new(&self.folder, self.identity.as_ref());
 
         step("1/5 building the image on its own allocator, and booting it");
         let current = self.image_with(None, &work.path().join("image-0"))?;
@@ -115,26 +122,29 @@ impl GuestJob {
         let (trace, synthesis, probe) = if is_loader {
             step("2/5 generating its allocator");
             let synthesis = self.synthesize(None, notify)?;
+            unfinished.keep_traces(work.path())?;
             step("3/5 building it with that, and checking that it takes over");
             let witness = self.hear_witness(&synthesis, work.path(), boot_time)?;
-            (self.training[0].try_clone()?, synthesis, witness)
+            (self.training[0].try_clone()?, synthesis, Some(witness))
         } else {
             step("2/5 building it with the recorder, and recording it");
-            let (trace, recorded) = self.record(work.path(), notify)?;
+            let (trace, recorded) = self.record(work.path(), &current, &mut unfinished, notify)?;
             step("3/5 generating its allocator, and building it with that");
             let synthesis = self.synthesize(Some(&trace), notify)?;
             (trace, synthesis, recorded)
         };
+        unfinished.keep_allocator(&synthesis.design, self.requirements.target)?;
         notify(Event::Busy("building"));
-        let generated = self.build_on(&synthesis, work.path(), [&current, &probe])?;
+        let generated =
+            self.build_on(&synthesis, work.path(), [&current, probe.as_ref().unwrap_or(&current)])?;
 
         let images = [&current, &generated];
         let mut outcomes = [("current", &current), (GENERATED, &generated)]
             .map(|(name, image)| GuestOutcome::new(name, image.bytes.len() as u64));
         step("4/5 finding the least RAM for each");
-        let measured = self.size(images, &mut outcomes).and_then(|()| {
+        let measured = self.size(images, &mut outcomes, notify).and_then(|()| {
             step("5/5 booting each in turn");
-            self.measure(images, clock, boot_time, &mut outcomes)
+            self.measure(images, clock, boot_time, &mut outcomes, notify)
         });
         // The generated allocator's failure is a result.
         if let Err(error) = measured {
@@ -200,8 +210,23 @@ impl GuestJob {
         Ok((Clock::Instructions, start.elapsed()))
     }
 
-    fn record(&self, work: &Path, notify: &dyn Fn(Event)) -> Result<(Trace, GuestImage)> {
+    /// There is no image if the trace is an earlier job's.
+    fn record(
+        &self,
+        work: &Path,
+        current: &GuestImage,
+        unfinished: &mut Unfinished,
+        notify: &dyn Fn(Event),
+    ) -> Result<(Trace, Option<GuestImage>)> {
         let (library, trace) = (work.join("recorder"), work.join(TRACE_FILE));
+        let warn = |warnings: &[String]| warnings.iter().for_each(|it| notify(Event::Notice(it)));
+        if unfinished
+            .resume(BuildHasherDefault::<DefaultHasher>::new().hash_one(&current.bytes), work)?
+        {
+            notify(Event::Resumed);
+            warn(&unfinished.state.recording_warnings);
+            return Ok((Trace::open(&trace)?, None));
+        }
         let kind = match self.requirements.target {
             Target::Unikraft => GuestKind::Unikraft,
             _ => GuestKind::Freestanding,
@@ -213,8 +238,16 @@ impl GuestJob {
                 "cannot record the image that was built with the recorder in ${LIBRARY_VARIABLE}"
             )
         })?;
-        recording.all_warnings().iter().for_each(|it| notify(Event::Notice(it)));
-        Ok((Trace::open(&trace)?, image))
+        unfinished.state.recording_warnings = recording.all_warnings();
+        warn(&unfinished.state.recording_warnings);
+        let trace = Trace::open(&trace)?;
+        require_heaps(if self.training.is_empty() {
+            std::slice::from_ref(&trace)
+        } else {
+            &self.training
+        })?;
+        unfinished.keep_traces(work)?;
+        Ok((trace, Some(image)))
     }
 
     /// Boots the ELF loader on a library that says whether it is the program's malloc.
@@ -278,8 +311,14 @@ impl GuestJob {
         Ok(image)
     }
 
-    fn size(&self, images: [&GuestImage; 2], outcomes: &mut [GuestOutcome; 2]) -> Result<()> {
+    fn size(
+        &self,
+        images: [&GuestImage; 2],
+        outcomes: &mut [GuestOutcome; 2],
+        notify: &dyn Fn(Event),
+    ) -> Result<()> {
         for (index, outcome) in outcomes.iter_mut().enumerate() {
+            notify(Event::Progress("sizing", index as f64 / 2.0));
             let found = least_ram(&images[index].qemu, &self.check, Precision::Fine, &|_| ());
             outcome.least_ram_kib = Some(blaming(index, found)?);
         }
@@ -292,13 +331,17 @@ impl GuestJob {
         clock: Clock,
         boot_time: Duration,
         outcomes: &mut [GuestOutcome; 2],
+        notify: &dyn Fn(Event),
     ) -> Result<()> {
         // Counts hardly vary, unless the host has a say in them.
         let is_noisy =
             clock == Clock::Seconds || self.metric.is_some() || self.check.drive.is_some();
         let fitting = if is_noisy { self.budget.div_duration_f64(2 * boot_time) } else { 0.0 };
         let rounds = self.rounds.unwrap_or((fitting as usize).clamp(LEAST_ROUNDS, MOST_ROUNDS));
+        let mut boots = 0.0;
         let runs = in_shuffled_rounds(rounds, &[0, 1], |&index| {
+            notify(Event::Progress("booting", boots / (2 * rounds) as f64));
+            boots += 1.0;
             let (run, metric) = blaming(index, self.measure_once(images[index], clock))?;
             Ok((run.boot, run.workload, metric))
         })?;
