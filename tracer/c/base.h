@@ -32,8 +32,8 @@
 #endif
 
 /* 1 in the two libraries that record only while a window is open. */
-#ifndef WINDOWS
-#define WINDOWS 0
+#ifndef IN_WINDOWS
+#define IN_WINDOWS 0
 #endif
 
 /* 1 in the one of those that is loaded into a running process. */

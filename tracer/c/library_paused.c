@@ -1,6 +1,6 @@
 /* The library that `record --paused` preloads. */
 #define INTERNAL static
-#define WINDOWS 1
+#define IN_WINDOWS 1
 
 #include "hooks/interpose_c.c"
 #include "hooks/interpose_cxx.c"

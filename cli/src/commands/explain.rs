@@ -22,9 +22,9 @@ pub fn run(arguments: &ExplainArguments) -> Result<()> {
     question.tries_remedies = !arguments.no_remedies;
     question.check(&trace)?;
     let contenders = contenders(&trace, &arguments.allocators)?;
-    if let others @ 1.. = trace.relatives()?.len() - 1 {
+    if let all @ 2.. = trace.relatives()?.len() {
         warn(&format!(
-            "this is one process; the traces of {others} others lie beside it, and `info` lists them"
+            "this is one of {all} processes; the others' traces lie beside it, and `info` lists them"
         ));
     }
 

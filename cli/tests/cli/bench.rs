@@ -69,7 +69,7 @@ fn a_metric_is_judged_in_its_own_direction() {
     assert!(
         table
             .lines()
-            .any(|line| line.contains("metric") && line.ends_with("no measurable difference"))
+            .any(|line| line.contains("a second") && line.ends_with("no measurable difference"))
     );
     scratch.refuses("heapsmith bench --metric 'x(' true", "unclosed group");
     scratch.refuses("heapsmith bench --metric '[0-9]+' echo none", "matches nothing");

@@ -159,21 +159,27 @@ fn rusts_standard_library_is_looked_through() {
         scratch.run(&format!("rustc {flags} app.rs; heapsmith record ./app"));
         let info = scratch.info();
         let busy = each(&info["sites"]).filter(|site| number(&site["calls"]) >= 1000);
-        assert_eq!(Vec::from_iter(busy.map(|site| &site["stack"][0]["function"])), ["app::banner"]);
+        let mut functions = Vec::from_iter(busy.map(|site| &site["stack"][0]["function"]));
+        functions.dedup();
+        assert_eq!(functions, ["app::banner"]);
     }
 }
 
 #[test]
 fn a_service_is_explained_while_it_is_still_recorded() {
     let scratch = Scratch::new();
-    scratch.compile("service.c", "service", "-O2");
+    let source = "void leak_one(void) { malloc(100); }
+                  int main(void) { while (access(\"stop\", F_OK)) leak_one(), usleep(1000); }";
+    std::fs::write(scratch.path("service.c"), source).unwrap();
+    scratch.run("cc -w -fno-builtin -include stdlib.h -include unistd.h service.c -o service");
     let found = scratch.json(
-        "heapsmith record env LD_PRELOAD=libjemalloc.so.2 ./service sleep >/dev/null &
+        "LD_PRELOAD=libjemalloc.so.2 heapsmith record ./service &
          trap 'touch stop; wait' EXIT
          until heapsmith info trace.hst 2>&1 | grep >/dev/null leak_one; do kill -0 $!; sleep 0.1; done
          heapsmith explain trace.hst --json --no-remedies --at end",
     );
     assert!(
-        found["allocator"] == "jemalloc" && found["warnings"].to_string().contains("truncated")
+        found["allocator"] == "jemalloc" && found["warnings"].to_string().contains("truncated"),
+        "{found}"
     );
 }

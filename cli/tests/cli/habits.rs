@@ -27,7 +27,7 @@ fn completions_and_manual_pages_work_in_their_programs() {
            bash -c '. ./completions; COMP_WORDS=(heapsmith bench --me); COMP_CWORD=2
                     _heapsmith heapsmith --me bench; echo "${COMPREPLY[@]}"'"#,
     );
-    assert_eq!(offered, "--metric\n");
+    assert_eq!(offered, "--metric --metric-name --metric-unit\n");
     scratch.run(
         "heapsmith completions zsh | grep >/dev/null '#compdef heapsmith'; ! grep -q workload completions",
     );

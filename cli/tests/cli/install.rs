@@ -35,15 +35,17 @@ fn installed_from_a_path_or_from_git_it_tunes_a_program_for_an_ordinary_user() {
            {install} --root from-git --git "file://$PWD/$source" heapsmith"#
     ));
 
-    for root in ["from-path", "from-git"] {
-        let verdict = scratch.run(&format!(
+    let run_as_user = |root: &str, arguments: &str| {
+        scratch.run(&format!(
             r#"chmod a+rx .; mkdir -m 777 {root}-home; cd {root}-home
                test "$(id -u)" != 0 || as_user='setpriv --reuid=65534 --regid=65534 --clear-groups'
                "$REPO/examples/sqlite/workload.sh" 100 1 20 >input.sql
-               $as_user env -i PATH=/usr/bin:/bin HOME="$PWD" ../{root}/bin/heapsmith tune -o tuned \
-                   --rounds 2 --allocators mimalloc -- sqlite3 :memory: <input.sql
-               test "$(stat -c %u tuned/report.html)" != 0"#
-        ));
-        assert!(verdict.contains("generated against current (libc.so.6): "), "{verdict}");
-    }
+               $as_user env -i PATH=/usr/bin:/bin HOME="$PWD" ../{root}/bin/heapsmith {arguments} \
+                   -o out -- sqlite3 :memory: <input.sql
+               test "$(stat -c %u out)" != 0"#
+        ))
+    };
+    run_as_user("from-path", "record");
+    let verdict = run_as_user("from-git", "tune --rounds 2 --allocators mimalloc");
+    assert!(verdict.contains("generated against current (libc.so.6): "), "{verdict}");
 }

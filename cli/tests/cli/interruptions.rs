@@ -119,6 +119,10 @@ fn an_interrupted_command_leaves_no_process_temporary_file_or_partial_output() {
              kill -INT {whom}$!; wait $! || kill -l $?"
         ));
         assert_eq!((status.trim(), scratch.processes()), ("INT", 0), "{arguments}");
+        // What `tune` has recorded is kept, so that it can go on.
+        if arguments.starts_with("tune") {
+            scratch.run("cd out/unfinished; heapsmith info trace.hst; rm state.json trace.*hst; cd ../..; rmdir -p out/unfinished");
+        }
         assert_eq!(
             scratch.run("rm -f cc compiler ready kept.*; find ."),
             ".\n./tmp\n",

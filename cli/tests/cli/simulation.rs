@@ -195,7 +195,7 @@ fn a_real_core_favours_neighbours_and_is_the_default_for_the_estimate() {
            heapsmith machine amd | sed 's/32 MiB/2 MiB/' | tee core.toml | grep -v ^overlap >plain.toml"#,
     );
     let all = results(&scratch, "--allocators glibc,jemalloc --machine core.toml,plain.toml");
-    let reversed = results(&scratch, "--allocators jemalloc,glibc --rounds 1 --machine core.toml");
+    let reversed = results(&scratch, "--allocators jemalloc,glibc --machine core.toml");
     assert!(reversed[1]["is_current"] == true && reversed[0]["run_time"]["baseline"] == "glibc");
     let of = |figure: &str| [0, 1, 2, 3].map(|index| number(&all[index][figure]) as f64);
     let ([together, apart, plain_together, plain_apart], misses) =

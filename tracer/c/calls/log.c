@@ -97,7 +97,7 @@ INTERNAL HOT bool is_paused(void)
 
 INTERNAL bool hides_slack(void)
 {
-    return !WINDOWS && find_settings() && !find_settings()->real_usable_size;
+    return !IN_WINDOWS && find_settings() && !find_settings()->real_usable_size;
 }
 
 #if LINKED
@@ -111,13 +111,13 @@ EXPORTED const struct recorder heapsmith_preloaded_recorder_1 = {log_reported_ca
 static void attach_child(void)
 {
     unwind_after_fork();
-#if WINDOWS
+#if IN_WINDOWS
     window_after_fork();
 #endif
     ring_attach();
 }
 
-#if WINDOWS
+#if IN_WINDOWS
 __attribute__((constructor)) static void follow_forks(void)
 {
     pthread_atfork(NULL, NULL, attach_child);

@@ -196,7 +196,7 @@ EXPORTED void *ENTRY(reallocarray)(void *block, size_t count, size_t size)
 }
 
 /* A service's own accounts must not change from one window to the next. */
-#if !WINDOWS
+#if !IN_WINDOWS
 EXPORTED size_t ENTRY(malloc_usable_size)(void *block)
 {
     if (!block || is_early(block) || !resolve())
@@ -211,7 +211,7 @@ EXPORTED size_t ENTRY(malloc_usable_size)(void *block)
 }
 #endif
 
-#if !LINKED && !WINDOWS
+#if !LINKED && !IN_WINDOWS
 /* A generated library that replaces malloc comes after the recorder, and so cannot pass calls on to
  * it. A program may reach that library by its prefixed names too. */
 #ifndef __clang__

@@ -45,7 +45,7 @@ INTERNAL void *next_definition(const char *name);
 
 /* Starts the definition of a busy entry point. Between windows it jumps to `real`, if that is not NULL,
  * without the frame that CALLER forces on its body. */
-#if WINDOWS
+#if IN_WINDOWS
 #define GATED(type, name, real, parameters, arguments)                                \
     static __attribute__((noinline)) type watched_##name parameters;                  \
     EXPORTED type name parameters                                                     \

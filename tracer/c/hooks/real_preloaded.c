@@ -90,7 +90,7 @@ static COLD bool resolve_slowly(void)
     OPTIONAL_FUNCTIONS(RESOLVE)
     dl_iterate_phdr(survey_module, next_definition("gnu_get_libc_version"));
     resolved = true;
-#if WINDOWS
+#if IN_WINDOWS
     window_watch();
 #endif
     return true;

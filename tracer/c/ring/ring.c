@@ -63,7 +63,7 @@ static bool claim_room(int file, size_t bytes)
 static struct ring *map_ring(int file)
 {
     /* A later window's ring takes the place of the one before. */
-    if (WINDOWS && process.ring) {
+    if (IN_WINDOWS && process.ring) {
         size_t bytes = ring_bytes(1ul << process.records_log2);
         bool is_mapped =
             claim_room(file, bytes) && map_over(process.ring, bytes, PROT_READ | PROT_WRITE, file);
@@ -105,7 +105,7 @@ static struct ring *create_ring(void)
     return rename(draft, name) == 0 ? ring : NULL;
 }
 
-#if WINDOWS
+#if IN_WINDOWS
 INTERNAL bool ring_enter(void)
 {
     if (process.recording)

@@ -16,7 +16,7 @@ INTERNAL void ring_name_allocator(const char *path);
 /* Does nothing for a thread that has logged nothing. */
 INTERNAL void ring_end_thread(void);
 
-#if WINDOWS
+#if IN_WINDOWS
 /* For window.c, which lets only one thread at a time call the first two. */
 INTERNAL bool ring_enter(void);
 INTERNAL void ring_leave(void);

@@ -9,7 +9,7 @@ INTERNAL const struct settings *find_settings(void);
 /* Whether heapsmith is still recording. */
 INTERNAL bool heapsmith_is_present(void);
 /* The environment's entry, and the folder in it. Both are empty if there is none. */
-#if !WINDOWS
+#if !IN_WINDOWS
 INTERNAL const char *folder_entry(void);
 #endif
 INTERNAL const char *ring_folder(void);

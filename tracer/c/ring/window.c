@@ -2,8 +2,8 @@
  *
  * A thread may still be using the settings or the ring of a window that another has closed. So they
  * are never unmapped, but replaced by zeros, which say that heapsmith has gone. */
-#ifndef WINDOWS
-#define WINDOWS 1
+#ifndef IN_WINDOWS
+#define IN_WINDOWS 1
 #endif
 #include "window.h"
 

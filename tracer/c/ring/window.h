@@ -4,7 +4,7 @@
 
 #include "../protocol.h"
 
-#if WINDOWS
+#if IN_WINDOWS
 /* True once the real functions are known, for as long as nothing is asked of this process. */
 INTERNAL bool is_dormant(void);
 /* For once they are known. */

@@ -2,10 +2,11 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use object::{Object, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
 
 use super::qemu;
 
@@ -13,6 +14,8 @@ use super::qemu;
 pub struct GuestImage {
     /// The kernel's content, and then any initrd's.
     pub bytes: Vec<u8>,
+    /// A hash of what is loaded. Symbols and build ids can differ between builds of the same code.
+    pub fingerprint: u64,
     /// Whether the kernel is ELF, and so not compressed.
     pub is_elf: bool,
     /// Whether it names Unikraft's `app-elfloader` among its libraries.
@@ -25,6 +28,12 @@ pub struct GuestImage {
     pub(super) entry: Option<u64>,
     /// Where booting ends.
     pub(super) main: Option<u64>,
+}
+
+fn loaded_sections(kernel: &[u8]) -> Option<Vec<&[u8]>> {
+    let elf = object::File::parse(kernel).ok()?;
+    let loaded = elf.sections().filter(|it| it.address() != 0 && it.kind() != SectionKind::Note);
+    loaded.map(|it| it.data().ok()).collect::<Option<Vec<_>>>().filter(|it| !it.is_empty())
 }
 
 impl GuestImage {
@@ -60,6 +69,8 @@ impl GuestImage {
         let with_symbols = with_symbols.transpose()?.unwrap_or_default();
         let elf = object::File::parse(&*with_symbols).ok();
         Ok(Self {
+            fingerprint: BuildHasherDefault::<DefaultHasher>::new()
+                .hash_one((loaded_sections(&kernel).unwrap_or(vec![&kernel]), &initrd)),
             is_elf: kernel.starts_with(&object::elf::ELFMAG),
             is_elf_loader: memchr::memmem::find(&kernel, b"appelfloader\0").is_some(),
             is_unikraft: elf.as_ref().is_some_and(|it| it.section_by_name(".uk_inittab").is_some()),

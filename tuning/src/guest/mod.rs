@@ -4,7 +4,6 @@ mod build;
 mod results;
 
 use std::ffi::OsString;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -122,9 +121,9 @@ impl GuestJob {
         let (trace, synthesis, probe) = if is_loader {
             step("2/5 generating its allocator");
             let synthesis = self.synthesize(None, notify)?;
-            unfinished.keep_traces(work.path())?;
             step("3/5 building it with that, and checking that it takes over");
             let witness = self.hear_witness(&synthesis, work.path(), boot_time)?;
+            unfinished.keep_traces(work.path())?;
             (self.training[0].try_clone()?, synthesis, Some(witness))
         } else {
             step("2/5 building it with the recorder, and recording it");
@@ -220,9 +219,7 @@ impl GuestJob {
     ) -> Result<(Trace, Option<GuestImage>)> {
         let (library, trace) = (work.join("recorder"), work.join(TRACE_FILE));
         let warn = |warnings: &[String]| warnings.iter().for_each(|it| notify(Event::Notice(it)));
-        if unfinished
-            .resume(BuildHasherDefault::<DefaultHasher>::new().hash_one(&current.bytes), work)?
-        {
+        if unfinished.resume(current.fingerprint, work)? {
             notify(Event::Resumed);
             warn(&unfinished.state.recording_warnings);
             return Ok((Trace::open(&trace)?, None));
@@ -300,7 +297,7 @@ impl GuestJob {
         // An initrd may be compressed, and the witness has spoken for it.
         let is_hidden = !image.is_elf || self.requirements.target == Target::ElfLoader;
         ensure!(
-            earlier.iter().all(|it| it.bytes != image.bytes)
+            earlier.iter().all(|it| it.fingerprint != image.fingerprint)
                 && (is_hidden || image.holds(&synthesis.design.class_table())),
             "the image does not have the generated allocator; the --build command must add the library in ${LIBRARY_VARIABLE}"
         );
