@@ -28,7 +28,7 @@ retry() {
 # Prints a row for the process with this id.
 watch() {
     local name=$1 process=$2 whole=0 calls=0 found before
-    resident() { awk '/^VmRSS/ { print $2 }' "/proc/$process/status"; }
+    resident() { awk '/^RssAnon/ { print $2 }' "/proc/$process/status"; }
     before=$(resident)
     for _ in $(seq "$windows"); do
         if heapsmith record --pid "$process" --duration 100ms --one-trace -o window.hst 2>>log &&
@@ -83,7 +83,7 @@ try_threads() {
     wait $process && echo 'yes |'
 }
 
-echo '| service | way | whole windows | calls in each | resident KiB | sound afterwards |'
+echo '| service | way | whole windows | calls in each | anonymous KiB | sound afterwards |'
 echo '|---|---|---|---|---|---|'
 for way in joined paused; do
     start=()

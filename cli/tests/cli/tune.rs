@@ -6,6 +6,9 @@ use serde_json::Value;
 
 use crate::support::{Scratch, text};
 
+/// For tests that do not judge speed. Compiling the race's allocators would take half of their time.
+const UNOPTIMISED: &str = "export CC='cc -O0'";
+
 fn names(results: &Value) -> Vec<&str> {
     results.as_array().unwrap().iter().map(|it| it["allocator"].as_str().unwrap()).collect()
 }
@@ -51,10 +54,10 @@ fn sqlite_gets_an_allocator_a_verdict_and_a_report() {
 #[test]
 fn redis_is_driven_and_judged_by_its_requests_a_second() {
     let scratch = Scratch::new();
-    let found = scratch.json(
-        "REQUESTS=2000 \"$REPO/examples/redis/tune.sh\" --rounds 2 --json --allocators glibc,jemalloc
-         ! timeout 60 redis-cli -h 127.0.0.1 -p $PORT ping",
-    );
+    let found = scratch.json(&format!(
+        "{UNOPTIMISED}; REQUESTS=2000 \"$REPO/examples/redis/tune.sh\" --rounds 2 --json --allocators glibc,jemalloc
+         ! timeout 60 redis-cli -h 127.0.0.1 -p $PORT ping"
+    ));
     let results = found["bench"]["results"].as_array().unwrap();
     assert_eq!(names(&found["bench"]["results"]), ["current", "generated", "glibc"]);
     assert!(
@@ -86,10 +89,10 @@ fn the_verdicts_lines_put_the_program_on_the_winner() {
 fn the_race_takes_the_change_that_the_program_gains_from() {
     let scratch = Scratch::new();
     scratch.compile("born_together.c", "program", "-O1");
-    let found = scratch.json(
-        "heapsmith tune -o out --goal speed --allocators tlsf --rounds 6 --json \
-         --metric '([0-9]+) pages' --lower-is-better ./program",
-    );
+    let found = scratch.json(&format!(
+        "{UNOPTIMISED}; heapsmith tune -o out --goal speed --allocators tlsf --rounds 6 --json \
+         --metric '([0-9]+) pages' --lower-is-better ./program"
+    ));
     let race = found["race"].as_array().unwrap();
     let gain = race.iter().find(|it| it["change"] == "birth order up to 256 bytes").unwrap();
     assert!(gain["taken"] == true && gain["time"]["mean"].as_f64().unwrap() < 0.8, "{race:?}");
@@ -105,11 +108,11 @@ fn the_race_takes_the_change_that_the_program_gains_from() {
 fn blocks_that_always_grow_get_their_room_at_birth() {
     let scratch = Scratch::new();
     scratch.compile("growing.c", "program", "-O1");
-    let printed = scratch.run(
-        "heapsmith tune -o out --goal speed --allocators tlsf --rounds 4 \
+    let printed = scratch.run(&format!(
+        "{UNOPTIMISED}; heapsmith tune -o out --goal speed --allocators tlsf --rounds 4 \
          --metric '([0-9]+) moves' --lower-is-better ./program 3000 >&2
-         LD_PRELOAD=$PWD/out/libheapsmith_alloc.so ./program 50000",
-    );
+         LD_PRELOAD=$PWD/out/libheapsmith_alloc.so ./program 50000"
+    ));
     assert_eq!(printed, "50000 moves\n");
 }
 
@@ -122,7 +125,7 @@ fn a_verdict_owns_up_to_noise_and_to_output_that_was_not_compared() {
                    if ! grep -q libheapsmith_alloc /proc/$$/maps; then echo 100
                    elif rmdir odd 2>&-; then echo 10; else mkdir odd; echo 1000; fi";
     let shown = scratch.run(&format!(
-        "heapsmith tune -o out --allocators tlsf --goal speed --rounds 6 --metric '[0-9]+' -- sh -c '{program}'"
+        "{UNOPTIMISED}; heapsmith tune -o out --allocators tlsf --goal speed --rounds 6 --metric '[0-9]+' -- sh -c '{program}'"
     ));
     for text in [shown, scratch.run("cat out/report.html")] {
         for part in
@@ -206,7 +209,7 @@ fn a_job_that_was_cut_short_goes_on_and_says_what_limits_it() {
     scratch.compile("wasteful.c", "program", "-g");
     let cut_at = |step: &str| {
         scratch.run(&format!(
-            "echo >log; sh -c \"exec env --default-signal heapsmith $(cat arguments)\" >/dev/null 2>log &
+            "{UNOPTIMISED}; echo >log; sh -c \"exec env --default-signal heapsmith $(cat arguments)\" >/dev/null 2>log &
              until grep -q {step} log; do kill -0 $!; sleep 0.02; done
              kill -INT $!; wait $! || true; cat log"
         ))
