@@ -119,7 +119,8 @@ INTERNAL bool ring_enter(void)
         thread_number = 0;
     ring->flags |= process.threads > 1 ? RING_THREADED : 0;
     process.ring = ring;
-    return process.recording = true;
+    process.recording = true;
+    return true;
 }
 
 INTERNAL void ring_leave(void)
