@@ -8,6 +8,7 @@ use crate::format::table::{Cell, aligned};
 use crate::format::text::printable;
 use crate::format::units::{bytes, count};
 use crate::json::pretty;
+use crate::trace::time_text;
 use crate::trace::usage::site_text;
 use crate::window_remark;
 
@@ -29,12 +30,27 @@ impl Diff<'_> {
         self.threshold_bytes.is_some_and(|most| self.changes.whole.growth_bytes() > most)
     }
 
+    /// A sentence, if the traces are windows and one is longer by over a tenth.
+    pub fn unequal_windows(&self) -> Option<String> {
+        let length =
+            |it: &Trace| it.origin().window.as_ref().and(it.summary().duration_microseconds);
+        let (first, second) = (length(self.traces[0])?, length(self.traces[1])?);
+        (first.abs_diff(second) > first.min(second) / 10).then(|| {
+            format!(
+                "The windows last {} and {}, and a longer one has more blocks for that reason alone.",
+                time_text(first),
+                time_text(second)
+            )
+        })
+    }
+
     fn remarks(&self) -> Vec<String> {
-        let of_each = self.traces.into_iter().flat_map(|trace| {
+        let of_each = self.traces.into_iter().zip(self.changes.lacks_stacks).flat_map(|(trace, lacks_stacks)| {
             let name = trace.path().display();
             let others = trace.relatives().map_or(0, |all| all.len() - 1);
             [
                 window_remark(trace),
+                lacks_stacks.then(|| format!("{name} has no call stacks, so only the totals are compared.")),
                 trace.summary().truncated.then(|| format!("{name} is truncated, so it may lack its peak and its last frees.")),
                 (others > 0).then(|| format!("{name} has traces of {others} other processes beside it, which are not compared.")),
             ]
@@ -42,7 +58,7 @@ impl Diff<'_> {
         let lumped = self.changes.lumped_modules.iter().map(|module| {
             format!("The sites of {module} that have no symbol count as one, since the traces are not of one build of it.")
         });
-        of_each.flatten().chain(lumped).collect()
+        of_each.flatten().chain(lumped).chain(self.unequal_windows()).collect()
     }
 }
 
@@ -91,6 +107,7 @@ pub fn diff_text(diff: &Diff) -> String {
         figures.iter().map(|figure| figure.0).chain(["function < its usual caller"]),
     );
     text += &match sites.len() {
+        0 if diff.changes.lacks_stacks.contains(&true) => String::new(),
         0 => "\nNo site has changed.\n".into(),
         all => format!(
             "\nSites that changed: {} of {}\n{}\n",

@@ -17,6 +17,8 @@ use crate::trace::usage::{place_text, site_text};
 pub(crate) const USUAL_SITES: usize = 10;
 /// A site's blocks are called survivors of its others if at most this share of them is left.
 const FEW_SURVIVE: f64 = 0.5;
+/// Memory that only the replay touches is mentioned from one part in so many of all that is resident.
+const UNWRITTEN_PARTS: u64 = 20;
 
 type Part = fn(&Parts) -> u64;
 pub(crate) const PARTS: [(&str, Part); 5] = [
@@ -42,7 +44,12 @@ pub(crate) fn moment_text(
         .summary()
         .duration_microseconds
         .map(|_| time_text(instant.nanoseconds / 1000) + " and ");
-    format!("{name}after {}{} calls", time.unwrap_or_default(), count(instant.calls))
+    let calls = if instant.calls == 1 { "call" } else { "calls" };
+    format!("{name}after {}{} {calls}", time.unwrap_or_default(), count(instant.calls))
+}
+
+fn lacks_stacks(found: &Explanation) -> bool {
+    found.dissections[0].sites.first().is_some_and(|site| site.stack.is_empty())
 }
 
 /// With the replay's own limits, and the allocators that failed.
@@ -50,7 +57,16 @@ pub(crate) fn remarks(trace: &Trace, found: &Explanation) -> Vec<String> {
     let summary = trace.summary();
     let failures = (found.failures.iter())
         .map(|(name, it)| format!("{name} gave up at call {}: {}.", count(it.call), it.reason));
+    let resident_bytes = found.dissections[0].parts.resident_bytes;
+    let is_unwritten = found.unwritten_bytes > resident_bytes / UNWRITTEN_PARTS;
     let others = [
+        (
+            !is_unwritten && found.huge_bytes > resident_bytes / 2,
+            format!(
+                "Blocks of 2 MiB or more take {}. Replay writes all their pages; the real process holds less if it does not.",
+                bytes(found.huge_bytes)
+            ),
+        ),
         (
             summary.mostly_bypasses_malloc(),
             format!(
@@ -58,11 +74,18 @@ pub(crate) fn remarks(trace: &Trace, found: &Explanation) -> Vec<String> {
                 bytes(summary.peak_mapped_bytes)
             ),
         ),
+        (
+            is_unwritten,
+            format!(
+                "The real process holds less: about {} of its large live blocks had not been written when the recorder looked, and replay writes all.",
+                bytes(found.unwritten_bytes)
+            ),
+        ),
         (trace.origin().forked, "The heap that the process inherited is not in its trace.".into()),
         (summary.truncated, "The trace is truncated: the program ran on past its end.".into()),
         (
-            found.dissections[0].sites.first().is_some_and(|site| site.stack.is_empty()),
-            "The trace has no call stacks for most of what pins pages, so no pool could be tried for it.".into(),
+            lacks_stacks(found),
+            "The trace has no call stacks for most of what pins pages, so neither a pool nor a group could be tried for it. Record with stacks to learn whether they help.".into(),
         ),
     ];
     failures
@@ -197,7 +220,20 @@ pub(crate) fn verdict(found: &Explanation) -> Vec<String> {
         "rounding" => Some(format!("Rounding of sizes takes {}.", bytes(parts.rounding_bytes))),
         _ => Some(format!("The allocator's metadata takes {}.", bytes(parts.metadata_bytes))),
     };
-    [Some(state), cause, advice_text(found)].into_iter().flatten().collect()
+    [Some(state), cause, advice_text(found), harder_text(found)].into_iter().flatten().collect()
+}
+
+/// A change that is harder than the advised one, and leaves at most two thirds as much.
+fn harder_text(found: &Explanation) -> Option<String> {
+    let remedies = found.remedies.as_ref()?;
+    let advised_bytes = remedies.advice()?.resident_bytes;
+    let better = remedies.tried.iter().find(|it| 3 * it.resident_bytes < 2 * advised_bytes)?;
+    let label = if better.basis == Basis::Simulated { " (simulated)" } else { "" };
+    Some(format!(
+        "With more work, {} leaves {}{label}.",
+        change_text(better),
+        bytes(better.resident_bytes)
+    ))
 }
 
 fn advice_text(found: &Explanation) -> Option<String> {
@@ -230,13 +266,16 @@ fn advice_text(found: &Explanation) -> Option<String> {
             let helping = Vec::from_iter(helping.map(change_text));
             let (how, rest) =
                 match listed(&Vec::from_iter(helping.iter().map(String::as_str)), "or") {
+                    none if none.is_empty() && lacks_stacks(found) => {
+                        ("Of what could be tried, moving them helps", String::new())
+                    }
                     none if none.is_empty() => ("Only moving them helps", String::new()),
                     some => ("Moving them helps most", format!(" Less is saved by {some}.")),
                 };
             let is_pooled =
                 remedies.tried.iter().any(|it| it.kind == RemedyKind::Pool && !it.helps);
             let why = if is_pooled {
-                "They survive at random, so a pool cannot keep them apart. "
+                "They lie scattered among freed blocks from the same code, as if at random, so a pool cannot keep them apart. "
             } else {
                 ""
             };

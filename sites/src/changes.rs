@@ -82,6 +82,8 @@ pub struct Changes {
     pub sites: Vec<Change>,
     /// The modules that were rebuilt and have no symbols, so that all their sites count as one.
     pub lumped_modules: Vec<String>,
+    /// For each trace: it has calls, and none has a stack. If only one is so, no site is compared.
+    pub lacks_stacks: [bool; 2],
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -126,7 +128,14 @@ impl Changes {
         lumped_modules.sort();
         sites.retain(|site| site.before != site.after);
         sites.sort_by_key(|site| Reverse(site.weight()));
-        Self { whole, sites, lumped_modules }
+        let lacks_stacks = [before, after].map(|usage| {
+            let mut used = usage.sites.iter().filter(|site| site.calls > 0).peekable();
+            used.peek().is_some() && used.all(|site| site.stack.is_empty())
+        });
+        if lacks_stacks[0] != lacks_stacks[1] {
+            (sites, lumped_modules) = Default::default();
+        }
+        Self { whole, sites, lumped_modules, lacks_stacks }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use heapsmith_reports::{Diff, diff_json, diff_text};
 use heapsmith_sites::{Changes, Usage};
 
@@ -36,6 +36,9 @@ pub fn run(arguments: &DiffArguments) -> Result<ExitCode> {
     });
     let diff =
         Diff { traces: [&before, &after], changes: &changes, threshold_bytes, top: arguments.top };
+    if let Some(reason) = diff.unequal_windows().filter(|_| threshold_bytes.is_some()) {
+        bail!("--threshold needs windows of one length. {reason}");
+    }
     print(&if arguments.json { diff_json(&diff) } else { diff_text(&diff) })?;
     Ok(ExitCode::from(if diff.fails() { STALE } else { 0 }))
 }

@@ -183,3 +183,24 @@ fn a_service_is_explained_while_it_is_still_recorded() {
         "{found}"
     );
 }
+
+#[test]
+fn what_the_trace_cannot_show_is_said() {
+    let scratch = Scratch::new();
+    scratch.compile("wasteful.c", "program", "");
+    scratch.run("heapsmith record ./program random; heapsmith record --no-stacks -o bare.hst ./program random");
+    let shown = scratch.run("heapsmith explain bare.hst --allocators glibc");
+    assert!(shown.contains("Record with stacks") && !shown.contains("Only moving"), "{shown}");
+    let shown = scratch.run("heapsmith diff trace.hst bare.hst");
+    assert!(shown.contains("bare.hst has no call stacks") && !shown.contains("gone: "), "{shown}");
+
+    let source = "int main(void) { for (int it = 0; it < 8; it++) memset(malloc(8 << 20), 1, BYTES), usleep(30000); }";
+    std::fs::write(scratch.path("large.c"), source).unwrap();
+    for (bytes, warning) in [(64 << 10, "had not been written"), (1, "holds less if")] {
+        let shown = scratch.run(&format!(
+            "cc -w -fno-builtin -include stdlib.h -include string.h -include unistd.h -DBYTES={bytes} large.c
+             heapsmith record ./a.out; heapsmith explain trace.hst --at end --allocators glibc"
+        ));
+        assert!(shown.contains(warning), "{shown}");
+    }
+}

@@ -116,6 +116,7 @@ fn what_cannot_be_joined_is_refused_with_what_to_change() {
     }
     let output = scratch.output("heapsmith record --paused ./static sleep");
     assert!(text(&output.stderr).contains("is static"), "{output:?}");
+    scratch.refuses("heapsmith record --paused ./missing", "cannot run `./missing`");
 }
 
 #[test]
@@ -126,6 +127,10 @@ fn no_command_takes_a_window_for_the_whole_heap() {
         "./service threads",
         "heapsmith record --one-trace --pid $P --duration 100ms",
     );
+    scratch.run(
+        "heapsmith export trace.hst | sed 's/^time /time 100/' | heapsmith import - -o long.hst",
+    );
+    scratch.refuses("heapsmith diff trace.hst long.hst --threshold 10%", "windows of one length");
     scratch.run("heapsmith export trace.hst | heapsmith import - -o again.hst");
     scratch.fill_trace("whole.hst", 2000, 64);
     for command in [

@@ -33,6 +33,8 @@ use crate::{Contender, Failure, Progress};
 
 /// So many of a pool's stacks are named.
 const STACKS_SHOWN: usize = 5;
+/// From this size, the recorder does not count the wholly unwritten parts of a block.
+const HUGE_BYTES: u64 = 2 << 20;
 
 /// What to find out about a trace.
 #[derive(Clone, Copy, Debug)]
@@ -125,6 +127,8 @@ impl Question {
         Ok(Explanation {
             when: self.when,
             instant,
+            unwritten_bytes: unwritten_bytes(trace, &survivors),
+            huge_bytes: survivors.iter().map(|it| it.0).filter(|&it| it >= HUGE_BYTES).sum(),
             remedies: remedies.transpose()?,
             dissections,
             failures,
@@ -132,6 +136,14 @@ impl Question {
             usage: Arc::new(inquiry.usage),
         })
     }
+}
+
+fn unwritten_bytes(trace: &Trace, survivors: &Survivors) -> u64 {
+    let of_block = |&(size, _): &(u64, StackId)| {
+        let written = trace.summary().written_percent.get(&(1 << size.checked_ilog2()?))?;
+        Some(size / 100 * u64::from(100u8.saturating_sub(*written)))
+    };
+    survivors.iter().filter_map(of_block).sum()
 }
 
 fn gave_up(contender: &Contender, Failure { call, reason, .. }: &Failure) -> anyhow::Error {

@@ -92,8 +92,8 @@ impl Accounts {
         // The kernel's own count may lag, and a model's need not be in whole pages.
         parts.resident_bytes = heap.allocator().footprint().bytes.max(counted);
         parts.metadata_bytes = parts.resident_bytes - counted;
-        let resident_bytes = parts.resident_bytes;
-        accounts.purged = purged.map(|copy| (copy.call, copy.footprint_bytes.min(resident_bytes)));
+        let (least, most) = (parts.live_bytes + parts.rounding_bytes, parts.resident_bytes);
+        accounts.purged = purged.map(|copy| (copy.call, copy.footprint_bytes.clamp(least, most)));
         Ok(accounts)
     }
 

@@ -115,6 +115,10 @@ pub struct Explanation {
     pub when: Option<When>,
     /// Where that is.
     pub instant: Instant,
+    /// An estimate of the live bytes in large blocks that the program never wrote, though replay does.
+    pub unwritten_bytes: u64,
+    /// The live bytes in blocks of 2 MiB or more, of which more may be unwritten.
+    pub huge_bytes: u64,
     /// Of the allocators that got so far. The first is the one that is explained.
     pub dissections: Vec<Dissection>,
     /// The others.

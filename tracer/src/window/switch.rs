@@ -26,8 +26,12 @@ pub(super) const FOLDER_BYTES: usize = 248;
 
 /// Has `command` start with the recorder in place, but idle until a window is opened on it.
 pub fn preload_paused(command: &mut Command) -> Result<()> {
-    if let Some(reason) = why_unrecordable(command.get_program().as_ref()) {
-        bail!(reason);
+    let program = command.get_program();
+    which::which(program).with_context(|| format!("cannot run `{}`", program.display()))?;
+    if let Some(reason) = why_unrecordable(program.as_ref()) {
+        bail!(
+            "{reason}. Only the preloaded recorder can start paused; another records the whole run"
+        );
     }
     let version = rustc_hash::FxBuildHasher.hash_one(LIBRARY);
     let folder = cache::folder(&format!("paused-{version:016x}"))?;
