@@ -40,7 +40,7 @@ fn installed_from_a_path_or_from_git_it_tunes_a_program_for_an_ordinary_user() {
             r#"chmod a+rx .; mkdir -m 777 {root}-home; cd {root}-home
                test "$(id -u)" != 0 || as_user='setpriv --reuid=65534 --regid=65534 --clear-groups'
                "$REPO/examples/sqlite/workload.sh" 100 1 20 >input.sql
-               $as_user env -i PATH=/usr/bin:/bin HOME="$PWD" ../{root}/bin/heapsmith {arguments} \
+               $as_user env -i PATH=/usr/bin:/bin HOME="$PWD" CC='cc -O0' ../{root}/bin/heapsmith {arguments} \
                    -o out -- sqlite3 :memory: <input.sql
                test "$(stat -c %u out)" != 0"#
         ))

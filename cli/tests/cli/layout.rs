@@ -177,10 +177,12 @@ fn a_component_gets_a_pool_of_its_own() {
 fn where_nothing_pays_the_output_is_the_plain_design() {
     let scratch = Scratch::new();
     scratch.build_for("llvm", "touches.c", "");
+    // With accesses, `--no-groups` could choose another kind of design.
     let printed = scratch.run(
         "heapsmith record --tracer llvm ./program
          heapsmith synth trace.hst --no-timing --groups -o made
-         heapsmith synth trace.hst --no-timing --no-groups -o plain
+         heapsmith export trace.hst | grep -Ev '^(read|write) ' | heapsmith import - -o calls.hst
+         heapsmith synth calls.hst --no-timing --no-groups -o plain
          diff made/heapsmith_alloc.c plain; diff made/design.toml plain",
     );
     assert!(printed.contains("No group pays"), "{printed}");

@@ -16,9 +16,9 @@ fn names(results: &Value) -> Vec<&str> {
 #[test]
 fn sqlite_gets_an_allocator_a_verdict_and_a_report() {
     let scratch = Scratch::new();
-    let verdict = scratch.run(
-        "ROWS=3000 \"$REPO/examples/sqlite/tune.sh\" --rounds 2 --train \"$REPO/traces/sqlite.hst\"",
-    );
+    let verdict = scratch.run(&format!(
+        "{UNOPTIMISED}; ROWS=3000 \"$REPO/examples/sqlite/tune.sh\" --rounds 2 --train \"$REPO/traces/sqlite.hst\""
+    ));
     for part in [
         "generated against current (glibc): ",
         "against the best peer, ",
