@@ -140,10 +140,7 @@ impl Job {
         // A command that fails, or a metric that is not found, should not show only in the last step.
         notify(Event::Busy("trying"));
         let trial = self.plan.try_out(&Contender::current())?;
-        if unfinished.resume(self.plan.input.bytes(), work.path())? {
-            notify(Event::Resumed);
-            unfinished.state.recording_warnings.iter().for_each(|it| notify(Event::Notice(it)));
-        } else {
+        if !unfinished.resume(self.plan.input.bytes(), work.path(), notify)? {
             self.record_and_weigh(work.path(), &trial, &mut unfinished, notify)?;
         }
         let ceiling = unfinished.state.ceiling;

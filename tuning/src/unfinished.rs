@@ -11,7 +11,7 @@ use heapsmith_trace::{StagedFile, undivided, write_folder};
 use serde::{Deserialize, Serialize};
 
 use crate::tuning::files_in;
-use crate::{Ceiling, Gain};
+use crate::{Ceiling, Event, Gain};
 
 /// Its name within the job's folder.
 pub const UNFINISHED_FOLDER: &str = "unfinished";
@@ -107,9 +107,9 @@ impl Unfinished {
         }
     }
 
-    /// If the same job has left its traces, copies them into `work`, and takes on its state. `input` stands
-    /// for what is known of the job only once it has started.
-    pub fn resume(&mut self, input: u64, work: &Path) -> Result<bool> {
+    /// If the same job has left its traces, copies them into `work`, takes on its state and repeats its
+    /// warnings. `input` stands for what is known of the job only once it has started.
+    pub fn resume(&mut self, input: u64, work: &Path, notify: &dyn Fn(Event)) -> Result<bool> {
         self.state.identity += &format!(" <{input}");
         let Some(folder) = &self.folder else { return Ok(false) };
         let is_same = |it: &State| {
@@ -119,6 +119,8 @@ impl Unfinished {
         let Some(state) = state_in(folder).filter(is_same) else { return Ok(false) };
         copy_traces(folder, work).with_context(|| format!("cannot read {}", folder.display()))?;
         self.state = state;
+        notify(Event::Resumed);
+        self.state.recording_warnings.iter().for_each(|it| notify(Event::Notice(it)));
         Ok(true)
     }
 

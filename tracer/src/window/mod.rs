@@ -19,6 +19,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use heapsmith_runner::{Ending, Interrupts, POLL};
 
+use self::service::OR_PAUSED;
 pub use self::service::Service;
 use self::switch::Switch;
 pub use self::switch::preload_paused;
@@ -41,11 +42,15 @@ fn visit(_: &Service, _: &Path, _: &Path) -> Result<()> {
     )
 }
 
+fn has_recorder(service: &Service) -> Result<bool> {
+    Ok(service.mapped_file(|path| path.contains(LIBRARY_FILE))?.is_some())
+}
+
 /// Returns once the process has made its ring. `inside` is the `folder` as the process sees it.
 fn join(service: &Service, folder: &Path, inside: &Path) -> Result<()> {
     service.check_joinable()?;
-    let is_loaded = service.mapped_file(|path| path.contains(LIBRARY_FILE))?.is_some();
-    let library = if is_loaded { LIBRARY_FILE.into() } else { inside.join(LIBRARY_FILE) };
+    let library =
+        if has_recorder(service)? { LIBRARY_FILE.into() } else { inside.join(LIBRARY_FILE) };
     visit(service, &library, inside)?;
     let start = Instant::now();
     while !std::fs::read_dir(folder)?
@@ -55,7 +60,7 @@ fn join(service: &Service, folder: &Path, inside: &Path) -> Result<()> {
         ensure!(
             start.elapsed() < TIME_TO_LOAD && service.is_alive(),
             "process {} did not load the recorder from {}: that needs 4 MiB there, glibc 2.35 or later, \
-             and leave from any security module; or start it with `heapsmith record --paused`",
+             and leave from any security module; {OR_PAUSED}",
             service.id(),
             inside.display()
         );
@@ -110,12 +115,11 @@ pub fn record_window(
     drop(presence);
 
     let mut warnings = Vec::new();
-    // After an `exec`, there is nothing to undo.
-    let is_hooked = service.mapped_file(|path| path.contains(LIBRARY_FILE)).ok().flatten();
     if !service.is_alive() {
         warnings.push("the process ended within the window".into());
     } else if switch.is_none()
-        && is_hooked.is_some()
+        // After an `exec`, there is nothing to undo.
+        && has_recorder(service).unwrap_or(false)
         && let Err(error) = visit(service, LIBRARY_FILE.as_ref(), "".as_ref())
     {
         warnings

@@ -218,10 +218,7 @@ impl GuestJob {
         notify: &dyn Fn(Event),
     ) -> Result<(Trace, Option<GuestImage>)> {
         let (library, trace) = (work.join("recorder"), work.join(TRACE_FILE));
-        let warn = |warnings: &[String]| warnings.iter().for_each(|it| notify(Event::Notice(it)));
-        if unfinished.resume(current.fingerprint, work)? {
-            notify(Event::Resumed);
-            warn(&unfinished.state.recording_warnings);
+        if unfinished.resume(current.fingerprint, work, notify)? {
             return Ok((Trace::open(&trace)?, None));
         }
         let kind = match self.requirements.target {
@@ -236,7 +233,7 @@ impl GuestJob {
             )
         })?;
         unfinished.state.recording_warnings = recording.all_warnings();
-        warn(&unfinished.state.recording_warnings);
+        unfinished.state.recording_warnings.iter().for_each(|it| notify(Event::Notice(it)));
         let trace = Trace::open(&trace)?;
         require_heaps(if self.training.is_empty() {
             std::slice::from_ref(&trace)
